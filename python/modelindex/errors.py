@@ -1,0 +1,33 @@
+"""What modelindex raises. Each message names the cause, and the way out where there is one."""
+
+
+class ModelIndexError(Exception):
+    """The base of every error below."""
+
+
+class DamagedError(ModelIndexError):
+    """A model's bytes are wrong, or a companion is missing or does not fit."""
+
+
+class UnreadableError(ModelIndexError, OSError):
+    """The system would not give a file's bytes."""
+
+
+class RefusedError(ModelIndexError):
+    """Input is past a stated limit."""
+
+
+class FormatError(ModelIndexError, ValueError):
+    """A file is no model, or not of the format that was asked for."""
+
+
+class UsageError(ModelIndexError, ValueError):
+    """An argument or a setting cannot be used as given."""
+
+
+class WarehouseError(ModelIndexError):
+    """The warehouse cannot be opened or written."""
+
+
+class QueryError(ModelIndexError):
+    """DuckDB rejected a query."""

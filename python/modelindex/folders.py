@@ -1,0 +1,47 @@
+"""A model file among its neighbours, as a decoder sees it."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+
+from modelindex._native import Source
+
+
+class Folder(ABC):
+    """The place that holds a model. It notes what is asked of it: a change to any of that has the model read again."""
+
+    def __init__(self) -> None:
+        self.watched: set[str] = set()
+        self.claimed: set[str] = set()
+
+    def names(self, suffix: str = "") -> list[str]:
+        """The files directly in this folder, sorted; with a suffix such as `.pte`, only those."""
+        self.watched.add(f"*{suffix}")
+        return [name for name in self._list() if name.endswith(suffix)]
+
+    def open(self, name: str) -> Source | None:
+        """A file in or below this folder, or None. A name that leads out of the folder is never opened."""
+        parts = [part for part in name.split("/") if part != "."]
+        if not parts or "\0" in name or {"", ".."} & set(parts):
+            return None
+        name = "/".join(parts)
+        self.watched.add(name)
+        return self._open(name)
+
+    def claim(self, name: str) -> None:
+        """Make a file that was opened a companion of the model."""
+        self.claimed.add("/".join(part for part in name.split("/") if part != "."))
+
+    @abstractmethod
+    def _list(self) -> list[str]: ...
+
+    @abstractmethod
+    def _open(self, name: str) -> Source | None: ...
+
+
+@dataclass
+class ModelFile:
+    """A file to decode. One that was given as bytes has no name, and no folder to look for companions in."""
+
+    source: Source
+    name: str = ""
+    folder: Folder | None = None

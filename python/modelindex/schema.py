@@ -1,0 +1,207 @@
+"""The rows of every table. An unknown value is None, never 0 or False."""
+
+from datetime import datetime
+from typing import Literal
+
+from msgspec import Struct
+
+Status = Literal["ok", "damaged", "unreadable", "refused"]
+Role = Literal["artifact", "companion", "archive", "other", "skipped"]
+
+
+class Member(Struct):
+    """A zip member that is not tensor data."""
+
+    name: str
+    size_bytes: int
+    compressed_bytes: int
+    crc32: int
+
+
+class Pickle(Struct):
+    """A pickle: a zip member, a stream of a legacy file, or the file itself (no member)."""
+
+    member: str | None
+    protocol: int
+    size_bytes: int
+    root_type: str
+
+
+class Import(Struct):
+    """A global named by a pickle, as written."""
+
+    member: str | None
+    name: str
+
+
+class Tensor(Struct):
+    """A stored tensor or array. `numel` and `size_bytes` follow from the shape and dtype unless a decoder sets them."""
+
+    name: str | None
+    dtype: str | None
+    shape: list[int] | None
+    numel: int | None = None
+    size_bytes: int | None = None
+    storage: str | None = None
+    """Tensors with one storage are tied, or views of each other, and count once."""
+    storage_offset: int | None = None
+    storage_bytes: int | None = None
+    device: str | None = None
+    optimizer_state: bool = False
+    fingerprint: int | None = None
+    """Equal for tensors of equal layout and stored bytes; known where the file holds a CRC of those bytes."""
+
+
+class Graph(Struct):
+    """A method, entry point or graph."""
+
+    name: str
+    kind: str
+    node_count: int | None = None
+
+
+class Operator(Struct):
+    """An operator in a graph, in the framework's spelling."""
+
+    graph: str | None
+    name: str
+    count: int
+    delegate: str | None = None
+    arguments: int | None = None
+    """The most arguments that a call passes, where the file says."""
+
+
+class Port(Struct):
+    """An input or output of a graph. A dynamic dimension is -1."""
+
+    graph: str
+    direction: Literal["input", "output"]
+    position: int
+    name: str | None
+    dtype: str | None
+    shape: list[int] | None
+
+
+class Delegate(Struct):
+    """A backend that runs part of a graph."""
+
+    graph: str
+    backend: str
+    calls: int
+
+
+class Metadata(Struct):
+    """Any other fact. A key may repeat."""
+
+    key: str
+    value: str
+
+
+class Artifact(Struct, kw_only=True):
+    """A model: its row of `artifacts`, and its rows of the tables that hang on that one."""
+
+    path: str = ""
+    format: str | None = None
+    framework: str | None = None
+    status: Status = "ok"
+    error: str | None = None
+    size_bytes: int | None = None
+    modified_at: datetime | None = None
+    file_id: str | None = None
+    format_version: str | None = None
+    bytecode_version: int | None = None
+    producer_version: str | None = None
+    mobile_optimized: bool | None = None
+    tensor_count: int | None = None
+    parameter_count: int | None = None
+    weight_bytes: int | None = None
+    weights_fingerprint: str | None = None
+    sha256: str | None = None
+
+    members: list[Member] = []
+    pickles: list[Pickle] = []
+    imports: list[Import] = []
+    tensors: list[Tensor] = []
+    graphs: list[Graph] = []
+    operators: list[Operator] = []
+    ports: list[Port] = []
+    delegates: list[Delegate] = []
+    metadata: list[Metadata] = []
+
+    def note(self, key: str, value: object) -> None:
+        """Add a row of `metadata`."""
+        self.metadata.append(Metadata(key, str(value).lower() if isinstance(value, bool) else str(value)))
+
+
+class File(Struct):
+    """A file that a crawl saw, model or not, or a folder that it did not enter."""
+
+    path: str
+    size_bytes: int | None
+    modified_at: datetime | None
+    role: Role
+    artifact: str | None
+    """The model that this file is a companion of."""
+    note: str | None
+    unread: bool
+    """True where models may be hiding: `note` says why this could not be read."""
+
+
+class Change(Struct):
+    """An artifact that a crawl found changed."""
+
+    crawl_id: int
+    path: str
+    change: Literal["added", "modified", "removed"]
+
+
+class Crawl(Struct, kw_only=True):
+    """A crawl, or a `forget`. The counts are of what lies under its roots once it is done.
+
+    models = added + modified + unchanged = ok + damaged + unreadable + refused = the sum of formats
+    files = models + companions + archives + other_files + skipped
+    """
+
+    crawl_id: int
+    command: Literal["crawl", "forget"]
+    started_at: datetime
+    finished_at: datetime
+    roots: list[str]
+    files: int = 0
+    files_read: int = 0
+    models: int = 0
+    added: int = 0
+    modified: int = 0
+    unchanged: int = 0
+    removed: int = 0
+    ok: int = 0
+    damaged: int = 0
+    unreadable: int = 0
+    refused: int = 0
+    companions: int = 0
+    archives: int = 0
+    other_files: int = 0
+    skipped: int = 0
+    formats: dict[str, int] = {}
+
+
+DETAIL_TABLES: dict[str, type[Struct]] = {
+    "members": Member,
+    "pickles": Pickle,
+    "imports": Import,
+    "tensors": Tensor,
+    "graphs": Graph,
+    "operators": Operator,
+    "ports": Port,
+    "delegates": Delegate,
+    "metadata": Metadata,
+}
+"""The tables that hang on `artifacts`; each also has that table's `path`."""
+
+TABLES: dict[str, type[Struct]] = {
+    "artifacts": Artifact,
+    "files": File,
+    **DETAIL_TABLES,
+    "crawls": Crawl,
+    "changes": Change,
+}
