@@ -1,0 +1,67 @@
+"""A Paddle program, the same whichever way it was encoded."""
+
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from modelindex._native import Source
+from msgspec import Struct
+
+
+class Variable(Struct):
+    """A value as the program declares it. A dynamic dimension is -1. PIR's intermediate values are named `%id`."""
+
+    name: str
+    dtype: str | None = None
+    shape: list[int] | None = None
+    kind: str = "tensor"
+    lod_level: int = 0
+    persistable: bool = False
+
+
+class Operation(Struct):
+    """A call. Inputs and outputs map a slot to variable names; PIR's slots are positions: "0", "1" and so on."""
+
+    type: str
+    inputs: dict[str, list[str]]
+    outputs: dict[str, list[str]]
+    attributes: dict[str, object]
+    blocks: list[int] = []
+    """The blocks that it runs, as indexes of `Program.blocks`."""
+
+
+class Block(Struct):
+    """The main block, or the body of a branch or loop. A body also sees the variables of the blocks around it."""
+
+    variables: dict[str, Variable]
+    operations: list[Operation]
+    arguments: list[str] = []
+
+
+@dataclass(kw_only=True)
+class Program:
+    """What a crawl needs is decoded at once, and `blocks` on first use."""
+
+    format_version: str
+    producer_version: str | None = None
+    feeds: list[Variable]
+    fetches: list[Variable]
+    parameters: dict[str, Variable]
+    """The persistable variables that are stored."""
+    operator_counts: Counter[str]
+    """Over all blocks."""
+    block_count: int
+    op_versions: dict[str, int] = field(default_factory=dict)
+    """Of the operators in use."""
+    optimizer_state: set[str] = field(default_factory=set)
+    lite_targets: list[str] = field(default_factory=list)
+    read_blocks: Callable[[], list[Block]] = field(repr=False)
+
+    @cached_property
+    def blocks(self) -> list[Block]:
+        """The main block comes first."""
+        return self.read_blocks()
+
+
+Parser = Callable[[Source], Program]
