@@ -14,8 +14,8 @@ class Source:
     def open(path: str) -> Source:
         """A local file, by its path as the tables spell it."""
     @staticmethod
-    def from_callback(size: int, read: Callable[[int, int], bytes]) -> Source:
-        """`read(offset, size)` gives the bytes."""
+    def from_callback(size: int, read: Callable[[int, int], bytes], read_ahead: int = 8192) -> Source:
+        """`read(offset, size)` gives the bytes. It is asked for `read_ahead` more than are needed."""
     @property
     def size(self) -> int: ...
     def read(self, offset: int = 0, size: int | None = None) -> bytes:
@@ -37,7 +37,86 @@ class Zip:
     def open(self, name: str) -> Source:
         """A stored member in place, or a deflated one inflated. DamagedError if it is missing."""
 
-def tensor_fingerprint(dtype: str, shape: list[int], strides: list[int], offset: int, size: int, crc32: int) -> int | None:
+def tensor_fingerprint(
+    dtype: str, shape: list[int], strides: list[int], offset: int, size: int, crc32: int
+) -> int | None:
     """`Tensor.fingerprint` for a view of `size` stored bytes with this CRC."""
+
 def item_size(dtype: str) -> int | None:
     """Bytes per element."""
+
+def scan(source: Source, name: str) -> tuple[str, bytes | None]:
+    """`model` or `nominated` with an encoded `Artifact`; or else `nothing`, or the kind of container that this is."""
+
+def complete(artifact: bytes) -> bytes:
+    """Fill in the sizes of tensors, and the totals."""
+
+def has_model_suffix(path: str) -> bool: ...
+def file_id(inode: int, size: int, modified_ns: int) -> str: ...
+def escape(name: bytes) -> str:
+    """A name as the tables spell it: bytes that are not UTF-8 become `\\xNN`."""
+
+def unescape(name: str) -> bytes: ...
+
+@final
+class Pickles:
+    """The pickles of a zip, a legacy file or a plain one."""
+
+    def __new__(cls, source: Source) -> Pickles: ...
+    @property
+    def names(self) -> list[str]: ...
+    @property
+    def main(self) -> str | None:
+        """The one that holds what was saved."""
+    def members(self) -> list[str]:
+        """All that `load` takes: in a zip, any member."""
+    def load(self, name: str, *, verbatim: bool = False) -> object:
+        """`verbatim` keeps the calls that only make a dict, a set or a list, as the file has them."""
+
+@final
+class Batch:
+    """Rows of one table."""
+
+    def __arrow_c_array__(self, requested_schema: object = None) -> tuple[object, object]: ...
+
+@final
+class Listing:
+    """What lies under the roots of a crawl."""
+
+    def __new__(cls, excludes: list[str]) -> Listing: ...
+    def walk(self, roots: list[str], *, follow_links: bool, avoid: str, threads: int) -> None: ...
+
+@final
+class Plan:
+    """A listing, held against the ledger of the last crawl."""
+
+    def __new__(
+        cls,
+        crawl_id: int,
+        ledger: bytes | None,
+        listing: Listing,
+        *,
+        full: bool,
+        checksum: bool,
+        readers: dict[str, int],
+    ) -> Plan: ...
+    @staticmethod
+    def forget(crawl_id: int, ledger: bytes | None, paths: list[str]) -> Plan: ...
+    @property
+    def files_to_read(self) -> int: ...
+    def take_shards(self, files_per_shard: int) -> list[bytes]: ...
+    def record(self, records: bytes) -> int:
+        """Take what `Shard.finish` gave, and say how many files that was."""
+    def finish(self) -> tuple[dict[str, Batch], bytes | None, bytes, int, int]:
+        """The last rows, the new ledger if it differs, the encoded counts, and the numbers of live and retired rows."""
+
+@final
+class Shard:
+    """Files to read, on any machine."""
+
+    def __new__(cls, order: bytes) -> Shard: ...
+    def scan(self, checksum: bool) -> list[tuple[int, str, int]]:
+        """Read what needs no Python. Each other file comes back as its number, path and size."""
+    def add(self, number: int, outcome: bytes) -> None: ...
+    def finish(self) -> tuple[dict[str, Batch], bytes]:
+        """The rows, and the records for the plan."""

@@ -116,6 +116,8 @@ class Artifact(Struct, kw_only=True):
     parameter_count: int | None = None
     weight_bytes: int | None = None
     weights_fingerprint: str | None = None
+    content_fingerprint: str | None = None
+    """Equal for zips whose members all have equal names, sizes and CRCs."""
     sha256: str | None = None
 
     members: list[Member] = []

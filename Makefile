@@ -1,0 +1,57 @@
+# Each target sets up what it needs. Only Python 3.11 or newer, Rust and make must be there already.
+
+PYTHON ?= python3
+BIN := $(CURDIR)/.venv/bin
+export PATH := $(BIN):$(PATH)
+export VIRTUAL_ENV := $(CURDIR)/.venv
+export PYO3_PYTHON := $(BIN)/python
+
+# The real frameworks, for fixtures and oracle tests. Name a Python that has them to use that instead.
+FRAMEWORKS := $(CURDIR)/.frameworks
+export FRAMEWORK_PYTHON ?= $(FRAMEWORKS)/bin/python
+
+NATIVE := python/modelindex/_native.abi3.so
+
+.PHONY: build demo test test-frameworks lint fixtures
+
+build: $(NATIVE)
+
+demo: build
+	modelindex crawl tests/fixtures --warehouse target/demo
+	modelindex query summary --warehouse target/demo
+
+test: build
+	cargo test --release --quiet --package modelindex-scanner
+	pytest --quiet
+
+test-frameworks: build $(FRAMEWORK_PYTHON)
+	pytest --quiet -m frameworks
+
+lint: build
+	ruff check
+	ruff format --check
+	mypy
+	cargo clippy --release --all-targets -- -D warnings
+	cargo fmt --check
+
+fixtures: $(FRAMEWORK_PYTHON)
+	for family in torch executorch paddle; do $(FRAMEWORK_PYTHON) tests/fixtures/make_$$family.py tests/fixtures/$$family || exit; done
+
+.venv/installed: pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --disable-pip-version-check 'maturin>=1.9,<2'
+	$(BIN)/maturin develop --release --quiet --extras dev > /dev/null
+	touch $@
+
+$(NATIVE): .venv/installed Cargo.toml $(shell find rust -name '*.rs' -o -name Cargo.toml)
+	$(BIN)/maturin develop --release --quiet --skip-install
+	touch $@
+
+# PyPI's torch is a CUDA build of several GB, so this one comes from conda-forge.
+$(FRAMEWORKS)/bin/python:
+	micromamba create --yes --quiet --prefix $(FRAMEWORKS) -c conda-forge python=3.11 'pytorch=2.10.0=cpu_generic*' pip numpy
+	$@ -m pip install --quiet --no-deps executorch==1.4.1 torchao==0.16.0
+	$@ -m pip install --quiet --no-warn-conflicts flatbuffers pandas pyyaml ruamel.yaml tabulate packaging paddlepaddle==3.3.1
+	touch $@
+
+.DELETE_ON_ERROR:

@@ -1,0 +1,43 @@
+from typing import Annotated
+
+import typer
+
+import modelindex
+from modelindex.cli.options import FormatOption, OutputOption, RowFormat, WarehouseOption, chosen_format
+from modelindex.cli.output import opened
+from modelindex.cli.progress import progress_bar
+from modelindex.render.crawl import write_summary
+
+
+def crawl(
+    roots: Annotated[list[str], typer.Argument(metavar="ROOT...", help="Folders or files.")],
+    jobs: Annotated[
+        int | None, typer.Option("--jobs", "-j", metavar="N", help="Files read at once.  [default: one per core]")
+    ] = None,
+    exclude: Annotated[
+        list[str] | None, typer.Option(metavar="GLOB", help="Leave out what matches, at any depth. May be repeated.")
+    ] = None,
+    follow_links: Annotated[bool, typer.Option("--follow-links", help="Enter links to folders.")] = False,
+    full: Annotated[bool, typer.Option("--full", help="Read every file again, changed or not.")] = False,
+    warehouse: WarehouseOption = None,
+    format: FormatOption = None,
+    output: OutputOption = None,
+) -> None:
+    """A damaged or unreadable file becomes a row with its cause, and the exit code stays 0.
+
+    \b
+    Example:
+      modelindex crawl /models --exclude .git --exclude '*.tmp'
+    """
+    with opened(output) as stream:
+        with progress_bar("Reading") as progress:
+            done = modelindex.crawl(
+                roots,
+                warehouse,
+                jobs=jobs,
+                exclude=exclude or (),
+                follow_links=follow_links,
+                full=full,
+                progress=progress,
+            )
+        write_summary(done, chosen_format(format, output, RowFormat), stream)

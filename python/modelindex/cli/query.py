@@ -1,0 +1,117 @@
+import sys
+from collections.abc import Iterator
+from enum import StrEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+import modelindex
+from modelindex.cli.options import FORMAT, OutputOption, WarehouseOption, chosen_format
+from modelindex.cli.output import opened, replacing
+from modelindex.errors import UsageError
+from modelindex.render.rows import Row, distinct, write_rows
+
+if TYPE_CHECKING:
+    from duckdb import DuckDBPyConnection
+
+
+class QueryFormat(StrEnum):
+    table = "table"
+    json = "json"
+    jsonl = "jsonl"
+    csv = "csv"
+    parquet = "parquet"
+
+
+def query(
+    sql: Annotated[
+        str | None, typer.Argument(metavar="[SQL|NAME|-]", help="SQL, a saved query's name, or - for SQL on stdin.")
+    ] = None,
+    param: Annotated[
+        list[str] | None, typer.Option("--param", "-p", metavar="K=V", help="The value of $K. May be repeated.")
+    ] = None,
+    as_of: Annotated[
+        str | None, typer.Option(metavar="CRAWL|DATE", help="The tables as they were after that crawl or day (UTC).")
+    ] = None,
+    warehouse: WarehouseOption = None,
+    format: Annotated[QueryFormat | None, FORMAT] = None,
+    output: OutputOption = None,
+) -> None:
+    """With no argument, it lists the saved queries and the tables.
+
+    \b
+    Examples:
+      modelindex query uses-operator --param operator=aten::gelu
+      modelindex query "SELECT path FROM artifacts WHERE bytecode_version < 8"
+    """
+    import duckdb
+
+    from modelindex.warehouse.queries import explain, run_query
+
+    format = chosen_format(format, output, QueryFormat)
+    if format is QueryFormat.parquet and (output is None or sql is None):
+        raise UsageError("--format parquet needs a query and --output FILE")
+    if sql is None:
+        _write_catalogue(format, output)
+        return
+    text = _read_stdin() if sql == "-" else sql
+    with modelindex.connect(warehouse, as_of=as_of) as connection:
+        result = run_query(connection, text, _parameters(param or []))
+        try:
+            if format is QueryFormat.parquet and output:
+                _write_parquet(result, output)
+            else:
+                with opened(output) as stream:
+                    write_rows([column[0] for column in result.description], _rows(result), format, stream)
+        except duckdb.Error as error:
+            raise explain(error) from None
+
+
+def _read_stdin() -> str:
+    try:
+        return sys.stdin.buffer.read().decode("utf-8-sig")
+    except UnicodeDecodeError:
+        raise UsageError("the SQL on stdin is not UTF-8: save it in that encoding") from None
+
+
+def _parameters(pairs: list[str]) -> dict[str, str]:
+    if malformed := [pair for pair in pairs if "=" not in pair]:
+        raise UsageError(f"--param {malformed[0]}: write it as NAME=VALUE")
+    return dict(pair.split("=", 1) for pair in pairs)
+
+
+def _rows(result: "DuckDBPyConnection") -> Iterator[Row]:
+    while rows := result.fetchmany(10_000):
+        yield from rows
+
+
+def _write_parquet(result: "DuckDBPyConnection", output: Path) -> None:
+    import pyarrow.parquet as pq
+
+    reader = result.to_arrow_reader()
+    names = distinct(reader.schema.names)
+    schema = reader.schema.empty_table().rename_columns(names).schema
+    with replacing(output) as draft, draft.open("wb") as file, pq.ParquetWriter(file, schema) as writer:
+        for batch in reader:
+            writer.write_batch(batch.rename_columns(names))
+
+
+def _write_catalogue(format: str, output: Path | None) -> None:
+    from modelindex.schema import TABLES
+    from modelindex.warehouse.engine import columns
+    from modelindex.warehouse.queries import saved_queries
+
+    queries = []
+    for saved in saved_queries().values():
+        options = (f"{name}={'...' if it.default is None else it.default}" for name, it in saved.parameters.items())
+        queries.append((saved.name, saved.summary + "".join(f" [{option}]" for option in options)))
+    tables = [(table, ", ".join(columns(table))) for table in TABLES]
+    with opened(output) as stream:
+        if format == "table":
+            write_rows(["saved query", "answers [--param]"], queries, format, stream)
+            print(file=stream)
+            write_rows(["table", "columns"], tables, format, stream)
+        else:
+            rows = [*(("query", *row) for row in queries), *(("table", *row) for row in tables)]
+            write_rows(["kind", "name", "description"], rows, format, stream)

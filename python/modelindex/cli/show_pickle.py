@@ -1,0 +1,74 @@
+import os
+import sys
+from enum import StrEnum
+from typing import Annotated
+
+import typer
+
+from modelindex._native import Pickles
+from modelindex.cli.options import FORMAT, OutputOption, chosen_format
+from modelindex.cli.output import complain, opened
+from modelindex.errors import DamagedError, FormatError, RefusedError
+from modelindex.pipeline.torch_readers import select_pickles
+from modelindex.render.pickles import json_value, tree
+from modelindex.render.rows import to_json
+from modelindex.render.text import printable, styled
+from modelindex.sources import open_model
+
+_FRAMES = 5000
+"""The renderers recurse a few frames for each level of a pickle, and the scanner allows 400 levels."""
+
+
+class PickleFormat(StrEnum):
+    table = "table"
+    json = "json"
+    jsonl = "jsonl"
+
+
+def show_pickle(
+    target: Annotated[str, typer.Argument(metavar="FILE[@GLOB]", help="A file, and which of its members to show.")],
+    depth: Annotated[int | None, typer.Option(metavar="N", min=1, help="Show only this many levels.")] = None,
+    format: Annotated[PickleFormat | None, FORMAT] = None,
+    output: OutputOption = None,
+) -> None:
+    """With no glob, it shows every pickle but the debug records. &N marks a shared value, and *N stands for it.
+
+    \b
+    Example:
+      modelindex show-pickle 'model.pt@*/data.pkl' --depth 2
+    """
+    sys.setrecursionlimit(_FRAMES)
+    format = chosen_format(format, output, PickleFormat)
+    path, pattern = _split(target)
+    source = open_model(path).source
+    try:
+        pickles = Pickles(source)
+        names = select_pickles(pickles, pattern)
+    except (DamagedError, FormatError, RefusedError) as error:
+        raise type(error)(f"{path}: {error}") from None
+    values = {}
+    for name in names:
+        try:
+            values[name] = pickles.load(name, verbatim=True)
+        except (DamagedError, RefusedError) as error:
+            complain(f"{path}@{name}: {error}")
+    with opened(output) as stream:
+        if format is PickleFormat.table:
+            for name, value in values.items():
+                if len(names) > 1:
+                    print(styled(f"# {printable(name)}", "bold", stream), file=stream)
+                stream.writelines(f"{line}\n" for line in tree(value, depth))
+        else:
+            rows = [{"member": name, "value": json_value(value, depth)} for name, value in values.items()]
+            lines = [to_json(rows, indent=2)] if format is PickleFormat.json else map(to_json, rows)
+            stream.writelines(f"{line}\n" for line in lines)
+    raise typer.Exit(0 if len(values) == len(names) else 2)
+
+
+def _split(target: str) -> tuple[str, str | None]:
+    """A path may have an @ of its own, and so may a member."""
+    cuts = [at for at, character in enumerate(target) if character == "@"]
+    if not cuts or os.path.lexists(target):
+        return target, None
+    cut = next((at for at in cuts if os.path.isfile(target[:at])), cuts[-1])  # noqa: PTH113
+    return target[:cut], target[cut + 1 :]

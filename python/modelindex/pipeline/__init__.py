@@ -1,0 +1,1 @@
+"""From files to rows: one file for `inspect`, or a fleet for `crawl`."""

@@ -1,0 +1,6 @@
+-- The models that a crawl found added, modified or removed.
+-- $crawl = last: the crawl's number
+SELECT change, path
+FROM changes
+WHERE crawl_id = coalesce(nullif($crawl::VARCHAR, 'last')::BIGINT, (SELECT max(crawl_id) FROM crawls))
+ORDER BY change, path

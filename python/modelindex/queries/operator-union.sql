@@ -1,0 +1,8 @@
+-- Every operator that a set of models needs, as for a selective build.
+-- $path = *: a glob for the models' paths, such as /models/android/*
+-- $format = *: a glob for their format, such as torch_lite*
+SELECT name AS operator, count(DISTINCT path) AS models, sum(count)::BIGINT AS uses
+FROM operators JOIN artifacts USING (path)
+WHERE path GLOB $path AND format GLOB $format
+GROUP BY ALL
+ORDER BY operator

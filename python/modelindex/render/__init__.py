@@ -1,0 +1,1 @@
+"""Everything that a person or another program reads: tables, trees, pictures and pages."""

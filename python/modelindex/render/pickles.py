@@ -1,0 +1,223 @@
+"""A pickle's values as an indented tree, or as JSON.
+
+A large value that is shared is written once and then referred to by its number, so the output grows with the pickle
+and not with the paths through it.
+"""
+
+import math
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from modelindex.render.text import printable, size
+from modelindex.stubs import Array, Global, Object, Payload, PersistentId
+
+_INDENT = "  "
+_WIDTH = 100
+_LONGEST_TEXT = 200
+_LONGEST_REPEATED = 80
+_BRACKETS = {list: "[]", tuple: "()", dict: "{}", set: "{}", frozenset: "{}"}
+_CONTAINERS = (*_BRACKETS, Object, PersistentId)
+
+Children = list[tuple[object, object]]
+
+
+@dataclass(frozen=True)
+class _Field:
+    """Stands for a key where a child has none, or has a name."""
+
+    name: str = ""
+
+
+_UNNAMED = _Field()
+
+
+def _children(value: object) -> Children:
+    match value:
+        case dict():
+            return list(value.items())
+        case set() | frozenset():
+            return [(_UNNAMED, item) for item in sorted(value, key=_atom)]
+        case list() | tuple():
+            return [(_UNNAMED, item) for item in value]
+        case PersistentId():
+            return [(_UNNAMED, value.value)]
+        case Object():
+            named = {"callable": None if isinstance(value.callable, Global) else value.callable}
+            named |= {"kwargs": value.kwargs or None, "items": value.items or None, "entries": value.entries or None}
+            fields = [
+                (_Field(name), part) for name, part in (named | {"state": value.state}).items() if part is not None
+            ]
+            return [*((_UNNAMED, argument) for argument in value.args), *fields]
+    return []
+
+
+def _atom(value: object) -> str:
+    match value:
+        case Array():
+            return _array(value)
+        case Payload():
+            return f"<{size(value.data.size)} not read>"
+        case str() | bytes() if len(value) > _LONGEST_TEXT:
+            return f"{value[:_LONGEST_TEXT]!r}... ({len(value):,} long)"
+        case int() if value.bit_length() > 4 * _LONGEST_TEXT:
+            return f"<an integer of {value.bit_length():,} bits>"
+        case Global():
+            return printable(str(value))
+    return "..." if isinstance(value, _CONTAINERS) else repr(value)
+
+
+def _array(array: Array) -> str:
+    if array.kind == "ndarray" and not array.shape and array.data is not None and array.data.size <= 16:
+        if str(array.dtype).startswith(("int", "uint", "float", "bool")):
+            return f"numpy.{array.dtype}({array.numpy().item()!r})"
+    place = {"offset": array.offset, "storage": array.storage, "device": array.device}
+    details = "".join(f", {name}={value!r}" for name, value in place.items() if value)
+    return f"{array.kind}({printable(str(array.dtype))}, {list(array.shape)}{details})"
+
+
+@dataclass
+class _Walk:
+    """Numbers the values that are reached more than once."""
+
+    root: object
+    depth: int | None
+    visits: Counter[int] = field(default_factory=Counter)
+    numbers: dict[int, int] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        unvisited = [self.root]
+        while unvisited:
+            value = unvisited.pop()
+            if isinstance(value, _CONTAINERS) or (isinstance(value, str | bytes) and len(value) > _LONGEST_TEXT):
+                self.visits[id(value)] += 1
+                if self.visits[id(value)] == 1:
+                    unvisited.extend(part for child in _children(value) for part in child)
+
+    def label(self, value: object) -> tuple[int | None, bool]:
+        """A shared value's number, and whether it has been written already."""
+        if self.visits[id(value)] < 2:
+            return None, False
+        written = id(value) in self.numbers
+        return self.numbers.setdefault(id(value), len(self.numbers) + 1), written
+
+    def is_cut(self, level: int) -> bool:
+        return self.depth is not None and level >= self.depth
+
+
+class _Tree(_Walk):
+    def lines(self, value: object, level: int, before: str, after: str) -> Iterator[str]:
+        start = _INDENT * level + before
+        shared = self.visits[id(value)] > 1
+        flat = self.flat(value, level, _LONGEST_REPEATED if shared else max(_WIDTH - len(start), 40))
+        if flat is not None or not isinstance(value, _CONTAINERS):
+            yield f"{start}{flat or _atom(value)}{after}"
+            return
+        number, written = self.label(value)
+        if written:
+            yield f"{start}*{number}{after}"
+            return
+        opening, closing = _brackets(value)
+        yield f"{start}{f'&{number} ' if number else ''}{opening}"
+        for key, child in _children(value):
+            yield from self.lines(child, level + 1, self.prefix(key), ",")
+        yield f"{_INDENT * level}{closing}{after}"
+
+    def flat(self, value: object, level: int, room: int) -> str | None:
+        """The value on one line, if it fits."""
+        if not isinstance(value, _CONTAINERS):
+            return text if len(text := _atom(value)) <= room else None
+        opening, closing = _brackets(value)
+        count = (
+            len(value) if isinstance(value, tuple(_BRACKETS)) else len(value.args) if isinstance(value, Object) else 1
+        )  # type: ignore[arg-type]
+        if self.is_cut(level) and (count or _children(value)):
+            return (
+                f"{opening}...{closing}"
+                if isinstance(value, Object | PersistentId)
+                else f"{opening}... {count:,} items{closing}"
+            )
+        room -= len(opening) + len(closing)
+        if room < 3 * count:
+            return None
+        parts = []
+        for key, child in _children(value):
+            prefix = self.prefix(key)
+            text = self.flat(child, level + 1, room - len(prefix))
+            if text is None:
+                return None
+            parts.append(prefix + text)
+            room -= len(parts[-1]) + 2
+        return opening + ", ".join(parts) + ("," if isinstance(value, tuple) and count == 1 else "") + closing
+
+    def prefix(self, key: object) -> str:
+        if isinstance(key, _Field):
+            return key.name and f"{key.name}="
+        if isinstance(key, Object):  # it may hold the dict that it is a key of
+            return "...".join(_brackets(key)) + ": "
+        return f"{self.flat(key, -_WIDTH, _WIDTH) or _atom(key)}: "
+
+
+def _brackets(value: object) -> tuple[str, str]:
+    match value:
+        case Object(callable=Global() as name):
+            return f"{printable(str(name))}(", ")"
+        case Object():
+            return "object(", ")"
+        case PersistentId():
+            return "persistent_id(", ")"
+        case set() | frozenset():
+            return f"{type(value).__name__}({{", "})"
+    opening, closing = _BRACKETS[type(value)]
+    return opening, closing
+
+
+def tree(value: object, depth: int | None = None) -> Iterator[str]:
+    return _Tree(value, depth).lines(value, 0, "", "")
+
+
+class _Json(_Walk):
+    def convert(self, value: object, level: int) -> object:
+        if isinstance(value, _CONTAINERS) and self.is_cut(level) and _children(value):
+            return {"$cut": "...".join(_brackets(value))}
+        is_small = isinstance(value, tuple) and len(value) <= 8 and all(type(item) in (int, bool) for item in value)
+        number, written = (None, False) if is_small else self.label(value)
+        if written:
+            return {"$ref": number}
+        converted = self.plain(value, level + 1)
+        return converted if number is None else {"$id": number, "$value": converted}
+
+    def plain(self, value: object, level: int) -> object:
+        match value:
+            case dict() if all(type(key) is str and len(key) <= _LONGEST_TEXT and key[:1] != "$" for key in value):
+                return {key: self.convert(item, level) for key, item in value.items()}
+            case dict():
+                return {"$dict": [[self.convert(part, level) for part in entry] for entry in value.items()]}
+            case list() | tuple() | set() | frozenset():
+                items = [self.convert(item, level) for _, item in _children(value)]
+                return items if isinstance(value, list | tuple) else {"$set": items}
+            case Object():
+                parts = {key.name: part for key, part in _children(value) if isinstance(key, _Field) and key.name}
+                head = {"$object": str(value.callable) if isinstance(value.callable, Global) else None}
+                arguments = {"args": [self.convert(item, level) for item in value.args]} if value.args else {}
+                return head | arguments | {name: self.convert(part, level) for name, part in parts.items()}
+            case PersistentId():
+                return {"$persistent_id": self.convert(value.value, level)}
+            case Global():
+                return {"$global": str(value)}
+            case Array():
+                names = ("dtype", "shape", "strides", "offset", "storage", "device")
+                return {f"${value.kind}": {name: getattr(value, name) for name in names}}
+            case Payload():
+                return {"$unread_bytes": value.data.size}
+            case bytes():
+                return {"$base64": value}
+            case float() if not math.isfinite(value):
+                return {"$float": repr(value)}
+            case int() if value.bit_length() > 63:
+                return {"$int": hex(value)}
+        return value
+
+
+def json_value(value: object, depth: int | None = None) -> object:
+    return _Json(value, depth).convert(value, 0)

@@ -1,0 +1,77 @@
+"""Text for a terminal. Whatever comes from a file goes through `printable`."""
+
+import os
+import shutil
+import unicodedata
+from collections.abc import Iterator, Sequence
+from typing import IO
+
+_STYLES = {"bold": 1, "dim": 2, "red": 31, "green": 32, "yellow": 33}
+_NARROWEST_FOLDED = 12
+_GAP = "  "
+
+
+def printable(text: str) -> str:
+    """Control characters, such as a terminal's escapes and those that reverse text, are spelled out."""
+    if text.isprintable():
+        return text
+    return "".join(character if character.isprintable() else ascii(character)[1:-1] for character in text)
+
+
+def styled(text: str, style: str, stream: IO[str]) -> str:
+    if not stream.isatty() or os.environ.get("NO_COLOR") or os.environ.get("TERM") == "dumb":
+        return text
+    return f"\033[{_STYLES[style]}m{text}\033[0m"
+
+
+def width_of(stream: IO[str]) -> int | None:
+    """None for a file or a pipe, where a row stays on one line for `grep`."""
+    return shutil.get_terminal_size().columns if stream.isatty() else None
+
+
+def size(count: int) -> str:
+    return _scaled(count, 1024, ["bytes" if count != 1 else "byte", "KiB", "MiB", "GiB", "TiB", "PiB"])
+
+
+def plural(count: int, noun: str, nouns: str = "") -> str:
+    return f"{count:,} {noun if count == 1 else nouns or noun + 's'}"
+
+
+def _scaled(count: int, step: int, units: list[str]) -> str:
+    power = min(len(units) - 1, next(power for power in range(20) if abs(count) < step ** (power + 1)))
+    return f"{count / step**power:.1f} {units[power]}" if power else f"{count} {units[0]}"
+
+
+def columns(rows: Sequence[Sequence[str]], right: Sequence[bool] = (), width: int | None = None) -> Iterator[str]:
+    """Aligned lines. To fit a width, the widest columns are folded: nothing is cut off."""
+    widths = [max(map(_cells, column)) for column in zip(*rows, strict=True)]
+    while width and sum(widths) + len(_GAP) * (len(widths) - 1) > width and max(widths) > _NARROWEST_FOLDED:
+        widths[widths.index(max(widths))] = min(max(widths) - 1, width)
+    right = right or [False] * len(widths)
+    for row in rows:
+        folded = [_fold(cell, room) for cell, room in zip(row, widths, strict=True)]
+        for line in range(max(map(len, folded))):
+            pieces = (cell[line] if line < len(cell) else "" for cell in folded)
+            yield _GAP.join(map(_pad, pieces, widths, right)).rstrip()
+
+
+def _cells(text: str) -> int:
+    if text.isascii():
+        return len(text)
+    return sum(0 if unicodedata.combining(c) else 1 + (unicodedata.east_asian_width(c) in "WF") for c in text)
+
+
+def _pad(text: str, room: int, right: bool) -> str:
+    padding = " " * (room - _cells(text))
+    return padding + text if right else text + padding
+
+
+def _fold(text: str, room: int) -> list[str]:
+    """At a space or a slash, where there is one in the second half of the line."""
+    lines = []
+    while _cells(text[: 2 * room + 1]) > room:
+        end = next(end for end in range(room, 0, -1) if _cells(text[:end]) <= room or end == 1)
+        end = max(text.rfind(" ", end // 2, end), text.rfind("/", end // 2, end)) + 1 or end
+        lines.append(text[:end].rstrip())
+        text = text[end:]
+    return [*lines, text]

@@ -1,0 +1,69 @@
+"""Deleting what no reader can still need. Only names that modelindex itself gives are ever deleted."""
+
+import os
+import re
+import time
+import zlib
+from contextlib import suppress
+from pathlib import Path
+
+from modelindex.warehouse.store import CRAWLS, LEDGER, MANIFEST, Store, commit_name
+
+GRACE_SECONDS = 3 * 24 * 3600
+"""How long a connection's snapshot stays readable after a commit has replaced it."""
+
+_PART = re.compile(r"[a-z_]+\.(\d+|history)\.parquet")
+_DRAFT = re.compile(r"draft-([0-9a-f]{8})-[0-9a-f]{16}")
+
+
+def new_draft(store: Store) -> Path:
+    folder = store.commits / f"draft-{_host()}-{os.urandom(8).hex()}"
+    folder.mkdir()
+    return folder
+
+
+def remove_draft(folder: Path) -> None:
+    _remove_own_files(folder, keep=set())
+
+
+def remove_abandoned(store: Store) -> None:
+    """The drafts of killed crawls. The lock proves that of this host's drafts; another host's must be days old."""
+    for folder in store.commits.glob("draft-*"):
+        draft = _DRAFT.fullmatch(folder.name)
+        with suppress(OSError):
+            if draft and (draft[1] == _host() or _is_old(folder)):
+                # If its writer is alive after all, it now fails to commit, rather than commit a part of its files.
+                remove_draft(folder.rename(folder.with_name(f"draft-{_host()}-{os.urandom(8).hex()}")))
+
+
+def remove_replaced(store: Store) -> None:
+    """The files that no commit of the last few days refers to."""
+    expired, recent = store.commit_numbers(), []
+    while expired:
+        manifest = store.commits / commit_name(expired[-1]) / MANIFEST
+        if not manifest.exists():
+            break
+        recent.append(expired.pop())
+        if _is_old(manifest):  # it was the newest when the grace period began
+            break
+    if expired:
+        keep = {name for commit in recent if (kept := store.manifest(commit)) for name in kept.files()}
+        for commit in expired:
+            _remove_own_files(store.commits / commit_name(commit), keep)
+
+
+def _remove_own_files(folder: Path, keep: set[str]) -> None:
+    with suppress(OSError):
+        for path in folder.iterdir():
+            is_own = path.name in (MANIFEST, CRAWLS, LEDGER) or _PART.fullmatch(path.name)
+            if is_own and f"{folder.name}/{path.name}" not in keep:
+                path.unlink()
+        folder.rmdir()
+
+
+def _is_old(path: Path) -> bool:
+    return time.time() - path.stat().st_mtime > GRACE_SECONDS
+
+
+def _host() -> str:
+    return f"{zlib.crc32(os.fsencode(os.uname().nodename)):08x}"

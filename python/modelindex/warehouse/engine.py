@@ -1,0 +1,81 @@
+"""DuckDB, set up the same way for queries and for compaction, and the SQL types of the schema."""
+
+import re
+import tempfile
+from collections.abc import Iterable
+from functools import cache
+from pathlib import Path
+from uuid import uuid4
+
+import duckdb
+from msgspec import inspect
+
+from modelindex import schema
+
+_SQL_TYPES: dict[type, str] = {
+    inspect.BoolType: "BOOLEAN",
+    inspect.DateTimeType: "TIMESTAMPTZ",
+    inspect.IntType: "BIGINT",
+    inspect.LiteralType: "VARCHAR",
+    inspect.StrType: "VARCHAR",
+}
+
+
+def open_engine() -> duckdb.DuckDBPyConnection:
+    """It downloads no extension, and spills to the system's temporary folder rather than the working one."""
+    connection = duckdb.connect(
+        config={
+            "autoinstall_known_extensions": False,
+            "autoload_known_extensions": False,
+            "temp_directory": f"{tempfile.gettempdir()}/modelindex-{uuid4().hex}",
+        }
+    )
+    connection.execute("SET TimeZone = 'UTC'; SET parquet_metadata_cache = true; SET enable_progress_bar = false")
+    return connection
+
+
+def literal(text: str) -> str:
+    return "'" + text.replace("'", "''") + "'"
+
+
+def file_list(paths: Iterable[Path]) -> str:
+    """DuckDB takes each name as a glob: `run[1]/` would read `run1/`."""
+    return "[" + ", ".join(literal(re.sub(r"[*?[]", r"[\g<0>]", str(path))) for path in paths) + "]"
+
+
+def read_parquet(paths: Iterable[Path]) -> str:
+    return f"read_parquet({file_list(paths)}, hive_partitioning = false)"
+
+
+@cache
+def columns(table: str) -> dict[str, str]:
+    """A view's columns, and their SQL types."""
+    row = inspect.type_info(schema.TABLES[table])
+    assert isinstance(row, inspect.StructType)
+    own = {field.name: _sql_type(field.type) for field in row.fields if field.name not in schema.DETAIL_TABLES}
+    if "fingerprint" in own:
+        own["fingerprint"] = "UBIGINT"
+    return {"path": "VARCHAR"} | own if table in schema.DETAIL_TABLES else own
+
+
+def stored_columns(table: str) -> dict[str, str]:
+    """A Parquet table's. `entry` ties an artifact's rows together, and tells its versions apart."""
+    if table == "retired":
+        return {"entry": "BIGINT", "crawl_id": "BIGINT"}
+    if table == "changes":
+        return columns(table) | {"entry": "BIGINT", "previous_entry": "BIGINT"}
+    shown = columns(table).items()
+    return {"entry": "BIGINT"} | {
+        name: kind for name, kind in shown if name != "path" or table not in schema.DETAIL_TABLES
+    }
+
+
+def _sql_type(kind: inspect.Type) -> str:
+    match kind:
+        case inspect.UnionType(types=[first, *_]):
+            return _sql_type(first)
+        case inspect.ListType(item_type=item):
+            return f"{_sql_type(item)}[]"
+        case inspect.DictType(key_type=key, value_type=value):
+            return f"MAP({_sql_type(key)}, {_sql_type(value)})"
+    return _SQL_TYPES[type(kind)]

@@ -1,0 +1,80 @@
+"""Saved queries: one SQL file each, whose header says what it answers and which parameters it takes."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from difflib import get_close_matches
+from pathlib import Path
+
+import duckdb
+
+from modelindex.errors import QueryError, UsageError
+
+FOLDER = Path(__file__).parent.parent / "queries"
+_PARAMETER = re.compile(r"^-- \$(\w+)(?: = (.*?))?: (.*)$", re.MULTILINE)
+"""`-- $limit = 20: how many`, with no default for one that must be given."""
+
+
+@dataclass
+class Parameter:
+    default: str | None
+    meaning: str
+
+
+@dataclass
+class SavedQuery:
+    name: str
+    summary: str
+    parameters: dict[str, Parameter]
+    sql: str
+
+    def arguments(self, given: Mapping[str, str]) -> dict[str, str]:
+        if unknown := given.keys() - self.parameters.keys():
+            raise UsageError(
+                f"{self.name} has no parameter {min(unknown)}; it has: {', '.join(self.parameters) or 'none'}"
+            )
+        arguments = {}
+        for name, parameter in self.parameters.items():
+            value = given.get(name, parameter.default)
+            if value is None:
+                raise UsageError(f"{self.name} needs --param {name}=... ({parameter.meaning})")
+            arguments[name] = value
+        return arguments
+
+
+def saved_queries() -> dict[str, SavedQuery]:
+    return {path.stem: _parse(path) for path in sorted(FOLDER.glob("*.sql"))}
+
+
+def run_query(
+    connection: duckdb.DuckDBPyConnection, query: str, parameters: Mapping[str, str] | None = None
+) -> duckdb.DuckDBPyConnection:
+    """Run SQL, or a saved query by its name. The rows wait on the connection."""
+    sql, arguments = resolve(query, parameters or {})
+    try:
+        return connection.execute(sql, arguments or None)
+    except duckdb.Error as error:
+        raise explain(error) from None
+
+
+def resolve(query: str, parameters: Mapping[str, str]) -> tuple[str, dict[str, str]]:
+    name = query.strip()
+    if not name:
+        raise UsageError("the query is empty")
+    if not re.fullmatch(r"[\w-]+", name):
+        return query, dict(parameters)
+    queries = saved_queries()
+    if saved := queries.get(name.replace("_", "-")):
+        return saved.sql, saved.arguments(parameters)
+    guess = "".join(f" Did you mean {close}?" for close in get_close_matches(name, queries, n=1))
+    raise UsageError(f"there is no saved query {name}.{guess} `modelindex query` lists them, and the tables")
+
+
+def explain(error: duckdb.Error) -> QueryError:
+    return QueryError(re.sub(r"\n\s*\n", "\n", str(error)).strip())
+
+
+def _parse(path: Path) -> SavedQuery:
+    sql = path.read_text(encoding="utf-8")
+    parameters = {found[1]: Parameter(found[2], found[3]) for found in _PARAMETER.finditer(sql)}
+    return SavedQuery(path.stem, sql.partition("\n")[0].removeprefix("-- "), parameters, sql)

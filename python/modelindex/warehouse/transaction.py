@@ -1,0 +1,135 @@
+"""Writing a commit. It is built in a folder of its own, and one rename publishes all of it or none."""
+
+from __future__ import annotations
+
+import errno
+import fcntl
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from threading import Lock
+from typing import TYPE_CHECKING
+
+import msgspec
+from msgspec.structs import replace
+
+from modelindex.errors import ModelIndexError, WarehouseError
+from modelindex.schema import Crawl
+from modelindex.warehouse import cleanup
+from modelindex.warehouse.store import CRAWLS, LEDGER, MANIFEST, Manifest, Parts, Store, commit_name
+
+if TYPE_CHECKING:
+    from modelindex.warehouse.parts import PartWriter
+
+_MOST_SEGMENTS = 16
+_LARGEST_RETIRED_SHARE = 0.25
+_FEWEST_RETIRED_ROWS = 1000
+"""Fewer slow no query down, whatever their share."""
+
+
+@contextmanager
+def writing(store: Store) -> Iterator[Transaction]:
+    """Hold the writer's lock for one crawl's commit, and the housekeeping after it."""
+    try:
+        store.commits.mkdir(parents=True, exist_ok=True)
+        with (store.folder / "lock").open("ab") as lock:
+            try:
+                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                raise WarehouseError(f"another crawl is writing to {store.folder}: wait until it is done") from None
+            base = store.manifest() or Manifest()
+            cleanup.remove_abandoned(store)
+            with Transaction(store, base) as transaction:
+                yield transaction
+            if _needs_compaction(transaction.manifest):
+                from modelindex.warehouse.compaction import compact
+
+                with Transaction(store, transaction.manifest) as compaction:
+                    compaction.commit(compact(store, compaction.base, compaction.folder, compaction.name))
+            cleanup.remove_replaced(store)
+    except OSError as error:
+        if isinstance(error, ModelIndexError):
+            raise
+        cause = os.strerror(error.errno) if error.errno else error
+        raise WarehouseError(f"cannot write to the warehouse {store.folder}: {cause}") from None
+
+
+def _needs_compaction(manifest: Manifest) -> bool:
+    most_retired = max(_FEWEST_RETIRED_ROWS, _LARGEST_RETIRED_SHARE * manifest.live_rows)
+    return manifest.segments > _MOST_SEGMENTS or manifest.retired_rows > most_retired
+
+
+class Transaction:
+    def __init__(self, store: Store, base: Manifest) -> None:
+        self.store, self.base, self.manifest = store, base, base
+        self.crawl_id = base.crawl_id + 1
+        self.name = commit_name(base.commit + 1)
+        self.folder = cleanup.new_draft(store)
+        self._lock = Lock()
+        self._parts: PartWriter | None = None
+
+    def __enter__(self) -> Transaction:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._parts:
+            self._parts.abandon()
+        cleanup.remove_draft(self.folder)
+
+    def read_ledger(self) -> bytes | None:
+        return self.store.read(self.base.ledger) if self.base.ledger else None
+
+    def write(self, tables: Mapping[str, object]) -> None:
+        """Add Arrow batches, from any thread."""
+        for table, batch in tables.items():
+            with self._lock:
+                if self._parts is None:
+                    from modelindex.warehouse.parts import PartWriter
+
+                    self._parts = PartWriter(self.folder)
+            self._parts.write(table, batch)
+
+    def commit_crawl(self, crawl: Crawl, ledger: bytes | None, live_rows: int, retired_rows: int) -> None:
+        added = self._parts.close() if self._parts else {}
+        parts: Parts = {table: list(names) for table, names in self.base.parts.items()}
+        for table, names in added.items():
+            parts.setdefault(table, []).extend(f"{self.name}/{name}" for name in names)
+        if ledger is not None:
+            (self.folder / LEDGER).write_bytes(ledger)
+        manifest = replace(
+            self.base,
+            crawl_id=crawl.crawl_id,
+            ledger=self.base.ledger if ledger is None else f"{self.name}/{LEDGER}",
+            parts=parts,
+            segments=self.base.segments + bool(added),
+            live_rows=live_rows,
+            retired_rows=self.base.retired_rows + retired_rows,
+        )
+        self.commit(manifest, msgspec.json.encode(crawl) + b"\n")
+        if self.base.ledger and ledger is not None:  # no reader ever opens one
+            (self.store.commits / self.base.ledger).unlink(missing_ok=True)
+
+    def commit(self, manifest: Manifest, new_crawls: bytes = b"") -> None:
+        manifest = replace(manifest, commit=self.base.commit + 1)
+        (self.folder / CRAWLS).write_bytes(self.store.crawl_log(self.base) + new_crawls)
+        (self.folder / MANIFEST).write_bytes(msgspec.json.format(msgspec.json.encode(manifest)))
+        for path in [*self.folder.iterdir(), self.folder]:
+            _sync(path)
+        try:
+            # A lock on NFS may be local to a host, but no folder is ever renamed onto one that has files.
+            self.folder.rename(self.store.commits / self.name)
+        except OSError as error:
+            if error.errno not in (errno.ENOTEMPTY, errno.EEXIST):
+                raise
+            raise WarehouseError(f"another host wrote to {self.store.folder} meanwhile: run this again") from None
+        _sync(self.store.commits)
+        self.manifest = manifest
+
+
+def _sync(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)

@@ -1,0 +1,199 @@
+//! The steps of a crawl, each with the interpreter lock released.
+
+use std::collections::HashMap;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::mpsc::{RecvTimeoutError, channel};
+use std::time::Duration;
+
+use arrow_array::ffi::to_ffi;
+use arrow_array::{Array, RecordBatch, StructArray};
+use pyo3::exceptions::PyRuntimeError;
+use pyo3::prelude::*;
+use pyo3::types::PyCapsule;
+use scanner::crawl::{self, Excludes, Ledger, Policy, Tables, Walk};
+
+use crate::errors::{OrRaise, UsageError, WarehouseError, to_msgpack};
+
+#[pyclass(frozen, module = "modelindex._native")]
+pub struct Batch(RecordBatch);
+
+#[pymethods]
+impl Batch {
+    #[pyo3(signature = (requested_schema = None))]
+    fn __arrow_c_array__<'py>(
+        &self,
+        py: Python<'py>,
+        requested_schema: Option<Bound<PyAny>>,
+    ) -> PyResult<(Bound<'py, PyCapsule>, Bound<'py, PyCapsule>)> {
+        drop(requested_schema);
+        let (array, schema) = to_ffi(&StructArray::from(self.0.clone()).into_data()).map_err(internal)?;
+        Ok((
+            PyCapsule::new_with_value(py, schema, c"arrow_schema")?,
+            PyCapsule::new_with_value(py, array, c"arrow_array")?,
+        ))
+    }
+}
+
+type Batches = HashMap<&'static str, Batch>;
+
+fn batches(tables: Tables) -> Batches {
+    tables.into_iter().map(|(name, rows)| (name, Batch(rows))).collect()
+}
+
+#[pyclass(module = "modelindex._native")]
+pub struct Listing {
+    roots: Vec<String>,
+    excludes: Excludes,
+    listing: crawl::Listing,
+}
+
+#[pymethods]
+impl Listing {
+    #[new]
+    fn new(excludes: Vec<String>) -> PyResult<Self> {
+        let excludes = Excludes::new(&excludes).map_err(|error| UsageError::new_err(format!("--exclude: {error}")))?;
+        Ok(Self { roots: Vec::new(), excludes, listing: crawl::Listing::default() })
+    }
+
+    #[pyo3(signature = (roots, *, follow_links, avoid, threads))]
+    fn walk(
+        &mut self,
+        py: Python,
+        roots: Vec<String>,
+        follow_links: bool,
+        avoid: &str,
+        threads: usize,
+    ) -> PyResult<()> {
+        let stop = AtomicBool::new(false);
+        let walk = Walk { roots: &roots, excludes: &self.excludes, follow_links, avoid, stop: &stop };
+        let found = py.detach(|| interruptibly(&stop, || walk.run(threads)))?.map_err(internal)?;
+        self.listing.seen.extend(found.seen);
+        self.listing.mounts.extend(found.mounts);
+        self.roots.extend(roots);
+        Ok(())
+    }
+}
+
+/// Work in another thread, and keep this one free to notice Ctrl-C.
+fn interruptibly<T: Send>(stop: &AtomicBool, work: impl FnOnce() -> T + Send) -> PyResult<T> {
+    let (sender, receiver) = channel();
+    std::thread::scope(|scope| {
+        scope.spawn(move || sender.send(work()).is_ok());
+        loop {
+            match receiver.recv_timeout(Duration::from_millis(100)) {
+                Err(RecvTimeoutError::Timeout) => {
+                    Python::attach(|py| py.check_signals()).inspect_err(|_| stop.store(true, Ordering::Relaxed))?;
+                }
+                result => return result.map_err(internal),
+            }
+        }
+    })
+}
+
+#[pyclass(module = "modelindex._native")]
+pub struct Plan(Option<crawl::Plan>);
+
+impl Plan {
+    fn open(&mut self) -> PyResult<&mut crawl::Plan> {
+        self.0.as_mut().ok_or_else(|| internal("the plan is finished"))
+    }
+}
+
+fn decode(ledger: Option<&[u8]>) -> PyResult<Ledger> {
+    let decoded = ledger.map_or_else(|| Ok(Ledger::default()), Ledger::decode);
+    decoded.map_err(|error| {
+        WarehouseError::new_err(format!(
+            "the warehouse's ledger is damaged ({error}): restore the folder from a copy, or crawl into a new one"
+        ))
+    })
+}
+
+#[pymethods]
+impl Plan {
+    #[new]
+    #[pyo3(signature = (crawl_id, ledger, listing, *, full, checksum, readers))]
+    fn new(
+        py: Python,
+        crawl_id: i64,
+        ledger: Option<&[u8]>,
+        listing: &mut Listing,
+        full: bool,
+        checksum: bool,
+        readers: HashMap<String, u32>,
+    ) -> PyResult<Self> {
+        py.detach(|| {
+            let (roots, seen) = (listing.roots.clone(), std::mem::take(&mut listing.listing));
+            let policy = Policy { full, checksum, readers };
+            Ok(Self(Some(
+                crawl::Plan::new(crawl_id, decode(ledger)?, roots, seen, &listing.excludes, policy).or_raise()?,
+            )))
+        })
+    }
+
+    #[staticmethod]
+    fn forget(crawl_id: i64, ledger: Option<&[u8]>, paths: Vec<String>) -> PyResult<Self> {
+        Ok(Self(Some(crawl::Plan::forget(crawl_id, decode(ledger)?, paths))))
+    }
+
+    #[getter]
+    fn files_to_read(&mut self) -> PyResult<usize> {
+        Ok(self.open()?.files_to_read())
+    }
+
+    fn take_shards(&mut self, files_per_shard: usize) -> PyResult<Vec<Vec<u8>>> {
+        Ok(self.open()?.take_shards(files_per_shard))
+    }
+
+    fn record(&mut self, py: Python, records: &[u8]) -> PyResult<usize> {
+        let plan = self.open()?;
+        py.detach(|| plan.record(records)).or_raise()
+    }
+
+    #[allow(clippy::type_complexity)] // a Python tuple
+    fn finish(&mut self, py: Python) -> PyResult<(Batches, Option<Vec<u8>>, Vec<u8>, usize, usize)> {
+        let plan = self.0.take().ok_or_else(|| internal("the plan is finished"))?;
+        py.detach(|| {
+            let settled = plan.finish();
+            let ledger = settled.ledger.as_ref().map(Ledger::encode);
+            Ok((batches(settled.tables), ledger, to_msgpack(&settled.counts)?, settled.live_rows, settled.retired_rows))
+        })
+    }
+}
+
+#[pyclass(module = "modelindex._native")]
+pub struct Shard(Option<crawl::Shard>);
+
+impl Shard {
+    fn open(&mut self) -> PyResult<&mut crawl::Shard> {
+        self.0.as_mut().ok_or_else(|| internal("the shard is finished"))
+    }
+}
+
+#[pymethods]
+impl Shard {
+    #[new]
+    fn new(py: Python, order: &[u8]) -> PyResult<Self> {
+        Ok(Self(Some(py.detach(|| crawl::Shard::new(order)).or_raise()?)))
+    }
+
+    fn scan(&mut self, py: Python, checksum: bool) -> PyResult<Vec<(usize, String, u64)>> {
+        let shard = self.open()?;
+        Ok(py.detach(|| shard.scan(checksum)))
+    }
+
+    fn add(&mut self, py: Python, number: usize, outcome: &[u8]) -> PyResult<()> {
+        let shard = self.open()?;
+        py.detach(|| shard.add(number, outcome));
+        Ok(())
+    }
+
+    fn finish(&mut self, py: Python) -> PyResult<(Batches, Vec<u8>)> {
+        let shard = self.0.take().ok_or_else(|| internal("the shard is finished"))?;
+        let (tables, records) = py.detach(|| shard.finish());
+        Ok((batches(tables), records))
+    }
+}
+
+fn internal(error: impl ToString) -> PyErr {
+    PyRuntimeError::new_err(error.to_string())
+}

@@ -1,0 +1,86 @@
+//! The private module `modelindex._native`. Its stub file, `_native.pyi`, documents it.
+
+mod crawl;
+mod errors;
+mod pickles;
+mod source;
+
+use pyo3::prelude::*;
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+#[pymodule]
+mod _native {
+    use std::borrow::Cow;
+
+    use pyo3::prelude::*;
+    use scanner::{Found, Model};
+
+    #[pymodule_export]
+    use super::crawl::{Batch, Listing, Plan, Shard};
+    use super::errors::{OrRaise, from_msgpack, to_msgpack};
+    #[pymodule_export]
+    use super::pickles::Pickles;
+    #[pymodule_export]
+    use super::source::{Source, Zip};
+
+    #[pymodule_init]
+    fn init(module: &Bound<PyModule>) -> PyResult<()> {
+        module.add("__version__", env!("CARGO_PKG_VERSION"))
+    }
+
+    #[pyfunction]
+    fn scan(py: Python, source: &Source, name: &str) -> PyResult<(&'static str, Option<Vec<u8>>)> {
+        Ok(match py.detach(|| scanner::scan(&source.0, name)).or_raise()? {
+            Found::Model(model) => ("model", Some(to_msgpack(&model)?)),
+            Found::Nominated(model) => ("nominated", Some(to_msgpack(&model)?)),
+            Found::Container(kind) => (kind, None),
+            Found::Nothing => ("nothing", None),
+        })
+    }
+
+    #[pyfunction]
+    fn complete(model: &[u8]) -> PyResult<Vec<u8>> {
+        let mut model: Model = from_msgpack(model)?;
+        model.complete();
+        to_msgpack(&model)
+    }
+
+    #[pyfunction]
+    fn tensor_fingerprint(
+        dtype: &str,
+        shape: Vec<i64>,
+        strides: Vec<i64>,
+        offset: i64,
+        size: u64,
+        crc32: u32,
+    ) -> Option<u64> {
+        scanner::tensor_fingerprint(dtype, &shape, &strides, offset, size, crc32)
+    }
+
+    #[pyfunction]
+    fn item_size(dtype: &str) -> Option<u64> {
+        scanner::dtype::item_size(dtype)
+    }
+
+    #[pyfunction]
+    fn has_model_suffix(path: &str) -> bool {
+        scanner::has_model_suffix(path)
+    }
+
+    #[pyfunction]
+    fn file_id(inode: u64, size: u64, modified_ns: i64) -> String {
+        scanner::crawl::Stamp { size, modified: modified_ns, changed: 0, node: inode }.file_id().into()
+    }
+
+    #[pyfunction]
+    fn escape(name: &[u8]) -> Cow<'_, str> {
+        scanner::text::escape(name)
+    }
+
+    #[pyfunction]
+    fn unescape(name: &str) -> Vec<u8> {
+        scanner::text::unescape(name)
+    }
+}

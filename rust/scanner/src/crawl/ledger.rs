@@ -1,0 +1,157 @@
+//! What a warehouse remembers of each file, so that a crawl can tell what changed without opening its tables.
+
+use std::fs::Metadata;
+use std::os::unix::fs::MetadataExt;
+
+use serde::{Deserialize, Serialize};
+use xxhash_rust::xxh3::xxh3_64;
+
+use crate::Result;
+use crate::error::damaged;
+use crate::model::{Status, hex};
+use crate::text::Text;
+
+/// These structs are stored as MessagePack arrays: a new field goes last, with `#[serde(default)]`.
+#[derive(Default, Serialize, Deserialize)]
+pub struct Ledger {
+    pub(super) records: Vec<Record>,
+    /// Folders that were mount points when they were last listed.
+    pub(super) mounts: Vec<String>,
+}
+
+impl Ledger {
+    pub fn decode(bytes: &[u8]) -> Result<Self> {
+        match bytes.split_last_chunk() {
+            Some((body, &sum)) if xxh3_64(body) == u64::from_le_bytes(sum) => from_msgpack(body),
+            _ => Err(damaged!("it fails its checksum")),
+        }
+    }
+
+    pub fn encode(&self) -> Vec<u8> {
+        let mut bytes = to_msgpack(self);
+        bytes.extend(xxh3_64(&bytes).to_le_bytes());
+        bytes
+    }
+}
+
+/// What the system says of a file without opening it. Times are nanoseconds since 1970.
+#[derive(Debug, Default, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Stamp {
+    pub size: u64,
+    pub modified: i64,
+    /// A file's ctime, or the hash of an object's ETag: it moves even where a tool puts the mtime back.
+    pub changed: i64,
+    /// The inode, or a hash that stands for one.
+    pub node: u64,
+}
+
+impl Stamp {
+    pub fn of(metadata: &Metadata) -> Self {
+        let modified = nanoseconds(metadata.mtime(), metadata.mtime_nsec());
+        let changed = nanoseconds(metadata.ctime(), metadata.ctime_nsec());
+        Self { size: metadata.len(), modified, changed, node: metadata.ino() }
+    }
+
+    pub fn of_object(url: &str, size: u64, modified: i64, etag: &str) -> Self {
+        Self { size, modified, changed: xxh3_64(etag.as_bytes()) as i64, node: xxh3_64(url.as_bytes()) }
+    }
+
+    /// Some network and FUSE filesystems number their inodes anew at each mount.
+    pub fn is_same_version(&self, other: &Self) -> bool {
+        (self.size, self.modified, self.changed) == (other.size, other.modified, other.changed)
+    }
+
+    /// Shared by the names of one file. A device number would not survive a remount, so size and mtime stand in.
+    pub fn file_id(&self) -> Text {
+        hex(xxh3_64([self.node, self.size, self.modified as u64].map(u64::to_le_bytes).as_flattened()))
+    }
+}
+
+pub(super) fn nanoseconds(seconds: i64, fraction: i64) -> i64 {
+    seconds.saturating_mul(1_000_000_000).saturating_add(fraction)
+}
+
+/// A file's role, unless a model claims it as a companion.
+#[derive(Debug, Default, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Role {
+    Artifact,
+    Archive,
+    #[default]
+    Other,
+    Skipped,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+pub(super) struct Record {
+    pub path: String,
+    /// None for a folder, and for a file that the system says nothing about.
+    pub stamp: Option<Stamp>,
+    pub role: Role,
+    pub note: Option<Box<str>>,
+    /// Models may be hiding here.
+    pub unread: bool,
+    /// The next crawl reads it again, changed or not.
+    pub retry: bool,
+    /// The version of the reader that gave this verdict.
+    pub reader: u32,
+    pub checksummed: bool,
+    /// The id of its row in `files`; 0 until that is written.
+    pub row: i64,
+    /// The model that claims it.
+    pub owner: Option<Box<str>>,
+    pub model: Option<Box<Indexed>>,
+    pub links: Option<Box<Links>>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub(super) struct Indexed {
+    /// The id of its rows in `artifacts` and the tables that hang on that.
+    pub entry: i64,
+    pub format: Option<Text>,
+    pub status: Status,
+    /// A hash of what was found in it.
+    pub facts: u64,
+    /// A hash of its companions' names, sizes and times.
+    pub companions: u64,
+    pub sha256: Option<u64>,
+    /// It turned out to be a companion, and its rows are retired.
+    pub hidden: bool,
+}
+
+/// How a record hangs together with others. Names are relative to its folder.
+#[derive(Default, Serialize, Deserialize)]
+pub(super) struct Links {
+    pub claims: Vec<Text>,
+    /// Names, or `*` and `*.suffix` for listings.
+    pub watched: Vec<Text>,
+    /// The models and companions in an archive, at any depth.
+    pub inner: Vec<Record>,
+}
+
+impl Record {
+    pub fn inner(&self) -> &[Self] {
+        self.links.as_ref().map_or(&[], |links| &links.inner)
+    }
+
+    pub fn with_inner(&self) -> impl Iterator<Item = &Self> {
+        std::iter::once(self).chain(self.inner())
+    }
+
+    /// Its model, if that is in the tables.
+    pub fn artifact(&self) -> Option<&Indexed> {
+        self.model.as_deref().filter(|model| !model.hidden)
+    }
+
+    pub fn format(&self) -> &str {
+        self.model.as_ref().and_then(|model| model.format.as_deref()).unwrap_or_default()
+    }
+}
+
+pub(super) fn to_msgpack(value: &impl Serialize) -> Vec<u8> {
+    rmp_serde::to_vec(value).expect("writing plain structs to memory cannot fail")
+}
+
+pub(super) fn from_msgpack<T: serde::de::DeserializeOwned>(bytes: &[u8]) -> Result<T> {
+    rmp_serde::from_slice(bytes).map_err(|error| damaged!("{error}"))
+}

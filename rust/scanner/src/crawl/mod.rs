@@ -1,0 +1,36 @@
+//! A crawl: list the files, compare them with the last crawl's, read those that changed, and settle what that means.
+//!
+//! The driver makes a [`Plan`], hands its shards to any thread or machine as [`Shard`]s, and gives their records
+//! back to the plan. Rows leave as Arrow batches.
+
+mod columns;
+mod exclude;
+mod ledger;
+mod plan;
+mod settle;
+mod shard;
+mod walk;
+
+pub use columns::Tables;
+pub use exclude::Excludes;
+pub use ledger::{Ledger, Stamp};
+pub use plan::{Plan, Policy};
+pub use settle::{Counts, Settled};
+pub use shard::{Outcome, Shard};
+pub use walk::{Listing, Seen, Walk};
+
+/// The rest of `path` below `folder`; empty for the folder itself.
+fn below<'a>(path: &'a str, folder: &str) -> Option<&'a str> {
+    let rest = path.strip_prefix(folder)?;
+    if rest.is_empty() || folder.ends_with('/') { Some(rest) } else { rest.strip_prefix('/') }
+}
+
+/// A path's folder, with its slash, and its name.
+fn split(path: &str) -> (&str, &str) {
+    path.split_at(path.rfind('/').map_or(0, |slash| slash + 1))
+}
+
+/// The path itself, then each folder above it.
+fn ancestors(path: &str) -> impl Iterator<Item = &str> {
+    std::iter::once(path).chain(path.rmatch_indices('/').map(|(slash, _)| &path[..slash.max(1)]))
+}

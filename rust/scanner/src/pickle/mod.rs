@@ -1,0 +1,35 @@
+//! An inert pickle reader for protocols 0 to 5. Globals, calls and persistent ids are recorded, never resolved.
+
+mod global;
+mod input;
+mod literal;
+mod machine;
+pub mod numpy;
+mod paths;
+pub mod tensor;
+mod value;
+
+pub use global::{Global, Known};
+pub use paths::{Leaf, find_tensors};
+pub use value::{Encoding, Object, Payload, Pickle, Value};
+
+use crate::Model;
+use crate::model::{self, Import};
+use crate::text::Text;
+
+impl Pickle {
+    /// Add this pickle's rows to `pickles` and `imports`.
+    pub fn report(&self, member: Option<&str>, model: &mut Model) {
+        self.report_imports(member, model);
+        if let Ok(root) = self.root() {
+            let (member, root_type) = (member.map(Text::from), self.type_name(root));
+            model.pickles.push(model::Pickle { member, protocol: self.protocol, size_bytes: self.size, root_type });
+        }
+    }
+
+    /// A broken pickle has imports too: it would run up to the break.
+    pub fn report_imports(&self, member: Option<&str>, model: &mut Model) {
+        let import = |global: &Global| Import { member: member.map(Text::from), name: global.path() };
+        model.imports.extend(self.globals().iter().map(import));
+    }
+}

@@ -1,0 +1,114 @@
+//! From bytes to facts: recognise a file, and hand it to its reader.
+
+use crate::error::damaged;
+use crate::model::hex;
+use crate::names::has_model_suffix;
+use crate::recognize::{HEAD_BYTES, Kind, disappointment, recognize};
+use crate::torch::{self, archive::Archive};
+use crate::zip::{FirstMember, Zip};
+use crate::{Error, Model, Result, Source, plain};
+
+const ETRECORD_IDENTIFIER: &str = "ETRECORD_V0";
+
+pub enum Found {
+    /// Read to the end, or to its fault.
+    Model(Model),
+    /// Recognised, with the rest left to a Python decoder.
+    Nominated(Model),
+    /// It holds other files, or one compressed file.
+    Container(&'static str),
+    Nothing,
+}
+
+/// Fails only if the system will not give the first bytes: any later fault is the status of the model.
+pub fn scan(source: &Source, name: &str) -> Result<Found> {
+    let source = &if has_model_suffix(name) { source.preload()? } else { source.clone() };
+    let head = source.peek(0, HEAD_BYTES)?;
+    Ok(match recognize(source, &head, name) {
+        Kind::Zip => scan_zip(&source.preload()?, &head, name)?,
+        Kind::Legacy => read(|model| torch::legacy::read(source, model)),
+        Kind::LegacyTar => read(|model| torch::tar::read(source, model)),
+        Kind::Pickle(first) => read(|model| plain::read(source, &first, name, model)),
+        Kind::Nominated(format, framework) => Found::Nominated(Model::new(format, framework)),
+        Kind::Container(kind) => Found::Container(kind),
+        Kind::Unknown => match disappointment(source, &head, name)? {
+            Some(cause) => Found::Model(Model::default().failed(damaged!("{cause}"))),
+            None if has_model_suffix(name) && Zip::new(source).is_ok_and(|zip| Archive::find(&zip, true).is_some()) => {
+                Found::Model(Model::default().failed(damaged!("a torch zip whose first bytes are garbled")))
+            }
+            None => Found::Nothing,
+        },
+    })
+}
+
+fn read(reader: impl FnOnce(&mut Model) -> Result<()>) -> Found {
+    let mut model = Model::default();
+    if let Err(error) = reader(&mut model) {
+        model = model.failed(error);
+    }
+    model.complete();
+    Found::Model(model)
+}
+
+fn scan_zip(source: &Source, head: &[u8], name: &str) -> Result<Found> {
+    let first = FirstMember::parse(head);
+    let expected = has_model_suffix(name) || first.as_ref().is_some_and(is_written_by_torch);
+    let zip = match Zip::new(source) {
+        Ok(zip) => zip,
+        Err(error @ Error::Unreadable(_)) => return Err(error),
+        Err(error) => {
+            let model = first.as_ref().and_then(format_of_cut_zip).or_else(|| expected.then(Model::default));
+            return Ok(model.map_or(Found::Container("zip"), |model| Found::Model(model.failed(error))));
+        }
+    };
+    let has = |name: &str| zip.entries().iter().any(|entry| entry.name == name);
+    let archive = Archive::find(&zip, expected);
+    Ok(match archive {
+        _ if has(ETRECORD_IDENTIFIER) => nominate(&zip, "", Model::new("etrecord", "executorch")),
+        Some(archive) if archive.has("archive_format") && !archive.has("data.pkl") => {
+            nominate(&zip, archive.top_folder, Model::new("torch_export", "torch"))
+        }
+        Some(archive) => read(|model| torch::read(&archive, model)),
+        None if has("serialized_exported_program.json") && has("version") => {
+            nominate(&zip, "", Model::new("torch_export", "torch"))
+        }
+        None => Found::Container("zip"),
+    })
+}
+
+fn nominate(zip: &Zip, top_folder: &str, mut model: Model) -> Found {
+    let is_weight = |name: &str| name.starts_with("data/weights/weight_") || name.starts_with("data/constants/tensor_");
+    for entry in zip.entries() {
+        let name = entry.name.strip_prefix(top_folder).unwrap_or(&entry.name);
+        if !entry.is_folder() && !is_weight(name) {
+            model.members.push(entry.member(name));
+        }
+    }
+    model.content_fingerprint = zip.fingerprint(top_folder).map(hex);
+    Found::Nominated(model)
+}
+
+/// torch pads each member to a multiple of 64 bytes with an extra field of its own.
+fn is_written_by_torch(first: &FirstMember) -> bool {
+    first.extra.starts_with(b"FB") && first.name.contains(&b'/')
+}
+
+fn format_of_cut_zip(first: &FirstMember) -> Option<Model> {
+    let name = str::from_utf8(first.name).ok()?;
+    let below_top = name.split_once('/').map_or("", |(_, rest)| rest);
+    let starts_pt2 = ["archive_format", "models/", "data/weights/", "data/sample_inputs/", "data/aotinductor/"];
+    if name == ETRECORD_IDENTIFIER {
+        Some(Model::new("etrecord", "executorch"))
+    } else if name == "serialized_exported_program.json" {
+        Some(Model::new("torch_export", "torch"))
+    } else if !is_written_by_torch(first) {
+        None
+    } else if starts_pt2.iter().any(|start| below_top.starts_with(start)) {
+        Some(Model::new("torch_export", "torch"))
+    } else if below_top == "data.pkl" && first.content.len() > 12 && !first.content[2..].starts_with(b"c__torch__") {
+        Some(Model::new("torch_checkpoint", "torch"))
+    } else {
+        // Only the members that are lost would tell TorchScript from lite.
+        Some(Model { framework: Some("torch".into()), ..Model::default() })
+    }
+}

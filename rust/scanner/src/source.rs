@@ -1,0 +1,304 @@
+//! One way to get bytes: "n at this offset", from a file, a buffer, a stream or a range of another source.
+//!
+//! Files are read with `pread`, never mapped: a mapped file that is cut kills the process.
+
+use std::borrow::Cow;
+use std::collections::VecDeque;
+use std::fs::{File, Metadata};
+use std::io::{self, Read, Seek, SeekFrom};
+use std::os::unix::fs::FileExt;
+use std::path::Path;
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+
+use rustix::fs::{Mode, OFlags};
+use tempfile::SpooledTempFile;
+
+use crate::error::{damaged, refused};
+use crate::{Error, Result, limits};
+
+/// Up to this size, one read of a whole file is cheaper than several of its parts.
+const SMALL_FILE: u64 = 128 << 10;
+const FILE_READ_AHEAD: usize = 8 << 10;
+const CACHED_BLOCKS: usize = 8;
+const LARGEST_CACHED_READ: usize = 1 << 20;
+const LARGEST_SPOOL_IN_MEMORY: usize = 32 << 20;
+
+/// Where bytes come from. It is never asked for any past the size of its [`Source`].
+pub trait Device: Send + Sync {
+    fn fill(&self, buffer: &mut [u8], offset: u64) -> Result<()>;
+}
+
+#[derive(Clone)]
+pub struct Source {
+    store: Arc<Store>,
+    start: u64,
+    size: u64,
+}
+
+enum Store {
+    Memory(Vec<u8>),
+    Device(Cache),
+}
+
+impl Source {
+    /// Each read of the device takes `read_ahead` bytes more than it must, and keeps them.
+    pub fn new(device: impl Device + 'static, size: u64, read_ahead: usize) -> Self {
+        let cache = Cache { device: Box::new(device), size, read_ahead, blocks: Mutex::default() };
+        Self { store: Arc::new(Store::Device(cache)), start: 0, size }
+    }
+
+    pub fn open(path: &Path) -> Result<Self> {
+        let (file, metadata) = open_file(path)?;
+        Ok(Self::from_file(Arc::new(file), metadata.len()))
+    }
+
+    pub(crate) fn from_file(file: Arc<File>, size: u64) -> Self {
+        Self::new(file, size, FILE_READ_AHEAD)
+    }
+
+    /// A stream of `size` bytes, such as a decompressor. It is run once, and only as far as it is read.
+    pub fn from_stream(stream: impl Read + Send + 'static, size: u64) -> Result<Self> {
+        if size > limits::INFLATED_BYTES {
+            return Err(refused!("it expands to {size} bytes; the limit is {} GiB", limits::INFLATED_BYTES >> 30));
+        }
+        let spool = Spool { stream, copy: SpooledTempFile::new(LARGEST_SPOOL_IN_MEMORY), failure: None };
+        Ok(Self::new(Mutex::new(spool), size, FILE_READ_AHEAD))
+    }
+
+    /// A source that is opened when it is first read.
+    pub fn deferred(size: u64, open: impl Fn() -> Result<Self> + Send + Sync + 'static) -> Self {
+        Self::new(Deferred { open, opened: OnceLock::new() }, size, 0)
+    }
+
+    pub fn size(&self) -> u64 {
+        self.size
+    }
+
+    pub fn slice(&self, offset: u64, size: u64) -> Result<Self> {
+        self.check(offset, size)?;
+        Ok(Self { store: self.store.clone(), start: self.start + offset, size })
+    }
+
+    pub fn skip(&self, offset: u64) -> Result<Self> {
+        self.slice(offset, self.size.saturating_sub(offset))
+    }
+
+    pub fn read(&self, offset: u64, size: u64) -> Result<Cow<'_, [u8]>> {
+        self.check(offset, size)?;
+        if size > limits::READ_BYTES {
+            return Err(refused!("it needs {size} bytes in memory; the limit is {} MiB", limits::READ_BYTES >> 20));
+        }
+        if let Some(bytes) = self.in_memory() {
+            return Ok(Cow::Borrowed(&bytes[offset as usize..][..size as usize]));
+        }
+        let mut buffer = vec![0; size as usize];
+        self.fill(&mut buffer, offset)?;
+        Ok(Cow::Owned(buffer))
+    }
+
+    pub fn read_all(&self) -> Result<Cow<'_, [u8]>> {
+        self.read(0, self.size)
+    }
+
+    /// At most `size` bytes: fewer at the end.
+    pub fn peek(&self, offset: u64, size: u64) -> Result<Cow<'_, [u8]>> {
+        self.read(offset, size.min(self.size.saturating_sub(offset)))
+    }
+
+    pub fn in_memory(&self) -> Option<&[u8]> {
+        match &*self.store {
+            Store::Memory(bytes) => Some(&bytes[self.start as usize..][..self.size as usize]),
+            Store::Device(_) => None,
+        }
+    }
+
+    /// The same bytes, held in memory if they are few.
+    pub fn preload(&self) -> Result<Self> {
+        if self.size > SMALL_FILE || self.in_memory().is_some() {
+            return Ok(self.clone());
+        }
+        Ok(self.read_all()?.into_owned().into())
+    }
+
+    pub fn reader(&self) -> Reader {
+        Reader { source: self.clone(), position: 0 }
+    }
+
+    fn check(&self, offset: u64, size: u64) -> Result<()> {
+        match offset.checked_add(size) {
+            Some(end) if end <= self.size => Ok(()),
+            _ => Err(damaged!("cut short: {size} bytes are needed at offset {offset}, but it ends at {}", self.size)),
+        }
+    }
+}
+
+impl From<Vec<u8>> for Source {
+    fn from(bytes: Vec<u8>) -> Self {
+        Self { size: bytes.len() as u64, store: Arc::new(Store::Memory(bytes)), start: 0 }
+    }
+}
+
+impl Device for Source {
+    fn fill(&self, buffer: &mut [u8], offset: u64) -> Result<()> {
+        self.check(offset, buffer.len() as u64)?;
+        match &*self.store {
+            Store::Memory(bytes) => buffer.copy_from_slice(&bytes[(self.start + offset) as usize..][..buffer.len()]),
+            Store::Device(cache) => cache.fill(buffer, self.start + offset)?,
+        }
+        Ok(())
+    }
+}
+
+impl rawzip::ReaderAt for Source {
+    fn read_at(&self, buffer: &mut [u8], offset: u64) -> io::Result<usize> {
+        let size = self.size.saturating_sub(offset).min(buffer.len() as u64) as usize;
+        if size > 0 {
+            self.fill(&mut buffer[..size], offset).map_err(io::Error::other)?;
+        }
+        Ok(size)
+    }
+}
+
+/// A source as a stream, for libraries that want one.
+pub struct Reader {
+    source: Source,
+    position: u64,
+}
+
+impl Read for Reader {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let size = rawzip::ReaderAt::read_at(&self.source, buffer, self.position)?;
+        self.position += size as u64;
+        Ok(size)
+    }
+}
+
+impl Seek for Reader {
+    fn seek(&mut self, to: SeekFrom) -> io::Result<u64> {
+        let position = match to {
+            SeekFrom::Start(offset) => Some(offset),
+            SeekFrom::Current(offset) => self.position.checked_add_signed(offset),
+            SeekFrom::End(offset) => self.source.size.checked_add_signed(offset),
+        };
+        self.position = position.ok_or(io::ErrorKind::InvalidInput)?;
+        Ok(self.position)
+    }
+}
+
+/// Opening does not block, so that a FIFO cannot hang the caller.
+pub(crate) fn open_file(path: &Path) -> Result<(File, Metadata)> {
+    let file = File::from(rustix::fs::open(path, OFlags::RDONLY | OFlags::NONBLOCK | OFlags::CLOEXEC, Mode::empty())?);
+    let metadata = file.metadata()?;
+    if !metadata.is_file() {
+        return Err(Error::Unreadable(if metadata.is_dir() { "it is a folder" } else { "not a regular file" }.into()));
+    }
+    Ok((file, metadata))
+}
+
+impl Device for Arc<File> {
+    fn fill(&self, buffer: &mut [u8], offset: u64) -> Result<()> {
+        self.read_exact_at(buffer, offset).map_err(|error| match error.kind() {
+            io::ErrorKind::UnexpectedEof => Error::changed_while_read(),
+            _ => error.into(),
+        })
+    }
+}
+
+struct Cache {
+    device: Box<dyn Device>,
+    size: u64,
+    read_ahead: usize,
+    blocks: Mutex<VecDeque<(u64, Vec<u8>)>>,
+}
+
+impl Cache {
+    fn fill(&self, mut buffer: &mut [u8], mut offset: u64) -> Result<()> {
+        while !buffer.is_empty() {
+            let copied = self.copy_cached(buffer, offset);
+            if copied == 0 {
+                return self.fetch(buffer, offset);
+            }
+            buffer = &mut buffer[copied..];
+            offset += copied as u64;
+        }
+        Ok(())
+    }
+
+    fn copy_cached(&self, buffer: &mut [u8], offset: u64) -> usize {
+        let blocks = lock(&self.blocks);
+        let cached = blocks.iter().find_map(|(start, bytes)| {
+            bytes.get(usize::try_from(offset.checked_sub(*start)?).ok()?..).filter(|rest| !rest.is_empty())
+        });
+        cached.map_or(0, |bytes| {
+            let size = bytes.len().min(buffer.len());
+            buffer[..size].copy_from_slice(&bytes[..size]);
+            size
+        })
+    }
+
+    fn fetch(&self, buffer: &mut [u8], offset: u64) -> Result<()> {
+        if buffer.len() > LARGEST_CACHED_READ || self.read_ahead == 0 {
+            return self.device.fill(buffer, offset);
+        }
+        // At the end it reads behind instead: a zip's directory lies just before its last record.
+        let end = (offset + (buffer.len() + self.read_ahead) as u64).min(self.size);
+        let start = offset.min(end.saturating_sub(self.read_ahead as u64));
+        let mut block = vec![0; (end - start) as usize];
+        self.device.fill(&mut block, start)?;
+        buffer.copy_from_slice(&block[(offset - start) as usize..][..buffer.len()]);
+        let mut blocks = lock(&self.blocks);
+        blocks.truncate(CACHED_BLOCKS - 1);
+        blocks.push_front((start, block));
+        Ok(())
+    }
+}
+
+struct Spool<R> {
+    stream: R,
+    copy: SpooledTempFile,
+    failure: Option<Error>,
+}
+
+impl<R: Read> Spool<R> {
+    fn extend_to(&mut self, end: u64) -> Result<()> {
+        let mut chunk = [0; 32 << 10];
+        let mut size = self.copy.seek(SeekFrom::End(0))?;
+        while size < end {
+            let read = self.stream.read(&mut chunk).map_err(|error| Error::from_reader(error, "compressed data"))?;
+            if read == 0 {
+                return Err(damaged!("compressed data is cut short: it ends after {size} bytes"));
+            }
+            io::Write::write_all(&mut self.copy, &chunk[..read])
+                .map_err(|error| Error::Unreadable(format!("no temporary file to expand it into: {error}")))?;
+            size += read as u64;
+        }
+        Ok(())
+    }
+}
+
+impl<R: Read + Send> Device for Mutex<Spool<R>> {
+    fn fill(&self, buffer: &mut [u8], offset: u64) -> Result<()> {
+        let mut spool = lock(self);
+        if spool.failure.is_none() {
+            spool.failure = spool.extend_to(offset + buffer.len() as u64).err();
+        }
+        spool.failure.clone().map_or(Ok(()), Err)?;
+        spool.copy.seek(SeekFrom::Start(offset))?;
+        Ok(spool.copy.read_exact(buffer)?)
+    }
+}
+
+struct Deferred<F> {
+    open: F,
+    opened: OnceLock<Result<Source>>,
+}
+
+impl<F: Fn() -> Result<Source> + Send + Sync> Device for Deferred<F> {
+    fn fill(&self, buffer: &mut [u8], offset: u64) -> Result<()> {
+        self.opened.get_or_init(&self.open).as_ref().map_err(Error::clone)?.fill(buffer, offset)
+    }
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

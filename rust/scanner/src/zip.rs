@@ -1,0 +1,188 @@
+//! Zip and zip64, by the central directory: torch leaves the sizes and CRCs of local headers at zero.
+
+use std::cell::RefCell;
+use std::io::BufReader;
+
+use flate2::bufread::DeflateDecoder;
+use flate2::{Crc, Decompress, FlushDecompress};
+use rawzip::{CompressionMethod, ErrorKind, ZipArchive, ZipArchiveEntryWayfinder, ZipLocator};
+use xxhash_rust::xxh3::xxh3_64_with_seed;
+
+use crate::error::{damaged, refused};
+use crate::model::Member;
+use crate::text::{Text, escape};
+use crate::{Error, Result, Source, limits};
+
+pub const SIGNATURE: &[u8] = b"PK\x03\x04";
+const LOCAL_HEADER_SIZE: usize = 30;
+/// The end record, and the longest comment that can follow it.
+const END_SEARCH: u64 = 22 + u16::MAX as u64;
+const LARGEST_DIRECTORY_READ: u64 = 4 << 20;
+/// Larger deflated members are expanded only as far as they are read.
+const INFLATED_AT_ONCE: u64 = 4 << 20;
+
+pub struct Zip {
+    archive: ZipArchive<Source>,
+    entries: Vec<Entry>,
+}
+
+#[derive(Clone)]
+pub struct Entry {
+    pub name: Text,
+    pub size: u64,
+    pub compressed_size: u64,
+    pub crc32: u32,
+    method: CompressionMethod,
+    encrypted: bool,
+    wayfinder: ZipArchiveEntryWayfinder,
+}
+
+impl Zip {
+    pub fn new(source: &Source) -> Result<Self> {
+        let locator = ZipLocator::new().max_search_space(END_SEARCH);
+        let archive = (locator.locate_in_reader(source.clone(), &mut [0; 512], source.size()))
+            .map_err(|(_, error)| explain(error, "the zip's directory"))?;
+        if archive.entries_hint() > limits::ZIP_MEMBERS {
+            return Err(too_many_members());
+        }
+        let directory_size = archive.eocd_offset().saturating_sub(archive.directory_offset());
+        let mut buffer = vec![0; directory_size.clamp(64, LARGEST_DIRECTORY_READ) as usize];
+        let mut entries = Vec::with_capacity(archive.entries_hint().min(directory_size / 46) as usize);
+        let mut first_offset = u64::MAX;
+        let mut records = archive.entries(&mut buffer);
+        while let Some(record) = records.next_entry().map_err(|error| explain(error, "the zip's directory"))? {
+            let entry = Entry {
+                name: escape(record.file_path().as_bytes()).as_ref().into(),
+                size: record.uncompressed_size_hint(),
+                compressed_size: record.compressed_size_hint(),
+                crc32: record.crc32(),
+                method: record.compression_method(),
+                encrypted: record.flags().is_encrypted(),
+                wayfinder: record.wayfinder(),
+            };
+            if record.local_header_offset().saturating_add(entry.compressed_size) > archive.directory_offset() {
+                return Err(damaged!("the zip's member {} runs past the end of its data", entry.name));
+            }
+            if entries.len() as u64 == limits::ZIP_MEMBERS {
+                return Err(too_many_members());
+            }
+            first_offset = first_offset.min(record.local_header_offset());
+            entries.push(entry);
+        }
+        // Without zip64, the count of a huge directory wraps around.
+        if (entries.len() as u64) < archive.entries_hint() {
+            return Err(damaged!("the zip's directory lists {} of {} members", entries.len(), archive.entries_hint()));
+        }
+        // What is left of a cut file may end with a whole zip that was stored inside it.
+        if first_offset != 0 && source.peek(0, 4)?.as_ref() == SIGNATURE {
+            return Err(no_directory());
+        }
+        Ok(Self { archive, entries })
+    }
+
+    pub fn entries(&self) -> &[Entry] {
+        &self.entries
+    }
+
+    /// A stored member in place, or a deflated one expanded.
+    pub fn open(&self, entry: &Entry) -> Result<Source> {
+        if entry.encrypted {
+            return Err(refused!("it is encrypted"));
+        }
+        let located = self.archive.get_entry(entry.wayfinder).map_err(|error| explain(error, "its zip header"))?;
+        let stored = self.archive.get_ref().slice(located.compressed_data_range().0, entry.compressed_size)?;
+        match entry.method {
+            CompressionMethod::STORE if entry.size == entry.compressed_size => Ok(stored),
+            CompressionMethod::STORE => Err(damaged!("the zip gives two sizes for it")),
+            CompressionMethod::DEFLATE if entry.size.max(stored.size()) <= INFLATED_AT_ONCE => {
+                inflate(&stored.read_all()?, entry.size as usize).map(Source::from)
+            }
+            CompressionMethod::DEFLATE => {
+                let compressed = BufReader::with_capacity(64 << 10, stored.reader());
+                Source::from_stream(DeflateDecoder::new(compressed), entry.size)
+            }
+            other => Err(refused!("it is compressed by {other}, and only deflate is read")),
+        }
+    }
+
+    /// Equal for zips whose members have equal names, sizes and CRCs, in any order and under any top folder.
+    pub fn fingerprint(&self, top_folder: &str) -> Option<u64> {
+        self.entries.iter().filter(|entry| !entry.is_folder()).try_fold(0u64, |sum, entry| {
+            let name = entry.name.strip_prefix(top_folder).unwrap_or(&entry.name);
+            let seed = entry.size.rotate_left(32) ^ u64::from(entry.real_crc32()?);
+            Some(sum.wrapping_add(xxh3_64_with_seed(name.as_bytes(), seed)))
+        })
+    }
+}
+
+impl Entry {
+    pub fn is_folder(&self) -> bool {
+        self.name.ends_with('/')
+    }
+
+    /// torch can be told to write zeros in place of CRCs, and such a file is sound.
+    pub fn real_crc32(&self) -> Option<u32> {
+        (self.crc32 != 0 || self.size == 0).then_some(self.crc32)
+    }
+
+    /// Hold the whole content against the CRC.
+    pub fn verify(&self, content: &[u8]) -> Result<()> {
+        let mut crc = Crc::new();
+        crc.update(content);
+        match self.real_crc32() {
+            Some(expected) if expected != crc.sum() => Err(damaged!("its bytes fail their CRC")),
+            _ => Ok(()),
+        }
+    }
+
+    pub fn member(&self, name: &str) -> Member {
+        Member { name: name.into(), size_bytes: self.size, compressed_bytes: self.compressed_size, crc32: self.crc32 }
+    }
+}
+
+/// The first local header, which still speaks when the directory is lost.
+pub struct FirstMember<'a> {
+    pub name: &'a [u8],
+    pub extra: &'a [u8],
+    pub content: &'a [u8],
+}
+
+impl<'a> FirstMember<'a> {
+    pub fn parse(head: &'a [u8]) -> Option<Self> {
+        let (header, rest) = head.split_first_chunk::<LOCAL_HEADER_SIZE>()?;
+        let length = |at: usize| usize::from(u16::from_le_bytes([header[at], header[at + 1]]));
+        let (name, rest) = rest.split_at_checked(length(26))?;
+        let (extra, content) = rest.split_at(length(28).min(rest.len()));
+        header.starts_with(SIGNATURE).then_some(Self { name, extra, content })
+    }
+}
+
+fn inflate(compressed: &[u8], size: usize) -> Result<Vec<u8>> {
+    thread_local!(static INFLATER: RefCell<Decompress> = RefCell::new(Decompress::new(false)));
+    // Room to spare keeps zlib on its fast path to the last byte.
+    let mut content = Vec::with_capacity(size + 320);
+    let status = INFLATER.with_borrow_mut(|inflater| {
+        inflater.reset(false);
+        inflater.decompress_vec(compressed, &mut content, FlushDecompress::Finish)
+    });
+    match status {
+        Ok(_) if content.len() == size => Ok(content),
+        _ => Err(damaged!("its compressed data is garbled")),
+    }
+}
+
+fn explain(error: rawzip::Error, what: &str) -> Error {
+    match error.into_kind() {
+        ErrorKind::IO(error) => Error::from_reader(error, what),
+        ErrorKind::MissingEndOfCentralDirectory => no_directory(),
+        _ => damaged!("{what} is cut short or garbled"),
+    }
+}
+
+fn no_directory() -> Error {
+    damaged!("the zip has no central directory: the file is cut short")
+}
+
+fn too_many_members() -> Error {
+    refused!("the zip has more than {} members", limits::ZIP_MEMBERS)
+}
