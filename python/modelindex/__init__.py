@@ -30,7 +30,8 @@ if TYPE_CHECKING:
 _MODULES = {
     "_native": "__version__",
     "decoders.paddle.model": "read_paddle_model",
-    "errors": "DamagedError FormatError ModelIndexError QueryError RefusedError UnreadableError UsageError WarehouseError",
+    "errors": "DamagedError FormatError ModelIndexError QueryError RefusedError UnreadableError UsageError"
+    " WarehouseError",
     "pipeline.crawling": "crawl forget",
     "pipeline.inspection": "inspect",
     "pipeline.torch_readers": "is_lite_module is_mobile_optimized is_script_module read_bytecode_version read_pickle",

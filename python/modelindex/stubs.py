@@ -67,7 +67,7 @@ class Array:
     """The whole storage."""
 
     def numpy(self) -> NDArray[Any]:
-        """Read the values. bfloat16, which numpy lacks, is widened to float32, and a quantized type gives its integers."""
+        """Read the values. bfloat16, which numpy lacks, becomes float32, and a quantized type gives its integers."""
         import numpy as np
 
         if self.data is None:

@@ -87,9 +87,10 @@ def _rows(result: "DuckDBPyConnection") -> Iterator[Row]:
 
 
 def _write_parquet(result: "DuckDBPyConnection", output: Path) -> None:
+    import pyarrow as pa
     import pyarrow.parquet as pq
 
-    reader = result.to_arrow_reader()
+    reader = pa.RecordBatchReader.from_stream(result.to_arrow_reader())
     names = distinct(reader.schema.names)
     schema = reader.schema.empty_table().rename_columns(names).schema
     with replacing(output) as draft, draft.open("wb") as file, pq.ParquetWriter(file, schema) as writer:

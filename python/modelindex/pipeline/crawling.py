@@ -83,8 +83,14 @@ def _commit(
 ) -> Crawl:
     tables, ledger, counts, live_rows, retired_rows = plan.finish()
     transaction.write(tables)
-    times = {"started_at": started, "finished_at": datetime.now(UTC)}
-    summary = Crawl(crawl_id=transaction.crawl_id, command=command, roots=roots, **times, **msgpack.decode(counts))
+    summary = Crawl(
+        crawl_id=transaction.crawl_id,
+        command=command,
+        roots=roots,
+        started_at=started,
+        finished_at=datetime.now(UTC),
+        **msgpack.decode(counts),
+    )
     transaction.commit_crawl(summary, ledger, live_rows, retired_rows)
     return summary
 

@@ -15,7 +15,7 @@ _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
 def inspect(target: Target) -> Artifact:
-    """The rows that a crawl would give this model. It may be a path, bytes, a seekable file, or a Paddle prefix or folder.
+    """The rows that a crawl would give a model: a path, bytes, a seekable file, or a Paddle prefix or folder.
 
     A damaged model is an artifact with that status. FormatError says that the file is no model.
     """

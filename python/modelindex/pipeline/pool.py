@@ -33,7 +33,7 @@ class Pool:
         self._closed = False
 
     def read(self, files: list[tuple[str, int]]) -> Iterator[bytes]:
-        """The encoded `Outcome` of each path and size, in order. Each thread that calls this has a worker of its own."""
+        """The encoded `Outcome` of each path and size, in order. Each calling thread has its own worker."""
         timed = [(path, SECONDS_PER_FILE + size / _SLOWEST_BYTES_PER_SECOND) for path, size in files]
         done = 0
         while done < len(timed):
