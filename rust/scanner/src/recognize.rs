@@ -89,7 +89,7 @@ fn is_paddle_program(head: &[u8]) -> bool {
 
 fn is_paddle_pir(head: &[u8]) -> bool {
     let head = &head[..head.len().min(256)];
-    head.trim_ascii_start().starts_with(b"{")
+    head.strip_prefix(b"\xef\xbb\xbf").unwrap_or(head).trim_ascii_start().starts_with(b"{")
         && [&b"\"base_code\""[..], b"\"magic\"", b"\"pir\""]
             .iter()
             .all(|word| memchr::memmem::find(head, word).is_some())
