@@ -5,7 +5,9 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from modelindex._native import __version__ as __version__
+    from modelindex.decoders.executorch.record import read_etrecord as read_etrecord
     from modelindex.decoders.paddle.model import read_paddle_model as read_paddle_model
+    from modelindex.decoders.torch_export import read_pt2 as read_pt2
     from modelindex.errors import DamagedError as DamagedError
     from modelindex.errors import FormatError as FormatError
     from modelindex.errors import ModelIndexError as ModelIndexError
@@ -29,7 +31,9 @@ if TYPE_CHECKING:
 # Each name is imported when it is first used: a script that asks for a version should not wait for DuckDB.
 _MODULES = {
     "_native": "__version__",
+    "decoders.executorch.record": "read_etrecord",
     "decoders.paddle.model": "read_paddle_model",
+    "decoders.torch_export": "read_pt2",
     "errors": "DamagedError FormatError ModelIndexError QueryError RefusedError UnreadableError UsageError"
     " WarehouseError",
     "pipeline.crawling": "crawl forget",

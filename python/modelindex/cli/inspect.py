@@ -6,6 +6,7 @@ import modelindex
 from modelindex.cli.options import FormatOption, OutputOption, RowFormat, chosen_format
 from modelindex.cli.output import complain, opened
 from modelindex.errors import ModelIndexError
+from modelindex.paths import system_path
 from modelindex.render.artifact import write_artifact
 from modelindex.render.rows import to_json, write_rows
 from modelindex.schema import DETAIL_TABLES, Artifact
@@ -41,6 +42,10 @@ def _write(models: list[Artifact], format: RowFormat, stream: IO[str], everythin
             for number, model in enumerate(models):
                 stream.write("\n" if number else "")
                 write_artifact(model, stream, everything)
+                if (model.format, model.status) == ("etrecord", "ok"):
+                    from modelindex.render.instructions import write_instructions
+
+                    write_instructions(modelindex.read_etrecord(system_path(model.path)), stream, everything)
         case RowFormat.json:
             print(to_json(models if several else models[0], indent=2), file=stream)
         case RowFormat.jsonl:

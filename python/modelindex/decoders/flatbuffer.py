@@ -6,13 +6,15 @@ Numbers are named by `struct` codes: `B` is a u8, `i` an i32, `Q` a u64.
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from struct import Struct, unpack
 from struct import error as StructError
-from typing import Any
+from typing import Any, TypeVar
 
 from modelindex._native import Source
 from modelindex.errors import DamagedError, RefusedError
 
+T = TypeVar("T")
 _PAGE_BITS = 14
 _PAGE_SIZE = 1 << _PAGE_BITS
 _PAGE_MASK = _PAGE_SIZE - 1
@@ -26,6 +28,13 @@ def root_table(source: Source) -> Table:
     """The root of the flatbuffer that starts at the source's first byte."""
     buffer = _Buffer(source)
     return Table(buffer, buffer.number(_U32, 0))
+
+
+def pick(items: Sequence[T], index: int, what: str) -> T:
+    """An item by an index that the file gave."""
+    if not 0 <= index < len(items):
+        raise DamagedError(f"the flatbuffer is garbled: it refers to {what} {index:,} of {len(items):,}")
+    return items[index]
 
 
 class _Buffer:
@@ -128,11 +137,20 @@ class Table:
 
     def length(self, slot: int) -> int:
         """The number of items in a vector. The items are not read."""
-        return self._vector(slot)[1]
+        return self.extent(slot)[1]
+
+    def extent(self, slot: int) -> tuple[int, int]:
+        """The position and size of a vector of bytes."""
+        target = self._target(slot)
+        if not target:
+            return 0, 0
+        count = self._buffer.number(_U32, target)
+        self._buffer.check(target + 4, count)
+        return target + 4, count
 
     def blob(self, slot: int) -> Source | None:
         """A vector of bytes, in place and unread."""
-        start, size = self._vector(slot)
+        start, size = self.extent(slot)
         return self._buffer.source.slice(start, size) if start else None
 
     def numbers(self, slot: int, code: str) -> list[Any]:
@@ -149,6 +167,17 @@ class Table:
         buffer = self._buffer
         return [Table(buffer, target) for target in self._targets(slot)]
 
+    def item(self, slot: int, index: int) -> Table:
+        """One table of a vector, by an index that the file gave."""
+        start, count = self.extent(slot)
+        position = start + 4 * pick(range(count), index, "item")
+        return Table(self._buffer, position + self._buffer.number(_U32, position))
+
+    def unions(self, slot: int, only: int | None = None) -> list[tuple[int, Table]]:
+        """The tag and member of each table in a vector of tables that each hold one union; or of those with one tag."""
+        tagged = ((item.number(0, "B"), item) for item in self.tables(slot))
+        return [(tag, item.required_table(1)) for tag, item in tagged if only is None or tag == only]
+
     def _target(self, slot: int) -> int:
         """Where a reference points, or 0."""
         fields = self._fields
@@ -157,14 +186,6 @@ class Table:
             offset: int = self._buffer.number(_U32, position)
             return position + offset
         return 0
-
-    def _vector(self, slot: int) -> tuple[int, int]:
-        target = self._target(slot)
-        if not target:
-            return 0, 0
-        count = self._buffer.number(_U32, target)
-        self._buffer.check(target + 4, count)
-        return target + 4, count
 
     def _targets(self, slot: int) -> list[int]:
         first = self._target(slot) + 4

@@ -1,0 +1,35 @@
+"""An ETRecord's runtime instructions, with the operators and source lines behind each."""
+
+from collections import Counter
+from typing import IO
+
+from modelindex.decoders.executorch.record import ETRecord, Instruction
+from modelindex.render.text import columns, printable, width_of
+
+_SHOWN = 8
+_SOURCES_SHOWN = 3
+
+
+def write_instructions(record: ETRecord, stream: IO[str], everything: bool = False) -> None:
+    steps = record.instructions()
+    if not steps:
+        return
+    shown = steps if everything else steps[:_SHOWN]
+    table = [["", "instruction", "runs in", "operators", "source"]]
+    for step in shown:
+        counts, sources = Counter(step.operators), _sources(step)
+        operators = ", ".join(name if count == 1 else f"{name} x{count}" for name, count in counts.items())
+        if not everything and len(sources) > _SOURCES_SHOWN:
+            sources[_SOURCES_SHOWN:] = [f"and {len(sources) - _SOURCES_SHOWN:,} more"]
+        cells = [f"{step.method}:{step.index}", step.delegate or "kernel", operators or step.kernel or "?"]
+        for source in sources or [""]:
+            table.append(["", *map(printable, [*cells, source])])
+            cells = [""] * len(cells)
+    print(file=stream)
+    stream.writelines(f"{line}\n" for line in columns(table, width=width_of(stream)))
+    if len(shown) < len(steps):
+        print(f"  and {len(steps) - len(shown):,} more (--all lists them)", file=stream)
+
+
+def _sources(step: Instruction) -> list[str]:
+    return [f"{frame.file}:{frame.line}  {frame.code}".rstrip() for frame in step.sources]
