@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from modelindex.pipeline.torch_readers import is_script_module as is_script_module
     from modelindex.pipeline.torch_readers import read_bytecode_version as read_bytecode_version
     from modelindex.pipeline.torch_readers import read_pickle as read_pickle
+    from modelindex.render.graph.drawing import draw as draw
     from modelindex.schema import Artifact as Artifact
     from modelindex.schema import Crawl as Crawl
     from modelindex.warehouse.views import connect as connect
@@ -39,6 +40,7 @@ _MODULES = {
     "pipeline.crawling": "crawl forget",
     "pipeline.inspection": "inspect",
     "pipeline.torch_readers": "is_lite_module is_mobile_optimized is_script_module read_bytecode_version read_pickle",
+    "render.graph.drawing": "draw",
     "schema": "Artifact Crawl",
     "warehouse.views": "connect",
 }

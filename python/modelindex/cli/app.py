@@ -13,6 +13,7 @@ COMMANDS = {
     "query": "Answer SQL or a saved query from the warehouse.",
     "inspect": "Show what one model holds.",
     "show-pickle": "Show a file's pickles as a tree, without running them.",
+    "graph": "Draw a model's operators or modules as DOT, SVG, PNG or PDF.",
     "forget": "Retire what is really gone from the warehouse.",
 }
 """Command `a-b` is the function `a_b` of the module `a_b`; or, for one with subcommands, that module's Typer `a_b`."""

@@ -6,7 +6,7 @@ from struct import Struct
 
 from modelindex._native import Source
 from modelindex.decoders.executorch.container import Extent, identifier, require_size
-from modelindex.decoders.flatbuffer import pick, root_table
+from modelindex.decoders.flatbuffer import Table, pick, root_table
 
 BACKEND = "XnnpackBackend"
 _HEADER = Struct("<10xIIIQ")
@@ -23,6 +23,7 @@ _OPERATORS = {tag: f"XNN{kind}" for tag, kind in enumerate(_NODE_KINDS.split(), 
 
 @dataclass
 class Blob:
+    graph: Table
     operators: list[str]
     constants: list[str | Extent] = field(default_factory=list)
     """Each weight or set of scales: a key of the program's named data or of a .ptd, or bytes of the file."""
@@ -44,16 +45,18 @@ def read_blob(file: Source, extent: Extent) -> Blob | None:
         return None
     graph = root_table(flatbuffer)
     tags = [node.number(0, "B") for node in graph.tables(1)]
-    blob = Blob([_OPERATORS.get(tag) or f"XNNNode{tag}" for tag in tags])
+    blob = Blob(graph, [_OPERATORS.get(tag) or f"XNNNode{tag}" for tag in tags])
     for entry in graph.tables(8)[1:]:  # index 0 stands for "no constant"
         key, start, size = entry.string(2), data_offset + entry.number(0, "Q"), entry.number(1, "Q")
         if size and not key:
             require_size(source, start + size, "a weight of an XNNPACK blob")
         blob.constants.append(key or Extent(extent.offset + start, size))
-    for value in graph.tables(2) if blob.constants else ():
-        tensor = value.required_table(1)
-        if value.number(0, "B") == _QUANTIZED_VALUE:
-            tensor = tensor.required_table(0)
+    for tensor in map(tensor_of, graph.tables(2) if blob.constants else ()):
         if index := tensor.number(3, "I"):
             blob.parameters[pick(blob.constants, index - 1, "XNNPACK constant")] = prod(tensor.numbers(2, "I")[:16])
     return blob
+
+
+def tensor_of(value: Table) -> Table:
+    tensor = value.required_table(1)
+    return tensor.required_table(0) if value.number(0, "B") == _QUANTIZED_VALUE else tensor

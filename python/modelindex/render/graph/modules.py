@@ -1,0 +1,59 @@
+"""The module tree of a model that has no graph to draw, from the dotted names of its tensors and from its classes."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from modelindex import scanner
+from modelindex.render.graph.flow import Flow, Node, Value
+from modelindex.schema import Artifact
+from modelindex.sources import Target, open_model
+from modelindex.stubs import Global, Object
+
+_PICKLED_MODULES = ("torchscript", "torch_lite", "torch_checkpoint", "torch_legacy")
+_DEEPEST = 64
+
+
+@dataclass
+class _Module:
+    node: Node
+    children: dict[str, "_Module"] = field(default_factory=dict)
+
+    def at(self, path: list[str]) -> Node:
+        module = self
+        for part in path:
+            if part not in module.children:
+                name = f"{module.node.name}.{part}".removeprefix(".")
+                module.children[part] = _Module(Node(part, "module", name, sources=[module.node]))
+            module = module.children[part]
+        return module.node
+
+    def walk(self) -> Iterator[Node]:
+        yield self.node
+        numbered = all(name.isdecimal() for name in self.children)  # some formats store layer 10 before layer 2
+        for name in sorted(self.children, key=lambda name: (len(name), name)) if numbered else self.children:
+            yield from self.children[name].walk()
+
+
+def module_tree(target: Target, model: Artifact) -> Flow:
+    root = _Module(Node("model", "module"))
+    if model.format in _PICKLED_MODULES:
+        for path, class_name in _classes(scanner.load(open_model(target).source), [], set()):
+            root.at(path).notes.append(class_name)
+    for tensor in model.tensors:
+        *path, name = (tensor.name or "").split(".", _DEEPEST)
+        root.at(path).weights.append(Value(name, tensor.dtype, tensor.shape))
+    return Flow(list(root.walk()), is_tree=True)
+
+
+def _classes(value: object, path: list[str], seen: set[int]) -> Iterator[tuple[list[str], str]]:
+    """A scripted module holds its children as attributes, and a pickled `nn.Module` in `_modules`."""
+    if not (isinstance(value, Object) and isinstance(value.callable, Global)) or id(value) in seen:
+        return
+    state = value.state if isinstance(value.state, dict) else {}
+    scripted = value.callable.module.partition(".")[0] == "__torch__"
+    children = state if scripted else state.get("_modules")
+    if isinstance(children, dict) and len(path) < _DEEPEST:
+        seen.add(id(value))
+        yield path, value.callable.name
+        for name, child in children.items():
+            yield from _classes(child, [*path, str(name)], seen)
