@@ -1,7 +1,10 @@
 """Opening what a user names: a path, bytes or a seekable file."""
 
 import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import lru_cache
+from pathlib import Path
 from typing import BinaryIO
 
 from modelindex._native import Source
@@ -28,6 +31,23 @@ def open_path(path: str) -> ModelFile:
     """A file, by its path as the tables spell it."""
     folder, _, name = path.rpartition("/")
     return ModelFile(Source.open(path), name, LocalFolder(folder))
+
+
+@contextmanager
+def local_path(target: Target, read: Callable[[ModelFile], object]) -> Iterator[Path]:
+    """A path that a framework can open: the file's own, or that of a temporary copy with its companions beside it.
+
+    `read` says which those are, by claiming them: give `modelindex.pipeline.reading.read_file`.
+    """
+    file = open_model(target)
+    if isinstance(target, str | os.PathLike) and isinstance(file.folder, LocalFolder):
+        yield Path(system_path(spell(target)))
+    else:
+        from modelindex.sources.copies import copied
+
+        read(file)
+        with copied(file) as path:
+            yield path
 
 
 def _source_of(file: BinaryIO) -> Source:
