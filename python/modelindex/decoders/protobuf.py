@@ -5,6 +5,7 @@ from typing import Any
 
 from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
 from google.protobuf.message import DecodeError
+
 from modelindex.errors import DamagedError
 
 _Field = descriptor_pb2.FieldDescriptorProto
@@ -31,7 +32,7 @@ class Schema:
                 else:
                     field.type = getattr(_Field, f"TYPE_{kind.upper()}")
         pool = descriptor_pool.DescriptorPool()
-        pool.Add(file)  # type: ignore[no-untyped-call]
+        pool.Add(file)
         self._classes = {name: message_factory.GetMessageClass(pool.FindMessageTypeByName(name)) for name in messages}
 
     def parse(self, message: str, data: bytes, what: str) -> Any:

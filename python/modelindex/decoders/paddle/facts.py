@@ -4,6 +4,8 @@ import re
 from functools import lru_cache
 from typing import Literal
 
+from msgspec.structs import replace
+
 from modelindex import scanner
 from modelindex.decoders.paddle.ir import Parser, Program, Variable
 from modelindex.decoders.paddle.layout import conventional_companions, find_weights, info_name, namesakes
@@ -11,7 +13,6 @@ from modelindex.decoders.paddle.weights import Weights
 from modelindex.errors import DamagedError
 from modelindex.folders import ModelFile
 from modelindex.schema import Artifact, Graph, Operator, Port, Tensor
-from msgspec.structs import replace
 
 GRAPH = "main"
 _OPTIMIZER = re.compile(

@@ -5,8 +5,9 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from modelindex._native import Source
 from msgspec import Struct
+
+from modelindex._native import Source
 
 
 class Variable(Struct):

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from modelindex import scanner
 from modelindex._native import Source
-from modelindex.decoders.paddle.ir import Parser, Program
+from modelindex.decoders.paddle.ir import Parser, Program, Variable
 from modelindex.decoders.paddle.stream import starts_as_stream
 from modelindex.decoders.paddle.weights import (
     Layout,
@@ -22,6 +22,7 @@ from modelindex.decoders.paddle.weights import (
 )
 from modelindex.errors import DamagedError, UnreadableError, UsageError
 from modelindex.folders import Folder, ModelFile
+from modelindex.sources import open_model
 
 PROGRAM_FORMATS = ("paddle_program", "paddle_pir", "paddle_lite")
 _PROGRAM_SUFFIXES = (".pdmodel", ".json")
@@ -121,7 +122,7 @@ class _Search:
             if self.folder.open(marker) is None or (source := self.folder.open(params)) is None:
                 continue
             methods = [name for name in self.folder.names(suffix) if prefix in (_stem(name), _stem(_stem(name)))]
-            variables = {}
+            variables: dict[str, Variable] = {}
             for method in _open(self.folder, methods).values():
                 with suppress(DamagedError):
                     variables |= self.parse(method).parameters
@@ -190,7 +191,7 @@ def _is_program(source: Source, name: str) -> bool:
 
 def _is_program_at(path: Path) -> bool:
     try:
-        return _is_program(Source.open(str(path)), path.name)
+        return _is_program(open_model(path).source, path.name)
     except UnreadableError:
         return False
 

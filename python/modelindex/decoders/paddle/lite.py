@@ -49,6 +49,7 @@ def decode(file: ModelFile, artifact: Artifact) -> None:
     sections = _split(file.source)
     artifact.format_version, artifact.producer_version = str(sections.meta_version), sections.optimizer_version
     if sections.meta_version == 0:
+        artifact.tensor_count = -1
         return
     program = parse(file.source)
     describe_program(program, artifact)

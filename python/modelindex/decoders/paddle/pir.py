@@ -1,18 +1,20 @@
 """PIR, the JSON program of Paddle 3."""
 
+from codecs import BOM_UTF8
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
 import msgspec
+from msgspec import Raw, Struct, field
+
 from modelindex._native import Source
 from modelindex.decoders.paddle.facts import decode_with_companions, is_optimizer
 from modelindex.decoders.paddle.ir import Block, Operation, Program, Variable
 from modelindex.errors import DamagedError, RefusedError
 from modelindex.folders import ModelFile
 from modelindex.schema import Artifact
-from msgspec import Raw, Struct, field
 
 _DIALECTS = {"0": "builtin", "1": "pd_op", "2": "cf", "3": "custom_op", "4": "pd_dist"}
 _DTYPES = {
@@ -132,7 +134,7 @@ def decode(file: ModelFile, artifact: Artifact) -> None:
 
 @_json_errors_as_damage()
 def parse(source: Source) -> Program:
-    file = _file(source.read())
+    file = _file(source.read().removeprefix(BOM_UTF8))
     blocks = _blocks_in(file.program.regions)
     if not blocks:
         raise DamagedError("the program has no blocks")
