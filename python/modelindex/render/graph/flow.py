@@ -74,6 +74,10 @@ class Flow:
     """Edges lead from a module to its children, and nodes are in depth-first order."""
 
 
+def instructions(indexes: Sequence[int]) -> str:
+    return f"instruction{'s' * (len(indexes) > 1)} {', '.join(map(str, indexes))}"
+
+
 class FlowBuilder:
     """Joins nodes by the keys of the values that they read and write. A key may be written again."""
 
@@ -81,6 +85,7 @@ class FlowBuilder:
         self.flow = Flow([])
         self.group: Group | None = None
         self._values: ChainMap[Hashable, tuple[Value, Node | None]] = ChainMap()
+        self._partitions: dict[tuple[Group | None, str], Group] = {}
 
     def store(self, key: Hashable, weight: Value) -> None:
         """A weight is listed inside each node that reads it."""
@@ -101,6 +106,11 @@ class FlowBuilder:
         node.group = node.group or self.group
         self.flow.nodes.append(node)
         return node
+
+    def partition(self, delegate: str, calls: Sequence[int]) -> Group:
+        """The shaded box for what these instructions hand to a delegate."""
+        label = f"{delegate}, {instructions(calls)}"
+        return self._partitions.setdefault((self.group, label), Group(label, self.group, delegate=delegate))
 
     @contextmanager
     def scope(self, label: str | None, caller: Node | None = None, delegate: str | None = None) -> Iterator[None]:

@@ -1,13 +1,15 @@
 """The module tree of a model that has no graph to draw, from the dotted names of its tensors and from its classes."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 
 from modelindex import scanner
+from modelindex.errors import FormatError
 from modelindex.render.graph.flow import Flow, Node, Value
 from modelindex.schema import Artifact
 from modelindex.sources import Target, open_model
-from modelindex.stubs import Global, Object
+from modelindex.stubs import Global, Object, PersistentId
 
 _PICKLED_MODULES = ("torchscript", "torch_lite", "torch_checkpoint", "torch_legacy")
 _DEEPEST = 64
@@ -37,8 +39,9 @@ class _Module:
 def module_tree(target: Target, model: Artifact) -> Flow:
     root = _Module(Node("model", "module"))
     if model.format in _PICKLED_MODULES:
-        for path, class_name in _classes(scanner.load(open_model(target).source), [], set()):
-            root.at(path).notes.append(class_name)
+        with suppress(FormatError):  # TorchScript before torch 1.3 has no data.pkl
+            for path, class_name in _classes(scanner.load(open_model(target).source), [], set()):
+                root.at(path).notes.append(class_name)
     for tensor in model.tensors:
         *path, name = (tensor.name or "").split(".", _DEEPEST)
         root.at(path).weights.append(Value(name, tensor.dtype, tensor.shape))
@@ -47,13 +50,16 @@ def module_tree(target: Target, model: Artifact) -> Flow:
 
 def _classes(value: object, path: list[str], seen: set[int]) -> Iterator[tuple[list[str], str]]:
     """A scripted module holds its children as attributes, and a pickled `nn.Module` in `_modules`."""
-    if not (isinstance(value, Object) and isinstance(value.callable, Global)) or id(value) in seen:
-        return
+    match value:  # a legacy file saves a class with its source, as a persistent id
+        case Object(Global() as kind) | Object(PersistentId(("module", Global() as kind, *_))) if id(value) not in seen:
+            pass
+        case _:
+            return
     state = value.state if isinstance(value.state, dict) else {}
-    scripted = value.callable.module.partition(".")[0] == "__torch__"
+    scripted = kind.module.partition(".")[0] == "__torch__"
     children = state if scripted else state.get("_modules")
     if isinstance(children, dict) and len(path) < _DEEPEST:
         seen.add(id(value))
-        yield path, value.callable.name
+        yield path, kind.name
         for name, child in children.items():
             yield from _classes(child, [*path, str(name)], seen)

@@ -6,7 +6,7 @@ from modelindex._native import Source
 from modelindex.decoders.executorch import dataflow
 from modelindex.decoders.executorch.program import Method, Program, bundled_program
 from modelindex.decoders.flatbuffer import root_table
-from modelindex.render.graph.flow import FlowBuilder, Graphs, Group, Node, Value
+from modelindex.render.graph.flow import FlowBuilder, Graphs, Node, Value, instructions
 from modelindex.sources import Target, open_model
 
 
@@ -38,12 +38,10 @@ def _add_method(method: Method, builder: FlowBuilder) -> None:
             builder.store(key, value(key))
     for key in found.inputs:
         builder.add(Node("input", "input"), writes={key: value(key)})
-    groups: dict[int, Group] = {}
     for step in found.steps:
-        node = Node(step.operator, name=f"instruction {step.instruction}")
+        node = Node(step.operator, name=instructions([step.instruction]))
         if step.delegate:
-            group = Group(f"{step.delegate}, {node.name}", builder.group, delegate=step.delegate)
-            node.group = groups.setdefault(step.instruction, group)
+            node.group = builder.partition(step.delegate, [step.instruction])
         else:
             node.notes.append(node.name)
         builder.add(node, step.reads, {key: value(key) for key in step.writes})
