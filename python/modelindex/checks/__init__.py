@@ -1,0 +1,1 @@
+"""Verdicts: rules in SQL over the tables, under a policy."""
