@@ -1,6 +1,8 @@
+import ctypes
 import functools
 import os
 import random
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -27,6 +29,48 @@ def cli():
         done = subprocess.run(command, capture_output=True, text=True, timeout=300, **options)
         assert done.returncode == exit, done.stderr
         assert "Traceback" not in done.stderr
+        return done
+
+    return run
+
+
+@pytest.fixture
+def place(tmp_path):
+    """Copies a torch fixture, or writes bytes, to a name below `tmp_path`."""
+
+    def write(name, content="state_dict.pt"):
+        path = tmp_path / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(content if isinstance(content, bytes) else (FIXTURES / "torch" / content).read_bytes())
+        return path
+
+    return write
+
+
+@pytest.fixture
+def bound_by_permissions():
+    """Options for `cli` under which file modes hold, even where the tests run as root."""
+
+    def give_up_overriding():
+        drop_capability, override, read_and_search = 24, 1, 2
+        for capability in (override, read_and_search):
+            ctypes.CDLL(None).prctl(drop_capability, capability, 0, 0, 0)
+
+    return {"preexec_fn": give_up_overriding} if os.geteuid() == 0 else {}
+
+
+@pytest.fixture
+def in_own_mounts(tmp_path):
+    """Runs a shell script in `tmp_path` that may mount small disks of its own, which vanish with it."""
+    unshare = ["unshare", "--map-root-user", "--mount"]
+    probe = [*unshare, "mount", "-t", "tmpfs", "none", tmp_path]
+    if not shutil.which("unshare") or subprocess.run(probe, capture_output=True).returncode:
+        pytest.skip("this system gives no mount namespace")
+
+    def run(script):
+        prelude = f'set -e; modelindex() {{ "{sys.executable}" -P -m modelindex "$@"; }}\n'
+        done = subprocess.run([*unshare, "sh", "-c", prelude + script], cwd=tmp_path, capture_output=True, text=True)
+        assert done.returncode == 0, done.stderr
         return done
 
     return run

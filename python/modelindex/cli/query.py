@@ -1,8 +1,7 @@
 import sys
-from collections.abc import Iterator
 from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
@@ -10,10 +9,7 @@ import modelindex
 from modelindex.cli.options import FORMAT, OutputOption, WarehouseOption, chosen_format
 from modelindex.cli.output import opened, replacing
 from modelindex.errors import UsageError
-from modelindex.render.rows import Row, distinct, write_rows
-
-if TYPE_CHECKING:
-    from duckdb import DuckDBPyConnection
+from modelindex.render.rows import write_rows
 
 
 class QueryFormat(StrEnum):
@@ -60,10 +56,11 @@ def query(
         result = run_query(connection, text, _parameters(param or []))
         try:
             if format is QueryFormat.parquet and output:
-                _write_parquet(result, output)
+                with replacing(output) as draft:
+                    result.write_parquet(str(draft), use_tmp_file=False)
             else:
                 with opened(output) as stream:
-                    write_rows([column[0] for column in result.description], _rows(result), format, stream)
+                    write_rows(result.columns, result.iter_rows(), format, stream)
         except duckdb.Error as error:
             raise explain(error) from None
 
@@ -79,23 +76,6 @@ def _parameters(pairs: list[str]) -> dict[str, str]:
     if malformed := [pair for pair in pairs if "=" not in pair]:
         raise UsageError(f"--param {malformed[0]}: write it as NAME=VALUE")
     return dict(pair.split("=", 1) for pair in pairs)
-
-
-def _rows(result: "DuckDBPyConnection") -> Iterator[Row]:
-    while rows := result.fetchmany(10_000):
-        yield from rows
-
-
-def _write_parquet(result: "DuckDBPyConnection", output: Path) -> None:
-    import pyarrow as pa
-    import pyarrow.parquet as pq
-
-    reader = pa.RecordBatchReader.from_stream(result.to_arrow_reader())
-    names = distinct(reader.schema.names)
-    schema = reader.schema.empty_table().rename_columns(names).schema
-    with replacing(output) as draft, draft.open("wb") as file, pq.ParquetWriter(file, schema) as writer:
-        for batch in reader:
-            writer.write_batch(batch.rename_columns(names))
 
 
 def _write_catalogue(format: str, output: Path | None) -> None:

@@ -6,18 +6,19 @@ and not with the paths through it.
 
 import math
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sized
 from dataclasses import dataclass, field
 
-from modelindex.render.text import printable, size
+from modelindex._native import item_size
+from modelindex.render.text import plural, printable, size
 from modelindex.stubs import Array, Global, Object, Payload, PersistentId
 
 _INDENT = "  "
 _WIDTH = 100
 _LONGEST_TEXT = 200
 _LONGEST_REPEATED = 80
-_BRACKETS = {list: "[]", tuple: "()", dict: "{}", set: "{}", frozenset: "{}"}
-_CONTAINERS = (*_BRACKETS, Object, PersistentId)
+_NUMBERS = {"bool", "int8", "uint8", *(f"{kind}{bits}" for kind in ("int", "uint", "float") for bits in (16, 32, 64))}
+_CONTAINERS = (list, tuple, dict, set, frozenset, Object, PersistentId)
 
 Children = list[tuple[object, object]]
 
@@ -68,9 +69,9 @@ def _atom(value: object) -> str:
 
 
 def _array(array: Array) -> str:
-    if array.kind == "ndarray" and not array.shape and array.data is not None and array.data.size <= 16:
-        if str(array.dtype).startswith(("int", "uint", "float", "bool")):
-            return f"numpy.{array.dtype}({array.numpy().item()!r})"
+    is_number = array.kind == "ndarray" and not array.shape and array.dtype in _NUMBERS
+    if is_number and array.data is not None and array.data.size == item_size(str(array.dtype)):
+        return f"numpy.{array.dtype}({array.numpy().item()!r})"
     place = {"offset": array.offset, "storage": array.storage, "device": array.device}
     details = "".join(f", {name}={value!r}" for name, value in place.items() if value)
     return f"{array.kind}({printable(str(array.dtype))}, {list(array.shape)}{details})"
@@ -128,14 +129,12 @@ class _Tree(_Walk):
         if not isinstance(value, _CONTAINERS):
             return text if len(text := _atom(value)) <= room else None
         opening, closing = _brackets(value)
-        count = (
-            len(value) if isinstance(value, tuple(_BRACKETS)) else len(value.args) if isinstance(value, Object) else 1
-        )  # type: ignore[arg-type]
+        count = len(value) if isinstance(value, Sized) else len(value.args) if isinstance(value, Object) else 1
         if self.is_cut(level) and (count or _children(value)):
             return (
-                f"{opening}...{closing}"
-                if isinstance(value, Object | PersistentId)
-                else f"{opening}... {count:,} items{closing}"
+                f"{opening}... {plural(count, 'item')}{closing}"
+                if isinstance(value, Sized)
+                else f"{opening}...{closing}"
             )
         room -= len(opening) + len(closing)
         if room < 3 * count:
@@ -143,10 +142,10 @@ class _Tree(_Walk):
         parts = []
         for key, child in _children(value):
             prefix = self.prefix(key)
-            text = self.flat(child, level + 1, room - len(prefix))
-            if text is None:
+            part = self.flat(child, level + 1, room - len(prefix))
+            if part is None:
                 return None
-            parts.append(prefix + text)
+            parts.append(prefix + part)
             room -= len(parts[-1]) + 2
         return opening + ", ".join(parts) + ("," if isinstance(value, tuple) and count == 1 else "") + closing
 
@@ -168,8 +167,11 @@ def _brackets(value: object) -> tuple[str, str]:
             return "persistent_id(", ")"
         case set() | frozenset():
             return f"{type(value).__name__}({{", "})"
-    opening, closing = _BRACKETS[type(value)]
-    return opening, closing
+        case list():
+            return "[", "]"
+        case tuple():
+            return "(", ")"
+    return "{", "}"
 
 
 def tree(value: object, depth: int | None = None) -> Iterator[str]:

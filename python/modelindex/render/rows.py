@@ -60,11 +60,11 @@ def _write_csv(names: Sequence[str], rows: Iterator[Row], stream: IO[str]) -> No
 
 
 def _objects(names: Sequence[str], rows: Iterator[Row]) -> Iterator[str]:
-    keys = distinct(names)
+    keys = _distinct(names)
     return (_JSON.encode(dict(zip(keys, row, strict=True))).decode() for row in rows)
 
 
-def distinct(names: Sequence[str]) -> list[str]:
+def _distinct(names: Sequence[str]) -> list[str]:
     """A join may give two columns one name, and an object would keep only the last."""
     taken: list[str] = []
     for name in names:

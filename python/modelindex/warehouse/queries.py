@@ -48,13 +48,15 @@ def saved_queries() -> dict[str, SavedQuery]:
 
 def run_query(
     connection: duckdb.DuckDBPyConnection, query: str, parameters: Mapping[str, str] | None = None
-) -> duckdb.DuckDBPyConnection:
-    """Run SQL, or a saved query by its name. The rows wait on the connection."""
+) -> duckdb.DuckDBPyRelation:
+    """SQL, or a saved query by its name. A fault may show only when the rows are fetched: see `explain`."""
     sql, arguments = resolve(query, parameters or {})
     try:
-        return connection.execute(sql, arguments or None)
+        rows: duckdb.DuckDBPyRelation | None = connection.sql(sql, params=arguments or None)
     except duckdb.Error as error:
         raise explain(error) from None
+    # A statement such as COPY has no rows.
+    return connection.sql("SELECT true AS done") if rows is None else rows
 
 
 def resolve(query: str, parameters: Mapping[str, str]) -> tuple[str, dict[str, str]]:
