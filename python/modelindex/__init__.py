@@ -18,6 +18,8 @@ if TYPE_CHECKING:
     from modelindex.errors import WarehouseError as WarehouseError
     from modelindex.pipeline.crawling import crawl as crawl
     from modelindex.pipeline.crawling import forget as forget
+    from modelindex.pipeline.diffing import Diff as Diff
+    from modelindex.pipeline.diffing import diff as diff
     from modelindex.pipeline.inspection import inspect as inspect
     from modelindex.pipeline.torch_readers import is_lite_module as is_lite_module
     from modelindex.pipeline.torch_readers import is_mobile_optimized as is_mobile_optimized
@@ -38,6 +40,7 @@ _MODULES = {
     "errors": "DamagedError FormatError ModelIndexError QueryError RefusedError UnreadableError UsageError"
     " WarehouseError",
     "pipeline.crawling": "crawl forget",
+    "pipeline.diffing": "Diff diff",
     "pipeline.inspection": "inspect",
     "pipeline.torch_readers": "is_lite_module is_mobile_optimized is_script_module read_bytecode_version read_pickle",
     "render.graph.drawing": "draw",

@@ -7,6 +7,10 @@ from msgspec import Struct
 
 Status = Literal["ok", "damaged", "unreadable", "refused"]
 Role = Literal["artifact", "companion", "archive", "other", "skipped"]
+Aspect = Literal[
+    "file", "version", "model", "import", "graph", "input", "output", "operator", "delegate", "tensor", "weights",
+    "metadata", "member", "companion",
+]  # fmt: skip
 
 
 class Member(Struct):
@@ -157,6 +161,23 @@ class Change(Struct):
     change: Literal["added", "modified", "removed"]
 
 
+class Difference(Struct, kw_only=True):
+    """One way in which two versions of a model differ. An import, which is merely there or not, has no values."""
+
+    aspect: Aspect
+    name: str
+    change: Literal["added", "removed", "changed"]
+    before: str | None
+    after: str | None
+
+
+class CrawlDifference(Difference):
+    """A difference in a model that a crawl found modified."""
+
+    crawl_id: int
+    path: str
+
+
 class Crawl(Struct, kw_only=True):
     """A crawl, or a `forget`. The counts are of what lies under its roots once it is done.
 
@@ -206,4 +227,5 @@ TABLES: dict[str, type[Struct]] = {
     **DETAIL_TABLES,
     "crawls": Crawl,
     "changes": Change,
+    "differences": CrawlDifference,
 }

@@ -19,6 +19,10 @@ def crawl(
     ] = None,
     follow_links: Annotated[bool, typer.Option("--follow-links", help="Enter links to folders.")] = False,
     full: Annotated[bool, typer.Option("--full", help="Read every file again, changed or not.")] = False,
+    keep_history: Annotated[
+        str | None,
+        typer.Option(metavar="DAYS|forever", help="Drop older history, now and in later crawls.  [at first: forever]"),
+    ] = None,
     warehouse: WarehouseOption = None,
     format: FormatOption = None,
     output: OutputOption = None,
@@ -38,6 +42,7 @@ def crawl(
                 exclude=exclude or (),
                 follow_links=follow_links,
                 full=full,
+                keep_history=keep_history,
                 progress=progress,
             )
         write_summary(done, chosen_format(format, output, RowFormat), stream)

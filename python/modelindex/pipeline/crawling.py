@@ -34,15 +34,21 @@ def crawl(
     follow_links: bool = False,
     checksum: bool = False,
     full: bool = False,
+    keep_history: int | str | None = None,
     progress: Progress | None = None,
 ) -> Crawl:
-    """Index what is new or changed under the roots, retire what is gone, and commit it all at once."""
+    """Index what is new or changed under the roots, retire what is gone, and commit it all at once.
+
+    `keep_history` is a number of days or "forever", and holds for later crawls too. At first, all is kept.
+    """
     started = datetime.now(UTC)
     store, jobs = Store(warehouse), _count_jobs(jobs)
     paths = _spell_all(roots)
     _check_roots(paths, store)
     listing = Listing([exclude] if isinstance(exclude, str) else list(exclude))
     with writing(store) as transaction:
+        if keep_history is not None:
+            transaction.keep_history(keep_history)
         listing.walk(paths, follow_links=follow_links, avoid=spell(store.folder), threads=jobs)
         ledger = transaction.read_ledger()
         plan = Plan(transaction.crawl_id, ledger, listing, full=full, checksum=checksum, readers=READER_VERSIONS)

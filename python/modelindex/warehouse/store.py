@@ -35,6 +35,8 @@ class Manifest(Struct, kw_only=True):
     """The rows that compactions have set aside."""
     history_since: int = 1
     """The first crawl whose state can still be shown."""
+    keep_days: int | None = None
+    """How far back compactions keep the history. None is forever."""
     segments: int = 0
     """Commits that have added parts since the last compaction."""
     live_rows: int = 0

@@ -16,7 +16,7 @@ from msgspec.structs import replace
 
 from modelindex.errors import ModelIndexError, WarehouseError
 from modelindex.schema import Crawl
-from modelindex.warehouse import cleanup
+from modelindex.warehouse import cleanup, retention
 from modelindex.warehouse.store import CRAWLS, LEDGER, MANIFEST, Manifest, Parts, Store, commit_name
 
 if TYPE_CHECKING:
@@ -42,11 +42,12 @@ def writing(store: Store) -> Iterator[Transaction]:
             cleanup.remove_abandoned(store)
             with Transaction(store, base) as transaction:
                 yield transaction
-            if _needs_compaction(transaction.manifest):
+            since = retention.first_crawl_to_keep(store, transaction.manifest)
+            if _needs_compaction(transaction.manifest) or _needs_pruning(base, transaction.manifest, since):
                 from modelindex.warehouse.compaction import compact
 
                 with Transaction(store, transaction.manifest) as compaction:
-                    compaction.commit(compact(store, compaction.base, compaction.folder, compaction.name))
+                    compaction.commit(compact(store, compaction.base, compaction.folder, compaction.name, since))
             cleanup.remove_replaced(store)
     except OSError as error:
         if isinstance(error, ModelIndexError):
@@ -58,6 +59,11 @@ def writing(store: Store) -> Iterator[Transaction]:
 def _needs_compaction(manifest: Manifest) -> bool:
     most_retired = max(_FEWEST_RETIRED_ROWS, _LARGEST_RETIRED_SHARE * manifest.live_rows)
     return manifest.segments > _MOST_SEGMENTS or manifest.retired_rows > most_retired
+
+
+def _needs_pruning(before: Manifest, after: Manifest, since: int) -> bool:
+    """A new period takes effect at once. Later, a fleet that hardly changes is not rewritten every night for it."""
+    return since - after.history_since > (_MOST_SEGMENTS if before.keep_days == after.keep_days else 0)
 
 
 class Transaction:
@@ -76,6 +82,10 @@ class Transaction:
         if self._parts:
             self._parts.abandon()
         cleanup.remove_draft(self.folder)
+
+    def keep_history(self, period: int | str) -> None:
+        """The warehouse remembers it from this commit on."""
+        self.base = replace(self.base, keep_days=retention.parse_days(period))
 
     def read_ledger(self) -> bytes | None:
         return self.store.read(self.base.ledger) if self.base.ledger else None

@@ -1,6 +1,7 @@
 """`connect`: the tables, as DuckDB views over one commit's parts."""
 
 from datetime import UTC, date, datetime, time
+from pathlib import Path
 
 import duckdb
 
@@ -39,11 +40,11 @@ def _definitions(store: Store, manifest: Manifest, crawl_id: int, kind: str) -> 
     statements = ["CREATE SCHEMA stored", "CREATE SCHEMA recent"]
     for table in STORED_TABLES:
         recent, history = manifest.parts.get(table, []), manifest.history.get(table, [])
-        rows = read_parquet(store.commits / name for name in recent) if recent else _no_rows(table)
+        rows = read_parquet(store.commits / name for name in recent) if recent else no_rows(table)
         older = f" UNION ALL FROM {read_parquet(store.commits / name for name in history)}" if history else ""
         statements += [
             f"CREATE {kind} recent.{table} AS FROM {rows}",
-            f"CREATE VIEW stored.{table} AS FROM recent.{table}{older}",
+            f"CREATE {kind if history else 'VIEW'} stored.{table} AS FROM recent.{table}{older}",
         ]
 
     scope = "recent" if crawl_id == manifest.crawl_id else "stored"
@@ -64,13 +65,18 @@ def _definitions(store: Store, manifest: Manifest, crawl_id: int, kind: str) -> 
     return [
         *statements,
         f"CREATE VIEW changes AS SELECT crawl_id, path, change FROM stored.changes WHERE crawl_id <= {crawl_id}",
+        f"CREATE VIEW differences AS FROM ({differences_query()}) WHERE crawl_id <= {crawl_id}",
         f"""CREATE {kind} crawls AS
             FROM read_json({log}, format = 'newline_delimited', columns = {{{types}}}, hive_partitioning = false)
             WHERE crawl_id <= {crawl_id}""",
     ]
 
 
-def _no_rows(table: str) -> str:
+def differences_query() -> str:
+    return Path(__file__).with_name("differences.sql").read_text(encoding="utf-8")
+
+
+def no_rows(table: str) -> str:
     nulls = ", ".join(f'NULL::{sql_type} AS "{name}"' for name, sql_type in stored_columns(table).items())
     return f"(SELECT {nulls} WHERE false)"
 

@@ -1,0 +1,7 @@
+-- What differs in each model that a crawl found modified.
+-- $crawl = last: the crawl's number
+-- $path = *: a glob for the models' paths
+SELECT path, aspect, name, change, before, after
+FROM differences
+WHERE crawl_id = coalesce(nullif($crawl::VARCHAR, 'last')::BIGINT, (SELECT max(crawl_id) FROM crawls)) AND path GLOB $path
+ORDER BY path, aspect, name

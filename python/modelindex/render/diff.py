@@ -1,0 +1,53 @@
+"""Two models' differences on one screen."""
+
+from __future__ import annotations
+
+from itertools import groupby
+from typing import IO, TYPE_CHECKING
+
+from modelindex.render.text import columns, plural, printable, size, styled, width_of
+from modelindex.schema import Difference
+
+if TYPE_CHECKING:
+    from modelindex.pipeline.diffing import Diff
+
+_SHOWN = 12
+"""Of each aspect, unless all is asked for."""
+_MARKS = {"added": "+", "removed": "-", "changed": "~"}
+_COLOURS = {"+": "green", "-": "red", "~": "yellow"}
+
+
+def write_diff(diff: Diff, stream: IO[str], everything: bool = False) -> None:
+    for mark, model in (("---", diff.before), ("+++", diff.after)):
+        fault = f" ({model.status}: {model.error})" if model.status != "ok" else ""
+        print(styled(printable(f"{mark} {model.path}{fault}"), "bold", stream), file=stream)
+    rows, hidden = [], 0
+    for aspect, group in groupby(diff.differences, key=lambda difference: difference.aspect):
+        found = list(group)
+        shown = found if everything else found[:_SHOWN]
+        rows += [[f"{_MARKS[it.change]} {aspect}", printable(it.name), printable(_values(it))] for it in shown]
+        if rest := len(found) - len(shown):
+            rows.append([f"  {aspect}", f"and {rest:,} more", ""])
+            hidden += rest
+    for line in columns(rows, width=width_of(stream)):
+        print(styled(line[0], _COLOURS[line[0]], stream) + line[1:] if line[:1] in _COLOURS else line, file=stream)
+    total = plural(len(diff.differences), "difference") if diff.differences else "No differences"
+    print(f"{total}{' (--all lists them)' if hidden else ''}.", file=stream)
+    if diff.differences and any(it.tensors and not it.weights_fingerprint for it in (diff.before, diff.after)):
+        print("Tensors are compared by dtype and shape alone where a file holds no checksums of them.", file=stream)
+
+
+def _values(difference: Difference) -> str:
+    values = [value for value in (difference.before, difference.after) if value is not None]
+    if difference.aspect in ("operator", "delegate"):
+        return " -> ".join(f"x{value}" for value in values)
+    if difference.aspect in ("file", "model") and difference.name.endswith(("_bytes", "_count")):
+        numbers = [int(value) for value in values]
+        spell = size if difference.name.endswith("_bytes") else "{:,}".format
+        step = f" ({numbers[1] - numbers[0]:+,})" if len(numbers) == 2 else ""
+        return " -> ".join(map(spell, numbers)) + step
+    if difference.aspect == "weights":
+        return "other values"
+    if (difference.aspect, difference.name) == ("file", "content"):
+        return "other bytes, such as the weights' values"
+    return " -> ".join(values)
