@@ -106,15 +106,15 @@ def decode(file: ModelFile, artifact: Artifact) -> None:
         if artifact.format_version is None or model.name == _DEFAULT_MODEL:
             artifact.format_version, artifact.producer_version = document.version, document.torch_version
         describe_graph(artifact, model.name, "model", document)
-        for name, version in document.opset_version.items():
-            artifact.note("opset_version", f"{name}={version}")
+        for name, opset in document.opset_version.items():
+            artifact.note("opset_version", f"{name}={opset}")
         for member in filter(None, (model.weights, model.constants)):
             artifact.tensors += _tensors(archive, member, artifact)
         if model.example_inputs:
             describe_saved(artifact, model.example_inputs, archive.open(model.example_inputs))
     artifact.tensors = distinct(artifact.tensors)
     if not models:
-        artifact.parameter_count = -1
+        artifact.tensor_count = -1
     elif int((version := str(artifact.format_version)).partition(".")[0]) < _CURRENT_MAJOR_VERSION:
         artifact.note("outdated", f"its schema is {version}, and torch 2.6 and later read only schema 8")
 

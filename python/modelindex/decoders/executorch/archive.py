@@ -69,15 +69,6 @@ class Archive:
         methods = list(self.handle_map or ())
         return methods[0] if len(methods) == len(self.edge) == 1 else graph.name
 
-    def backends(self, graph: GraphEntry) -> dict[int, str]:
-        """The delegate that runs the nodes with each debug handle."""
-        if graph.kind != "edge":
-            return {}
-        method = self.method_of(graph)
-        mapped = (self.handle_map or {}).get(method, {})
-        calls = (self.delegate_map or {}).get(method, {})
-        return {handle: call["name"] for index, call in calls.items() for handle in handles(mapped.get(index))}
-
     def _is_graph(self, name: str) -> bool:
         if name in (IDENTIFIER, *_MAPS, *VALUE_ENTRIES) or name.endswith("/") or name.startswith("__MACOSX/"):
             return False

@@ -30,6 +30,11 @@ class InferredProgram:
     """`instructions` always: the methods, delegate calls and inputs agree. Then any of `weights`, `name`, `alone`."""
     program: Program = field(repr=False, compare=False)
 
+    def kernels(self, method: str) -> dict[str, str]:
+        """A method's kernel calls, by their indexes as the record's maps spell them."""
+        steps = next((found.instructions for found in self.program.methods if found.name == method), [])
+        return {str(index): step.kernel for index, step in enumerate(steps) if step.kernel}
+
 
 def infer_program(archive: Archive, folder: Folder, record_name: str) -> InferredProgram | None:
     if not archive.handle_map:

@@ -11,7 +11,7 @@ def stem(name: str) -> str:
 
 
 def likeness(name: str, other: str) -> int:
-    return len(commonprefix([name, other]))
+    return len(commonprefix([name, other]))  # noqa: RUF071 (these are names, not paths)
 
 
 def nearest(names: list[str], name: str) -> list[str]:

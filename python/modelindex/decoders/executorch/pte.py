@@ -61,7 +61,7 @@ def _is_current(source: Source, current: str, artifact: Artifact) -> bool:
         raise RefusedError(f"its identifier is {found}, and this release of modelindex reads {current}")
     if older := found[:2] == current[:2] and found < current:
         artifact.note("outdated", f"its identifier is {found}, and every ExecuTorch release reads only {current}")
-        artifact.parameter_count = -1
+        artifact.tensor_count = -1
     return not older
 
 
@@ -95,7 +95,8 @@ def _describe_method(method: Method, artifact: Artifact) -> None:
     artifact.operators += [Operator(name, operator, count, backend) for (operator, backend), count in operators.items()]
     artifact.delegates += [Delegate(name, backend, count) for backend, count in calls.items()]
     inputs = method.inputs
-    artifact.ports += [*_ports(name, "input", inputs), *_ports(name, "output", method.outputs)]
+    ports = [*_ports(name, "input", inputs), *_ports(name, "output", method.outputs)]
+    artifact.ports += [port for port in ports if results is None or port.dtype]
     if results is None:
         artifact.note("planned_bytes", f"{name}={method.planned_bytes}")
     elif results and None not in results:

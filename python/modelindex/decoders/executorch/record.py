@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from modelindex.decoders.executorch.archive import Archive, DelegateMap, GraphEntry, HandleMap, handles
 from modelindex.decoders.executorch.link import InferredProgram, infer_program
+from modelindex.decoders.executorch.placement import family, placement
 from modelindex.decoders.exported.document import CALL_DELEGATE
 from modelindex.decoders.exported.program import ExportedProgram, Frame, Node, build_program, load_values, load_weights
 from modelindex.errors import UsageError
@@ -78,14 +79,17 @@ class ETRecord:
         for node in self.edge_programs[method].graph.walk() if method in self.edge_programs else ():
             if node.operator != CALL_DELEGATE:
                 by_handle[node.debug_handle].append(node)
-        calls, kernels = (self.delegate_map or {}).get(method, {}), self._kernels(method)
+        calls = (self.delegate_map or {}).get(method, {})
+        kernels = self.inferred_program.kernels(method) if self.inferred_program else {}
         found = []
         for index, mapped in (self.debug_handle_map or {})[method].items():
             if index.isdecimal():
                 kernel, distinct = kernels.get(index), list(dict.fromkeys(handles(mapped)))
                 nodes = [node for handle in distinct for node in by_handle[handle]]
                 delegate = calls[index]["name"] if index in calls else None
-                found.append(Instruction(method, int(index), delegate, kernel, distinct, _run_by(kernel, nodes)))
+                found.append(
+                    Instruction(method, int(index), delegate, kernel, distinct, _run_by(delegate, kernel, nodes))
+                )
         return sorted(found, key=lambda instruction: instruction.index)
 
     def instruction(self, index: int, method: str | None = None) -> Instruction:
@@ -96,16 +100,12 @@ class ETRecord:
                 return instruction
         raise UsageError(f"the record does not map instruction {index} of {method}")
 
-    def _kernels(self, method: str) -> dict[str, str | None]:
-        methods = self.inferred_program.program.methods if self.inferred_program else []
-        steps = next((found.instructions for found in methods if found.name == method), [])
-        return {str(index): step.kernel for index, step in enumerate(steps)}
-
 
 def read_etrecord(target: Target) -> ETRecord:
     """Read an ETRecord of any generation. FormatError if it is none, DamagedError if it is broken."""
     file = open_model(target)
     archive = Archive(file.source)
+    link = infer_program(archive, file.folder, file.name) if file.folder else None
 
     def program(graph: GraphEntry) -> ExportedProgram:
         return build_program(
@@ -114,7 +114,7 @@ def read_etrecord(target: Target) -> ETRecord:
             state_dict=load_weights(archive.zip.open(f"{graph.member}_state_dict")),
             constants=load_weights(archive.optional(f"{graph.member}_constants")),
             example_inputs=archive.optional(f"{graph.member}_example_inputs"),
-            backends=archive.backends(graph),
+            placement=placement(archive, graph, link),
         )
 
     return ETRecord(
@@ -129,11 +129,12 @@ def read_etrecord(target: Target) -> ETRecord:
         ),
         reference_outputs=load_values(archive.optional("reference_outputs")),
         representative_inputs=load_values(archive.optional("representative_inputs")),
-        inferred_program=infer_program(archive, file.folder, file.name) if file.folder else None,
+        inferred_program=link,
     )
 
 
-def _run_by(kernel: str | None, nodes: list[Node]) -> list[Node]:
-    """The pieces of a decomposed operator share a handle. The kernel's name tells which of them it runs."""
-    prefix = f"{(kernel or '').partition('.')[0].replace('::', '.')}."
-    return [node for node in nodes if node.operator.startswith(prefix)] or nodes
+def _run_by(delegate: str | None, kernel: str | None, nodes: list[Node]) -> list[Node]:
+    """The pieces of a decomposed operator share a handle. Keep those that this instruction runs, if that is known."""
+    if kernel:
+        return [node for node in nodes if family(node.operator) == family(kernel)] or nodes
+    return [node for node in nodes if node.delegate == delegate] if delegate else nodes

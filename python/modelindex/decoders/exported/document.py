@@ -4,7 +4,7 @@ ExecuTorch forked torch's schema. One set of structs reads both, in every versio
 """
 
 import json
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
 
 import msgspec
@@ -99,6 +99,17 @@ class Node(Struct, gc=False):
         handle = self.metadata.debug_handle
         return int(handle) if handle and handle.isdecimal() and len(handle) < 20 else None
 
+    @property
+    def stack_trace(self) -> str | None:
+        return None if self.metadata.stack_trace == _NULL else parse(self.metadata.stack_trace, str)
+
+    @property
+    def module(self) -> str | None:
+        """The stack is `key,path,class` for each module, joined by semicolons."""
+        stack = "" if self.metadata.nn_module_stack == _NULL else parse(self.metadata.nn_module_stack, str)
+        innermost = stack.rpartition(";")[2].split(",")
+        return innermost[1] if len(innermost) > 2 else None
+
     def subgraphs(self) -> "list[NamedGraph]":
         """The branches or body of a control-flow operator."""
         if "higher_order" not in self.target:
@@ -111,6 +122,10 @@ class Node(Struct, gc=False):
             return None
         texts = (item.arg.as_string for item in parse(self.inputs, list[_Input]))
         return next((parse(text.encode(), LoweredModule) for text in texts if text), None)
+
+
+Placement = Callable[[Node], str | None]
+"""Gives the delegate that runs a node."""
 
 
 class Graph(Struct, gc=False):

@@ -1,12 +1,11 @@
 """An exported program and the torch.save files beside it, as rows."""
 
 from collections import Counter
-from collections.abc import Mapping
 from typing import Literal
 
 from modelindex import scanner
 from modelindex._native import Source
-from modelindex.decoders.exported.document import Document, dtype_name
+from modelindex.decoders.exported.document import Document, Placement, dtype_name
 from modelindex.errors import DamagedError, RefusedError, UnreadableError
 from modelindex.schema import Artifact, Graph, Import, Operator, Pickle, Port, Tensor
 
@@ -14,13 +13,13 @@ _ERRORS = {"damaged": DamagedError, "refused": RefusedError, "unreadable": Unrea
 
 
 def describe_graph(
-    artifact: Artifact, name: str, kind: str, document: Document, backends: Mapping[int, str] | None = None
-) -> None:
-    """`backends` says which delegate runs the nodes with a debug handle. A lowered graph says so itself."""
+    artifact: Artifact, name: str, kind: str, document: Document, placement: Placement | None = None
+) -> set[str]:
+    """Give the names of the weights that lowered modules hold. A graph that has such modules needs no `placement`."""
     nodes = list(document.graph.walk())
     lowered = [(node, module) for node in nodes if (module := node.lowered())]
-    if backends and not lowered:
-        counts = Counter((node.operator, backends.get(node.debug_handle or -1)) for node in nodes)
+    if placement and not lowered:
+        counts = Counter((node.operator, placement(node)) for node in nodes)
     else:
         counts = Counter((node.operator, None) for node in nodes)
     for call, module in lowered:
@@ -29,6 +28,7 @@ def describe_graph(
     artifact.graphs.append(Graph(name, kind, len(nodes)))
     artifact.operators += [Operator(name, operator, count, backend) for (operator, backend), count in (+counts).items()]
     artifact.ports += ports(name, document)
+    return {weight for _, module in lowered for weight in module.original_module.graph_module.signature.stored.values()}
 
 
 def ports(name: str, document: Document) -> list[Port]:

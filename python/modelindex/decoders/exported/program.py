@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
+from msgspec import Raw
+
 from modelindex import scanner
 from modelindex._native import Source
 from modelindex.decoders.exported import document
-from modelindex.decoders.exported.document import Document, dtype_name, parse
+from modelindex.decoders.exported.document import Document, Placement, dtype_name, parse
 from modelindex.errors import DamagedError, FormatError
 from modelindex.stubs import Array
 
@@ -117,11 +119,11 @@ def build_program(
     state_dict: dict[str, Any],
     constants: dict[str, Any],
     example_inputs: Source | None,
-    backends: Mapping[int, str] | None = None,
+    placement: Placement | None = None,
 ) -> ExportedProgram:
     signature = found.graph_module.signature
     lowered = any(node.operator == document.CALL_DELEGATE for node in found.graph.walk())
-    builder = _Builder(found.graph, {} if lowered else backends or {})
+    builder = _Builder(found.graph, None if lowered else placement)
     return ExportedProgram(
         graph=builder.graph(name),
         inputs=[builder.value(value) for value in signature.inputs],
@@ -168,8 +170,7 @@ def load_values(source: Source | None) -> Any:
 @dataclass
 class _Builder:
     source: document.Graph
-    backends: Mapping[int, str]
-    backend: str | None = None
+    placement: Placement | None
     values: dict[str | None, Value] = field(default_factory=dict)
 
     def graph(self, name: str) -> Graph:
@@ -177,16 +178,14 @@ class _Builder:
         return Graph(name, self.values_in(self.source.inputs), self.values_in(self.source.outputs), nodes)
 
     def node(self, node: document.Node) -> Node:
-        graphs = [_Builder(item.graph, self.backends, self.backend).graph(item.name) for item in node.subgraphs()]
+        graphs = [_Builder(item.graph, self.placement).graph(item.name) for item in node.subgraphs()]
         inputs = parse(node.inputs, list[dict[str, Any]])
         arguments = [(str(item.get("name")), self.argument(item.get("arg"), graphs)) for item in inputs]
-        backend = self.backend or self.backends.get(node.debug_handle or -1)
+        backend = self.placement(node) if self.placement else None
         if module := node.lowered():
             backend = module.backend_id
-            arguments[0] = arguments[0][0], _Builder(module.original_module.graph, {}, backend).graph(backend)
+            arguments[0] = arguments[0][0], _Builder(module.original_module.graph, lambda _: backend).graph(backend)
         outputs = self.values_in(node.outputs)
-        modules = parse(node.metadata.nn_module_stack, str | None) or ""  # type: ignore[arg-type,var-annotated]
-        innermost = modules.rpartition(";")[2].split(",")
         return Node(
             name=node.name or next((value.name for value in outputs), None),
             operator=node.operator,
@@ -194,8 +193,8 @@ class _Builder:
             outputs=outputs,
             debug_handle=node.debug_handle,
             delegate=backend,
-            module=innermost[1] if len(innermost) > 2 else None,
-            stack_trace=parse(node.metadata.stack_trace, str | None),  # type: ignore[arg-type]
+            module=node.module,
+            stack_trace=node.stack_trace,
         )
 
     def value(self, name: str | None) -> Value:
@@ -207,7 +206,7 @@ class _Builder:
                 self.values[name] = Value(name)
         return self.values[name]
 
-    def values_in(self, arguments: document.Raw) -> list[Value]:
+    def values_in(self, arguments: Raw) -> list[Value]:
         found = [self.argument(item, []) for item in parse(arguments, list[dict[str, Any]])]
         return [item for item in _leaves(found) if isinstance(item, Value)]
 
@@ -219,7 +218,9 @@ class _Builder:
                 return None
             case "as_graph", _:
                 return graphs.pop(0) if graphs else None
-            case "as_tensor" | "as_custom_obj" | "as_name" | "name", {"name": str(name)} | str(name):
+            case "as_tensor" | "as_custom_obj", {"name": str(name)}:
+                return self.value(name)
+            case "as_tensor" | "as_name" | "name", str(name):
                 return self.value(name)
             case "as_float", number:
                 return _float(number)
