@@ -1,6 +1,8 @@
-//! TorchScript's source files: the methods of a class, and the operators that the code names.
+//! TorchScript's source files: the methods of a class, and the operators and syntax that the code uses.
 
-use compact_str::format_compact;
+use std::collections::BTreeSet;
+
+use compact_str::{CompactStringExt, ToCompactString};
 use foldhash::HashMap;
 
 use super::archive::Archive;
@@ -31,44 +33,139 @@ pub fn functions(code: &[u8]) -> Vec<Text> {
     lines(code).filter_map(defined).collect()
 }
 
-/// `torch.NAME(` is `aten::NAME` and `ops.SPACE.NAME(` is `SPACE::NAME`. Overloads would need type inference.
+/// List the operators that the code names. Overloads would need type inference.
 pub fn list_operators(archive: &Archive, model: &mut Model) -> Result<()> {
-    let mut counts: HashMap<Text, i64> = HashMap::default();
-    for (name, _) in archive.members().filter(|(name, _)| name.starts_with("code/") && name.ends_with(".py")) {
-        for operator in calls(&archive.read(name)?.read_all()?) {
-            *counts.entry(operator).or_default() += 1;
-        }
-    }
-    let rows =
-        counts.into_iter().map(|(name, count)| Operator { graph: None, name, count, delegate: None, arguments: None });
+    let rows = note_needs(archive, model)?.into_iter().map(|(name, calls)| Operator {
+        graph: None,
+        name,
+        count: calls.count,
+        delegate: None,
+        arguments: Some(calls.arguments),
+    });
     model.operators.extend(rows);
-    model.operators.sort_unstable_by(|a, b| a.name.cmp(&b.name));
     Ok(())
 }
 
-fn calls(code: &[u8]) -> impl Iterator<Item = Text> {
-    let mut at = 0;
-    std::iter::from_fn(move || {
-        loop {
-            at += memchr::memchr2(b'(', b'"', &code[at..])? + 1;
-            if code[at - 1] == b'"' {
-                at += string_length(&code[at..]);
-            } else if let Some(operator) = operator_named(&code[..at - 1]) {
-                return Some(operator);
-            }
-        }
-    })
+/// Note what a compiler must know to load the code, and give its calls in the order of their names.
+pub fn note_needs(archive: &Archive, model: &mut Model) -> Result<Vec<(Text, Calls)>> {
+    let mut usage = Usage::default();
+    for (name, _) in archive.members().filter(|(name, _)| name.starts_with("code/") && name.ends_with(".py")) {
+        usage.read(&archive.read(name)?.read_all()?);
+    }
+    usage.calls.sort_unstable_by(|a, b| a.0.cmp(&b.0));
+    let mut signatures = String::new();
+    for (name, calls) in &usage.calls {
+        signatures.extend([name, "(", &calls.arguments.to_compact_string()]);
+        signatures.extend(calls.keywords.iter().flat_map(|keyword| [",", keyword]));
+        signatures.push_str(") ");
+    }
+    if !signatures.is_empty() {
+        model.note("script_calls", signatures.trim_end());
+    }
+    for syntax in usage.syntax {
+        model.note("script_syntax", syntax);
+    }
+    Ok(usage.calls)
 }
 
-/// The operator that the dotted name at the end of `before` stands for.
-fn operator_named(before: &[u8]) -> Option<Text> {
-    let start = before.iter().rposition(|&byte| !is_identifier(byte) && byte != b'.').map_or(0, |at| at + 1);
-    let name = &before[start..];
+/// All the calls of one operator.
+#[derive(Default)]
+pub struct Calls {
+    count: i64,
+    /// The most that one call passes.
+    arguments: i64,
+    keywords: BTreeSet<Text>,
+}
+
+#[derive(Default)]
+struct Usage {
+    calls: Vec<(Text, Calls)>,
+    positions: HashMap<Text, usize>,
+    syntax: BTreeSet<&'static str>,
+}
+
+/// A call whose closing bracket is still to come.
+struct OpenCall {
+    position: usize,
+    depth: usize,
+    commas: i64,
+}
+
+impl Usage {
+    fn read(&mut self, code: &[u8]) {
+        let (mut at, mut depth, mut open) = (0, 0usize, Vec::<OpenCall>::new());
+        while let Some(&byte) = code.get(at) {
+            let start = at;
+            at += 1;
+            match byte {
+                b' ' | b'\n' => {}
+                b'"' => at += string_length(&code[at..]),
+                b'(' | b'[' | b'{' => depth += 1,
+                b',' => {
+                    if let Some(call) = open.last_mut().filter(|call| call.depth == depth) {
+                        call.commas += 1;
+                    }
+                }
+                b')' | b']' | b'}' => {
+                    if let Some(call) = open.pop_if(|call| call.depth == depth) {
+                        let ends_in_argument = !matches!(code[..start].trim_ascii_end(), [.., b'(' | b',']);
+                        let most = &mut self.calls[call.position].1.arguments;
+                        *most = (call.commas + i64::from(ends_in_argument)).max(*most);
+                    }
+                    depth = depth.saturating_sub(1);
+                }
+                _ if is_identifier(byte) => {
+                    at += code[at..].iter().take_while(|&&byte| is_identifier(byte) || byte == b'.').count();
+                    let (name, rest) = (&code[start..at], &code[at..]);
+                    if code[..start].ends_with(b".") {
+                        continue;
+                    }
+                    match (rest.first(), open.last()) {
+                        (Some(b'('), _) => {
+                            let position = operator_named(name).map(|operator| self.count(operator));
+                            open.extend(position.map(|position| OpenCall { position, depth: depth + 1, commas: 0 }));
+                        }
+                        (Some(b'='), Some(call)) if call.depth == depth => {
+                            self.calls[call.position].1.keywords.insert(escape(name).as_ref().into());
+                        }
+                        _ => self.syntax.extend(syntax_named(name, rest)),
+                    }
+                }
+                _ => {}
+            }
+        }
+    }
+
+    fn count(&mut self, operator: Text) -> usize {
+        let position = *self.positions.entry(operator).or_insert_with_key(|operator| {
+            self.calls.push((operator.clone(), Calls::default()));
+            self.calls.len() - 1
+        });
+        self.calls[position].1.count += 1;
+        position
+    }
+}
+
+/// `torch.NAME` is `aten::NAME` and `ops.SPACE.NAME` is `SPACE::NAME`.
+fn operator_named(name: &[u8]) -> Option<Text> {
     let (space, name) = match name.strip_prefix(b"torch.") {
         Some(name) => ("aten", str::from_utf8(name).ok()?),
         None => str::from_utf8(name.strip_prefix(b"ops.")?).ok()?.split_once('.')?,
     };
-    (!name.contains('.')).then(|| format_compact!("{space}::{name}"))
+    (!name.contains('.')).then(|| [space, "::", name].concat_compact())
+}
+
+/// Parts of the language that older compilers reject.
+fn syntax_named(name: &[u8], rest: &[u8]) -> Option<&'static str> {
+    match (name, rest) {
+        (b"NoneType", _) => Some("NoneType"),
+        (b"Union", [b'[', ..]) => Some("Union"),
+        (b"Await", [b'[', ..]) => Some("Await"),
+        (b"Enum", [b')', b':', ..]) => Some("Enum"),
+        (b"__forward_hooks__", _) => Some("__forward_hooks__"),
+        (b"__forward_pre_hooks__", _) => Some("__forward_pre_hooks__"),
+        _ => None,
+    }
 }
 
 /// Up to and including the closing quote.
@@ -102,9 +199,35 @@ fn is_identifier(byte: u8) -> bool {
 
 #[cfg(test)]
 mod tests {
+    use super::Usage;
+
+    fn read(code: &str) -> Usage {
+        let mut usage = Usage::default();
+        usage.read(code.as_bytes());
+        usage
+    }
+
+    fn arguments(usage: &Usage) -> Vec<(&str, i64)> {
+        usage.calls.iter().map(|(name, calls)| (name.as_str(), calls.arguments)).collect()
+    }
+
     #[test]
     fn calls_leave_out_strings_and_qualified_functions() {
-        let code = br#"_0 = torch.add(ops.prim.Print("torch.mul(\"", x), __torch__.torch.nn.functional.relu(self.ops.a.b(x)))"#;
-        assert_eq!(super::calls(code).collect::<Vec<_>>(), ["aten::add", "prim::Print"]);
+        let code = r#"torch.add(ops.prim.Print("torch.mul(\",", x), __torch__.torch.nn.relu((self).ops.a.b(x, y)))"#;
+        assert_eq!(arguments(&read(code)), [("aten::add", 2), ("prim::Print", 2)]);
+    }
+
+    #[test]
+    fn arguments_are_counted_at_the_depth_of_their_call() {
+        let usage = read("torch.zeros([1, 2], dtype=f(a, b=1), ) torch.zeros({1: 2, 3: 4}) torch.seed()");
+        assert_eq!(arguments(&usage), [("aten::zeros", 2), ("aten::seed", 0)]);
+        assert_eq!(Vec::from_iter(&usage.calls[0].1.keywords), ["dtype"]);
+    }
+
+    #[test]
+    fn syntax_is_not_found_in_strings_or_attributes() {
+        assert!(read(r#"x = "NoneType" y = self.NoneType z = (Union)[0] f(Enum)"#).syntax.is_empty());
+        let usage = read("class A(Enum):\n  x : Union[int, NoneType]");
+        assert_eq!(Vec::from_iter(usage.syntax), ["Enum", "NoneType", "Union"]);
     }
 }

@@ -25,7 +25,13 @@ pub fn read(archive: &Archive, pickles: &Pickles, model: &mut Model) -> Result<(
             let compiled =
                 bytecode::read(bytecode, &class.path(), model).map_err(|error| error.within("bytecode.pkl"))?;
             // The lite loader needs no code, so a model may have been stripped of it.
-            if archive.has(&code::file_of(class)) { code::methods(archive, class)? } else { compiled }
+            if archive.has(&code::file_of(class)) {
+                code::note_needs(archive, model)?;
+                code::methods(archive, class)?
+            } else {
+                model.note("source_code", "stripped");
+                compiled
+            }
         }
         None => {
             code::list_operators(archive, model)?;

@@ -1,0 +1,115 @@
+"""What is known of a runtime. None is unknown, and nothing is refused on an unknown."""
+
+import re
+from collections.abc import Iterable
+from functools import cached_property
+from typing import Literal
+
+from msgspec import Struct
+
+Framework = Literal["torch", "executorch", "paddle"]
+LoaderName = Literal["torch", "torch-lite", "executorch", "paddle"]
+
+DUMP_VERSION = 1
+ANY_ARGUMENTS = "..."
+FRAMEWORKS: dict[LoaderName, Framework] = {
+    "torch": "torch",
+    "torch-lite": "torch",
+    "executorch": "executorch",
+    "paddle": "paddle",
+}
+LITE_FORMATS = ("torch_lite", "torch_lite_flatbuffer")
+FORMATS: dict[LoaderName, tuple[str, ...]] = {
+    "torch": ("torchscript", *LITE_FORMATS, "torch_checkpoint", "torch_legacy", "torch_package", "torch_export"),
+    "torch-lite": ("torchscript", *LITE_FORMATS),
+    "executorch": ("executorch_pte", "executorch_ptd", "executorch_bundled", "etrecord"),
+    "paddle": ("paddle_program", "paddle_pir"),
+}
+
+
+def without_overload(operator: str) -> str:
+    return operator.partition(".")[0]
+
+
+def series_of(release: str) -> str:
+    """`1.10` for `1.10.2+cpu`."""
+    return ".".join(re.split(r"\D", release)[:2])
+
+
+class Facts(Struct, kw_only=True, omit_defaults=True, dict=True):
+    """One installed framework, as `frameworks/describe_runtime.py` finds it."""
+
+    framework: Framework
+    release: str | None = None
+    versions: dict[str, tuple[int, int]] = {}
+    """The lowest and highest `archive`, `bytecode` and `export_schema` that load."""
+    features: dict[str, bool] = {}
+    operators: dict[str, str] | None = None
+    """Each operator's argument names, parted by spaces."""
+    classes: list[str] | None = None
+    backends: list[str] | None = None
+    globals: list[str] | None = None
+
+    @cached_property
+    def overloads(self) -> dict[str, list[str]]:
+        """The argument names of every overload, by the name that they share."""
+        found: dict[str, list[str]] = {}
+        for operator, arguments in (self.operators or {}).items():
+            found.setdefault(without_overload(operator), []).append(arguments)
+        return found
+
+    @cached_property
+    def global_names(self) -> frozenset[str]:
+        return frozenset(self.globals or ())
+
+
+class Dump(Struct):
+    """The file that `modelindex runtime dump` writes."""
+
+    modelindex_runtime: int
+    frameworks: list[Facts]
+    loaders: list[LoaderName]
+
+
+class Selection(Struct, frozen=True):
+    """The operators and classes that a selective build keeps."""
+
+    operators: frozenset[str]
+    families: frozenset[str] = frozenset()
+    """Names that are kept with all their overloads."""
+    classes: frozenset[str] | None = None
+
+    def keeps(self, operator: str) -> bool:
+        return operator in self.operators or without_overload(operator) in self.families
+
+
+class Loader(Struct):
+    """One way to load models, and the formats that it is asked about."""
+
+    name: LoaderName
+    facts: Facts
+    formats: tuple[str, ...]
+    selection: Selection | None = None
+
+
+class Runtime(Struct):
+    """A release, or a whole environment with a loader for each of its frameworks."""
+
+    name: str
+    loaders: list[Loader]
+
+
+def loaders_of(frameworks: Iterable[Facts], names: Iterable[LoaderName]) -> list[Loader]:
+    """Where torch comes with both loaders, lite models go to the lite one and the rest to the full one."""
+    by_framework = {facts.framework: facts for facts in frameworks}
+    loaders = {name: Loader(name, by_framework[FRAMEWORKS[name]], FORMATS[name]) for name in names}
+    if "torch" in loaders and "torch-lite" in loaders:
+        loaders["torch"].formats = tuple(name for name in FORMATS["torch"] if name not in LITE_FORMATS)
+        loaders["torch-lite"].formats = LITE_FORMATS
+    return list(loaders.values())
+
+
+def loader_names(facts: Facts) -> list[LoaderName]:
+    """torch has had a lite loader since 1.6."""
+    names = [name for name, framework in FRAMEWORKS.items() if framework == facts.framework]
+    return [name for name in names if name != "torch-lite" or "bytecode" in facts.versions]

@@ -1,0 +1,131 @@
+"""From what a user types after `--runtime` to a runtime."""
+
+import re
+from pathlib import Path
+from typing import Any
+
+import msgspec
+from msgspec.structs import replace
+
+from modelindex.checks.runtimes.facts import (
+    ANY_ARGUMENTS,
+    DUMP_VERSION,
+    FORMATS,
+    FRAMEWORKS,
+    Dump,
+    Facts,
+    Loader,
+    LoaderName,
+    Runtime,
+    loaders_of,
+    series_of,
+)
+from modelindex.checks.runtimes.releases import runtimes_of
+from modelindex.checks.runtimes.selection import read_selection
+from modelindex.errors import UsageError
+
+_RELEASE = re.compile(r"(?P<loader>[a-z][\w-]*)\s*==?\s*v?(?P<release>[^:\s]+)\s*(?::(?P<selection>.+))?", re.I)
+_LOADERS: dict[str, LoaderName] = {name: name for name in FRAMEWORKS} | {"paddlepaddle": "paddle", "pytorch": "torch"}
+_MAX_FILE_BYTES = 32 << 20
+
+
+class _Extension(msgspec.Struct, forbid_unknown_fields=True):
+    """A release, and what an app links on top of it."""
+
+    extends: str
+    operators: list[str] = []
+    classes: list[str] = []
+    backends: list[str] = []
+
+
+def resolve_runtime(spec: str, folder: Path = Path()) -> Runtime:
+    """The runtime named by `torch-lite==1.10`, `torch-lite==1.10:ops.yaml` or a path, which is relative to `folder`."""
+    spec = spec.strip()
+    path = folder / Path(spec).expanduser()
+    if path.exists():
+        return _from_file(spec, path)
+    named = _RELEASE.fullmatch(spec)
+    if not named:
+        raise UsageError(
+            f"the runtime {spec!r} is neither a file nor a release such as torch-lite==1.13; "
+            "`modelindex runtime list` shows the releases"
+        )
+    runtime = _release(named["loader"], named["release"])
+    if not named["selection"]:
+        return runtime
+    (loader,) = runtime.loaders
+    if loader.name not in ("torch-lite", "executorch"):
+        raise UsageError(f"{spec}: only torch-lite and executorch have selective builds")
+    path = folder / Path(named["selection"]).expanduser()
+    _, selection = read_selection(_parse(_read(path), path), path)
+    return Runtime(f"{runtime.name}:{named['selection']}", [replace(loader, selection=selection)])
+
+
+def _release(name: str, release: str) -> Runtime:
+    loader = _LOADERS.get(name.lower().replace("_", "-"))
+    if loader is None:
+        raise UsageError(f"there is no runtime called {name!r}; there are {', '.join(FRAMEWORKS)}")
+    known = runtimes_of(loader)
+    if series_of(release) not in known:
+        raise UsageError(
+            f"there are no facts on {loader}=={release}, only on {', '.join(known)}. For another release, install it "
+            "and pass the file that `modelindex runtime dump --python PATH -o FILE` writes"
+        )
+    return known[series_of(release)]
+
+
+def _from_file(name: str, path: Path) -> Runtime:
+    text = _read(path)
+    try:
+        if '"modelindex_runtime"' in text:
+            return Runtime(name, _dumped(msgspec.json.decode(text), path))
+        document = _parse(text, path)
+        if isinstance(document, dict) and "extends" in document:
+            return Runtime(name, [_extended(msgspec.convert(document, _Extension), path)])
+    except msgspec.DecodeError as error:
+        raise UsageError(f"{path} is not a valid runtime file: {error}") from None
+    loader, selection = read_selection(document, path)
+    return Runtime(name, [Loader(loader, Facts(framework=FRAMEWORKS[loader]), FORMATS[loader], selection)])
+
+
+def _dumped(document: Any, path: Path) -> list[Loader]:
+    if isinstance(document, dict) and document.get("modelindex_runtime") != DUMP_VERSION:
+        raise UsageError(f"{path} was written by another version of modelindex; run `modelindex runtime dump` again")
+    dump = msgspec.convert(document, Dump)
+    described = {facts.framework for facts in dump.frameworks}
+    if not dump.loaders or any(FRAMEWORKS[name] not in described for name in dump.loaders):
+        raise UsageError(f"{path} is not a valid runtime file: `loaders` must name loaders of its `frameworks`")
+    return loaders_of(dump.frameworks, dump.loaders)
+
+
+def _extended(extension: _Extension, path: Path) -> Loader:
+    named = _RELEASE.fullmatch(extension.extends.strip())
+    if not named or named["selection"]:
+        raise UsageError(f"{path}: `extends` must be a release such as executorch==1.4, not {extension.extends!r}")
+    (loader,) = _release(named["loader"], named["release"]).loaders
+    base = loader.facts
+    facts = replace(
+        base,
+        operators=dict.fromkeys(extension.operators, ANY_ARGUMENTS) | (base.operators or {}),
+        classes=base.classes and [*base.classes, *extension.classes],
+        backends=base.backends and [*base.backends, *extension.backends],
+    )
+    return replace(loader, facts=facts)
+
+
+def _read(path: Path) -> str:
+    try:
+        if path.stat().st_size > _MAX_FILE_BYTES:
+            raise UsageError(f"{path} is over {_MAX_FILE_BYTES >> 20} MiB, too large for a runtime file")
+        return path.read_text(encoding="utf-8-sig")
+    except OSError as error:
+        raise UsageError(f"cannot read the runtime file {path}: {error.strerror}") from None
+    except UnicodeDecodeError:
+        raise UsageError(f"the runtime file {path} is not UTF-8 text; save it as UTF-8") from None
+
+
+def _parse(text: str, path: Path) -> Any:
+    try:
+        return msgspec.yaml.decode(text)
+    except msgspec.DecodeError as error:
+        raise UsageError(f"{path} is not valid YAML: {' '.join(str(error).split())}") from None

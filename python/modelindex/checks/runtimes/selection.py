@@ -1,0 +1,85 @@
+"""The operator lists that PyTorch's and ExecuTorch's selective builds take."""
+
+import re
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from modelindex.checks.runtimes.facts import LoaderName, Selection, without_overload
+from modelindex.errors import UsageError
+
+_OPERATOR = re.compile(r"\w+::[\w.]+")
+_CLASS_PREFIX = "__torch__.torch.classes."
+
+
+class _Operator(msgspec.Struct):
+    include_all_overloads: bool = True
+
+
+class _Selective(msgspec.Struct):
+    """What the model tracer and `gen_oplist` write."""
+
+    operators: dict[str, _Operator | None] | list[str] = {}
+    include_all_operators: bool = False
+    include_all_non_op_selectives: bool = False
+    custom_classes: list[str] | None = None
+    et_kernel_metadata: dict[str, Any] | None = None
+
+
+class _Kernel(msgspec.Struct):
+    """An entry of an ExecuTorch kernel library's YAML."""
+
+    op: str = ""
+    func: str = ""
+
+    @property
+    def operator(self) -> str:
+        name = self.op or self.func.partition("(")[0].strip()
+        return name if "::" in name else f"aten::{name}"
+
+
+def read_selection(document: Any, path: Path) -> tuple[LoaderName, Selection | None]:
+    """The loader that the list is written for, and what it keeps: None for everything."""
+    try:
+        loader, selection = _interpret(document)
+    except msgspec.ValidationError as error:
+        raise UsageError(f"{path} is not an operator list: {error}") from None
+    if selection is not None:
+        names = selection.operators | selection.families
+        if not names:
+            raise UsageError(f"{path} lists no operators, and is no file of `modelindex runtime dump`")
+        if wrong := sorted(name for name in names if not _OPERATOR.fullmatch(name)):
+            raise UsageError(f"{path} is not an operator list: {wrong[0][:80]!r} is no name such as aten::add.Tensor")
+    return loader, selection
+
+
+def _interpret(document: Any) -> tuple[LoaderName, Selection | None]:
+    if isinstance(document, dict):
+        return _selective(msgspec.convert(document, _Selective))
+    if isinstance(document, list) and document and isinstance(document[0], dict):
+        kernels = msgspec.convert(document, list[_Kernel])
+        return "executorch", Selection(frozenset(kernel.operator for kernel in kernels))
+    # YAML reads bare lines as one string.
+    names = document.replace(",", " ").split() if isinstance(document, str) else document or []
+    return "torch-lite", _root_operators(msgspec.convert(names, list[str]))
+
+
+def _root_operators(names: list[str]) -> Selection:
+    """A build from a plain list ignores overload names."""
+    return Selection(frozenset(), frozenset(without_overload(name.strip()) for name in names))
+
+
+def _selective(build: _Selective) -> tuple[LoaderName, Selection | None]:
+    loader: LoaderName = "executorch" if build.et_kernel_metadata else "torch-lite"
+    if build.include_all_operators:
+        return loader, None
+    if isinstance(build.operators, list):
+        return loader, _root_operators(build.operators)
+    families = (name for name, entry in build.operators.items() if entry is None or entry.include_all_overloads)
+    classes = None if build.include_all_non_op_selectives else build.custom_classes
+    return loader, Selection(
+        frozenset(build.operators),
+        frozenset(name for name in families if "." not in name),
+        None if classes is None else frozenset(name.removeprefix(_CLASS_PREFIX).rpartition(".")[2] for name in classes),
+    )

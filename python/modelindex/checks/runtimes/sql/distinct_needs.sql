@@ -1,0 +1,1 @@
+SELECT DISTINCT loader, kind, subject, amount FROM runtime_needs;

@@ -1,0 +1,19 @@
+SELECT
+    path,
+    runtime,
+    loader,
+    CASE WHEN runtime IS NOT NULL THEN refused.reasons IS NULL WHEN status = 'damaged' THEN false END AS loads,
+    CASE
+        WHEN status <> 'ok' THEN [status || ': ' || error]
+        WHEN runtime IS NULL THEN ['no known runtime is asked about this ' || format || ' file']
+        ELSE coalesce(refused.reasons, [])
+    END AS reasons
+FROM artifacts
+LEFT JOIN judged USING (path)
+LEFT JOIN runtimes USING (runtime)
+LEFT JOIN (
+    SELECT path, runtime, list(message ORDER BY reason NOT LIKE '%version', reason, subject) AS reasons
+    FROM refusals
+    GROUP BY path, runtime
+) refused USING (path, runtime)
+ORDER BY path, loader, string_split(split_part(runtime, '==', 2), '.')::INTEGER[];

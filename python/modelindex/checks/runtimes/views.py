@@ -1,0 +1,76 @@
+"""The views `runtimes`, `judged` and `refusals`.
+
+A fleet has millions of needs but few distinct ones. SQL lists them, each distinct one is judged once for each runtime,
+and SQL joins the gaps back to the models.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from importlib.resources import files
+from typing import TYPE_CHECKING
+
+import msgspec
+
+from modelindex.checks.runtimes.facts import Loader, Runtime
+from modelindex.checks.runtimes.judge import Need, fix_for, gaps
+
+if TYPE_CHECKING:
+    from duckdb import DuckDBPyConnection
+
+
+def register_runtimes(connection: "DuckDBPyConnection", runtimes: Iterable[Runtime]) -> None:
+    """Give a connection that has the tables these views, replacing those of an earlier call.
+
+    runtimes(runtime, loader, release, formats, min_bytecode, max_bytecode): a row for each loader of each runtime
+    judged(path, runtime): the sound models of a format that the runtime is asked about
+    refusals(path, runtime, reason, subject, message, fix): a row for each reason that it has to refuse one
+    """
+    by_name = {runtime.name: runtime for runtime in runtimes}
+    loaders = [(name, loader) for name, runtime in by_name.items() for loader in runtime.loaders]
+    connection.execute(read_sql("runtimes"), [_json(_runtime_row(name, loader) for name, loader in loaders)])
+    connection.execute(read_sql("judged"))
+    connection.execute(read_sql("needs"))
+    needs = connection.execute(read_sql("distinct_needs")).fetchall() if loaders else []
+    connection.execute(read_sql("gaps"), [_json(_gap_rows(needs, loaders))])
+    connection.execute(read_sql("refusals"))
+
+
+def _runtime_row(name: str, loader: Loader) -> dict[str, object]:
+    bytecode = loader.facts.versions.get("bytecode") if loader.name == "torch-lite" else None
+    low, high = bytecode or (None, None)
+    return {
+        "runtime": name,
+        "loader": loader.name,
+        "release": loader.facts.release,
+        "formats": loader.formats,
+        "min_bytecode": low,
+        "max_bytecode": high,
+    }
+
+
+def _gap_rows(needs: list[tuple[str, str, str, int]], loaders: list[tuple[str, Loader]]) -> Iterator[dict[str, object]]:
+    by_loader = defaultdict(list)
+    for loader_name, *need in needs:
+        by_loader[loader_name].append(Need._make(need))
+    for runtime, loader in loaders:
+        for need in by_loader[loader.name]:
+            for gap in gaps(need, loader):
+                yield {
+                    "runtime": runtime,
+                    "loader": loader.name,
+                    "kind": need.kind,
+                    "needed": need.subject,
+                    "amount": need.amount,
+                    "reason": gap.reason,
+                    "subject": gap.subject,
+                    "message": f"{gap.found}; {runtime} {gap.limit}",
+                    "fix": fix_for(need, gap, loader),
+                }
+
+
+def read_sql(name: str) -> str:
+    return files(__package__).joinpath("sql", f"{name}.sql").read_text(encoding="utf-8")
+
+
+def _json(rows: Iterable[dict[str, object]]) -> str:
+    return msgspec.json.encode(list(rows)).decode()

@@ -1,0 +1,1 @@
+"""The commands that run a real framework, always in a child process."""

@@ -1,0 +1,290 @@
+"""Write what the frameworks of this Python can load, as JSON: python describe_runtime.py OUT [options].
+
+This file runs alone, on Python 3.6 or later, where modelindex is not installed. Limits are found by offering tiny
+models to the real loaders, so a custom build is described as it is. `checks/runtimes/facts.py` reads the result.
+"""
+
+import argparse
+import importlib
+import importlib.util
+import inspect
+import io
+import json
+import mmap
+import os
+import pickle
+import pkgutil
+import re
+import struct
+import sys
+import tempfile
+import warnings
+import zipfile
+from functools import partial
+from pathlib import Path
+from typing import Any, Callable, Dict, Iterable, List, Optional
+
+Facts = Dict[str, Any]
+
+VERSIONS_TRIED = range(1, 32)
+ROOT_OBJECT = b"\x80\x02c__torch__\nM\n)\x81}(X\x08\x00\x00\x00training\x89ub."
+MODULE = "class M(Module):\n  __parameters__ = []\n  training : bool\n"
+FORWARD = "  def forward(self: __torch__.M, x: Tensor) -> Tensor:\n"
+HOOK = "  def hook(self: __torch__.M, i: Tuple[Tensor]{}) -> None:\n    return None\n"
+IDENTITY = FORWARD + "    return x\n"
+SYNTAX = {
+    "NoneType": MODULE + "  def f(self: __torch__.M, x: NoneType) -> int:\n    return 1\n",
+    "Union": MODULE + "  def f(self: __torch__.M, x: Union[int, str]) -> int:\n    return 1\n",
+    "Await": MODULE + "  def f(self: __torch__.M, x: Await[int]) -> int:\n    return 1\n",
+    "Enum": MODULE + "  def f(self: __torch__.M, x: __torch__.E) -> int:\n    return 1\nclass E(Enum):\n  A = 1\n",
+    "__forward_hooks__": MODULE + '  __forward_hooks__ = ["hook", ]\n' + IDENTITY + HOOK.format(", o: Tensor"),
+    "__forward_pre_hooks__": MODULE + '  __forward_pre_hooks__ = ["hook", ]\n' + IDENTITY + HOOK.format(""),
+}
+PICKLED_MODULES = (
+    "torch",
+    "torch._utils",
+    "torch._tensor",
+    "torch.storage",
+    "torch.serialization",
+    "torch.nn.parameter",
+)
+
+
+def returns(attempt: Callable[[], object]) -> bool:
+    try:
+        attempt()
+    except Exception:
+        return False
+    return True
+
+
+def works(attempt: Callable[[], object]) -> bool:
+    """Old loaders crash on some input, so each attempt gets a process of its own where forking is sound."""
+    if sys.platform != "linux":
+        return returns(attempt)
+    child = os.fork()
+    if child == 0:
+        os._exit(0 if returns(attempt) else 1)
+    return os.waitpid(child, 0)[1] == 0
+
+
+def accepted_range(attempt: Callable[[int], object]) -> Optional[List[int]]:
+    accepted = [version for version in VERSIONS_TRIED if works(partial(attempt, version))]
+    return [min(accepted), max(accepted)] if accepted else None
+
+
+def pickled(value: object) -> bytes:
+    return pickle.dumps(value, protocol=2)
+
+
+def zipped(members: Dict[str, Any]) -> io.BytesIO:
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(buffer, "w") as archive:
+        for name, content in members.items():
+            archive.writestr("archive/" + name, content)
+    buffer.seek(0)
+    return buffer
+
+
+def script_archive(code: str = MODULE + IDENTITY, version: int = 1, **members: bytes) -> io.BytesIO:
+    base = {"version": str(version), "code/__torch__.py": code, "data.pkl": ROOT_OBJECT, "constants.pkl": pickled(())}
+    return zipped({**base, **members})
+
+
+def lite_archive(version: int, **members: bytes) -> io.BytesIO:
+    instructions = (("STOREN", 1, 2), ("DROPR", 1, 0), ("MOVE", 2, 0), ("RET", 0, 0))
+    table = ("instructions", instructions), ("operators", ()), ("constants", ()), ("types", ()), ("register_size", 2)
+    schema = ("arguments", ()), ("returns", ())
+    name = "__torch__.M.forward"
+    bytecode = ((name, table),) if version == 3 else (version, (name, table, schema))  # 3 was written with no number
+    return script_archive(MODULE + IDENTITY, 1, **{"bytecode.pkl": pickled(bytecode)}, **members)
+
+
+def torch_features(torch: Any, bytecode: Optional[List[int]]) -> Dict[str, bool]:
+    def flatbuffer() -> None:
+        with tempfile.TemporaryDirectory() as folder:
+            path = str(Path(folder, "model.ff"))
+            torch.jit.load(script_archive())._save_for_lite_interpreter(path, _use_flatbuffer=True)
+            torch._C._load_for_lite_interpreter(path, None)
+
+    def debug_string_table() -> None:
+        debug = {"code/__torch__.py.debug_pkl": pickled(("FORMAT_WITH_STRING_TABLE", (), ()))}
+        load_lite(torch, lite_archive(bytecode[1] if bytecode else 0, **debug))
+
+    def object_constants() -> None:
+        code = MODULE + FORWARD + "    c = CONSTANTS.c0\n    return x\nclass C:\n  n : int\n"
+        code += "  def __init__(self: __torch__.C) -> None:\n    self.n = 1\n    return None\n"
+        constants = b"\x80\x02c__torch__\nC\n)\x81}(X\x01\x00\x00\x00nK\x01ub\x85."
+        torch.jit.load(script_archive(code, 1, **{"constants.pkl": constants}))
+
+    def tensors_folder() -> None:
+        storage = (
+            b"\x80\x02(X\x07\x00\x00\x00storagectorch\nByteStorage\nX\x01\x00\x00\x000X\x03\x00\x00\x00cpuK\x01tQ."
+        )
+        torch.load(zipped({"version": "1", "data.pkl": storage, "tensors/0": b"\x00"}))
+
+    model_json = {"version": "1", "model.json": '{"protoVersion": "1", "mainModule": {"name": "m"}}'}
+    attempts: Dict[str, Callable[[], object]] = {
+        "flatbuffer": flatbuffer,
+        "debug_string_table": debug_string_table,
+        "object_constants": object_constants,
+        "tensors_folder": tensors_folder,
+        "prepacked": lambda: torch.ops.prepacked.linear_clamp_run,
+        "model_json": lambda: torch.jit.load(zipped(model_json)),
+        "package": lambda: importlib.import_module("torch.package").PackageImporter,
+        "export": lambda: importlib.import_module("torch.export").load,
+        "export_archive": lambda: importlib.import_module("torch.export.pt2_archive._package").load_pt2,
+        "export_raw_weights": lambda: importlib.import_module("torch._export.serde.schema").PayloadConfig,
+    }
+    attempts.update({name: partial(torch.jit.load, script_archive(code)) for name, code in SYNTAX.items()})
+    return {feature: works(attempt) for feature, attempt in attempts.items()}
+
+
+def load_lite(torch: Any, archive: io.BytesIO) -> None:
+    torch._C._load_for_lite_interpreter_from_buffer(archive.getvalue(), None)
+
+
+def torch_operators(schemas: Iterable[Any]) -> Dict[str, str]:
+    operators: Dict[str, List[str]] = {}
+    for schema in schemas:
+        name = schema.name + ("." + schema.overload_name if schema.overload_name else "")
+        arguments = [argument.name for argument in schema.arguments] + (["..."] if "...) ->" in str(schema) else [])
+        # Early releases register several schemas under one name: keep every argument of any of them.
+        known = operators.setdefault(name, [])
+        known += [argument for argument in arguments if argument not in known]
+    return {name: " ".join(arguments) for name, arguments in operators.items()}
+
+
+def torch_globals() -> List[str]:
+    """The names that a checkpoint may import, in the modules that checkpoints are made of."""
+    layers = importlib.import_module("torch.nn.modules")
+    names = []
+    for module in [*PICKLED_MODULES, *(layers.__name__ + "." + m.name for m in pkgutil.iter_modules(layers.__path__))]:
+        if importlib.util.find_spec(module):
+            names += [module + "." + name for name in dir(importlib.import_module(module)) if not name.startswith("__")]
+    return sorted(names)
+
+
+def export_schema() -> Optional[List[int]]:
+    try:
+        serde = [importlib.import_module("torch._export.serde." + name) for name in ("schema", "serialize")]
+    except ImportError:
+        return None
+    version = next((module.SCHEMA_VERSION for module in serde if hasattr(module, "SCHEMA_VERSION")), None)
+    major = version[0] if isinstance(version, tuple) else version
+    return None if major is None else [major, major]
+
+
+def describe_torch() -> Facts:
+    torch = importlib.import_module("torch")
+    torch.jit.load(script_archive())  # if the plainest model fails, so would every probe below
+    schemas = torch._C._jit_get_all_schemas()
+    methods: List[Any] = getattr(torch._C, "_jit_get_custom_class_schemas", list)()
+    bytecode = accepted_range(lambda version: load_lite(torch, lite_archive(version)))
+    versions = {
+        "archive": accepted_range(lambda version: torch.jit.load(script_archive(version=version))),
+        "bytecode": bytecode,
+        "export_schema": export_schema(),
+    }
+    return {
+        "release": str(torch.__version__),
+        "versions": {name: accepted for name, accepted in versions.items() if accepted},
+        "operators": torch_operators(schemas),
+        "classes": sorted(
+            set(re.findall(r"__torch__\.torch\.classes\.(\w+\.\w+)", " ".join(map(str, schemas + methods))))
+        ),
+        "globals": torch_globals(),
+        "features": torch_features(torch, bytecode),
+    }
+
+
+def empty_program() -> bytes:
+    """A .pte with no methods and no constant segment, which is how programs with a constant buffer look."""
+    header = struct.pack("<I4s", 24, b"ET12")
+    vtable = struct.pack("<8H", 16, 8, 0, 4, 0, 0, 0, 0)
+    return (header + vtable + struct.pack("<iII", 16, 4, 0)).ljust(64, b"\0")
+
+
+def source_of(module: str) -> str:
+    """The text of one of executorch's modules. Importing these would need all of its export stack."""
+    for folder in importlib.import_module("executorch").__path__:
+        path = Path(folder, module)
+        if path.is_file():
+            return path.read_text(encoding="utf-8")
+    return ""
+
+
+def describe_executorch() -> Facts:
+    importlib.import_module("torch")  # the runtime links to its libraries
+    runtime = importlib.import_module("executorch.extension.pybindings.portable_lib")
+    record = source_of("devtools/etrecord/_etrecord.py")
+    node = re.search(r"^class Node:\n(.*?)\n\n", source_of("exir/serde/schema.py"), re.S | re.M)
+    named_nodes = bool(node and re.search(r"^    name: ", node.group(1), re.M))
+    flat_tensor = source_of("extension/flat_tensor/serialize/flat_tensor_schema.py")
+    features = {
+        "constant_buffer": returns(lambda: runtime._load_for_executorch_from_buffer(empty_program()).method_names()),
+        "ptd_tensors": "class TensorMetadata" in flat_tensor,
+        "ptd_named_data": bool(flat_tensor) and "class TensorMetadata" not in flat_tensor,
+        "etrecord_named_nodes": named_nodes,
+        "etrecord_unnamed_nodes": not named_nodes,
+        "etrecord_pickled_values": "pickle.loads(" in record,
+        "etrecord_saved_values": "torch.load(" in record,
+    }
+    backends = getattr(runtime, "_get_registered_backend_names", None)
+    return {
+        "release": importlib.import_module("importlib.metadata").version("executorch"),
+        "operators": dict.fromkeys(runtime._get_operator_names(), "..."),
+        "backends": sorted(backends()) if backends else None,
+        "features": features,
+    }
+
+
+def pir_operators(paddle: Any) -> List[str]:
+    """Paddle lists no PIR operators to Python, so their names are read from the strings of its libraries."""
+    root = Path(inspect.getfile(paddle)).parent
+    names = set()
+    for library in [*root.glob("base/libpaddle.*"), *root.glob("libs/*pir*"), *root.glob("libs/*phi*")]:
+        with library.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
+            names.update(re.findall(rb"pd_op\.\w+", content))
+    return [name.decode() for name in names]
+
+
+def describe_paddle() -> Facts:
+    paddle = importlib.import_module("paddle")
+    core = importlib.import_module("paddle.base.core" if hasattr(paddle, "base") else "paddle.fluid.core")
+    reads_pir = hasattr(core, "deserialize_pir_program")
+    if hasattr(core, "get_all_op_names"):
+        operators = list(core.get_all_op_names())
+    else:  # 1.x lists forward operators and kernels, but not the gradients that have no kernel
+        forward = [proto.type for proto in paddle.fluid.framework.get_all_op_protos()]
+        operators = [*forward, *core._get_all_register_op_kernels(), *(name + "_grad" for name in forward)]
+    return {
+        "release": paddle.__version__,
+        "operators": dict.fromkeys(operators + (pir_operators(paddle) if reads_pir else []), "..."),
+        "features": {"pir": reads_pir},
+    }
+
+
+DESCRIBE = {"torch": describe_torch, "executorch": describe_executorch, "paddle": describe_paddle}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("output", type=Path)
+    parser.add_argument("--framework", choices=list(DESCRIBE), required=True)
+    parser.add_argument("--import", dest="modules", action="append", default=[], help="registers more operators")
+    arguments = parser.parse_args()
+    warnings.simplefilter("ignore")
+    if not importlib.util.find_spec(arguments.framework):
+        arguments.output.write_text("null", encoding="utf-8")
+        return
+    for module in arguments.modules:
+        importlib.import_module(module)
+    facts = {"framework": arguments.framework, **DESCRIBE[arguments.framework]()}
+    arguments.output.write_text(json.dumps(facts, sort_keys=True), encoding="utf-8")
+
+
+if __name__ == "__main__":
+    del sys.path[0]  # this folder's modules must not shadow the frameworks
+    main()
+    os._exit(0)  # frameworks that each bring an OpenMP library can deadlock in their exit handlers

@@ -1,0 +1,39 @@
+"""Add real releases to the facts that modelindex ships.
+
+    python tools/derive_runtimes.py FRAMEWORK PYTHON...
+
+Each PYTHON has one release of the framework installed, and no other library that registers operators with it.
+A release replaces the one of its series; the other series are kept.
+"""
+
+import argparse
+from pathlib import Path
+
+import msgspec
+
+from modelindex.checks.runtimes import releases
+from modelindex.checks.runtimes.facts import FRAMEWORKS, series_of
+from modelindex.frameworks.dump import describe
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("framework", choices=sorted(set(FRAMEWORKS.values())))
+    parser.add_argument("pythons", nargs="+")
+    arguments = parser.parse_args()
+    path = Path(releases.__file__).with_name("data") / f"{arguments.framework}.json"
+    kept = releases.releases_of(arguments.framework) if path.exists() else []
+    by_series = {series_of(facts.release): facts for facts in kept}
+    for python in arguments.pythons:
+        facts = describe(python, arguments.framework)
+        if facts is None:
+            parser.error(f"{python} has no {arguments.framework}")
+        facts.release = facts.release.partition("+")[0].partition(".post")[0]
+        by_series[series_of(facts.release)] = facts
+        print(f"{arguments.framework} {facts.release}: {len(facts.operators)} operators")
+    ordered = [by_series[series] for series in sorted(by_series, key=lambda name: [*map(int, name.split("."))])]
+    path.write_bytes(msgspec.json.format(msgspec.json.encode(releases.pack(ordered)), indent=1) + b"\n")
+
+
+if __name__ == "__main__":
+    main()
