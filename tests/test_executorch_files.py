@@ -201,12 +201,23 @@ def test_maps_an_instruction_to_its_operator_and_source_line(name):
     assert step.nodes[0].module == "second"
 
 
-@pytest.mark.parametrize("name", ["partial.etrecord", "lowered.etrecord"])
-def test_maps_a_delegate_call_to_the_operators_inside(name):
+@pytest.mark.parametrize(
+    ("name", "inside"),
+    [
+        ("partial.etrecord", {"aten.permute_copy.default", "aten.view_copy.default"}),
+        ("lowered.etrecord", {"aten.linear.default"}),
+    ],
+)
+def test_maps_a_delegate_call_to_the_operators_inside(name, inside):
     steps = modelindex.read_etrecord(FIXTURES / name).instructions()
-    inside = {operator for step in steps if step.delegate == "XnnpackBackend" for operator in step.operators}
-    assert inside & {"aten.addmm.default", "aten.linear.default"}
-    assert "aten.cumsum.default" not in inside
+    assert {operator for step in steps if step.delegate == "XnnpackBackend" for operator in step.operators} == inside
+
+
+def test_the_program_settles_which_pieces_of_an_operator_were_delegated(tmp_path):
+    alone, linked = place(tmp_path, {"m.etrecord": "partial.etrecord"}), inspect("partial.etrecord")
+    assert "aten.addmm.default" in noted(alone, "maybe_outside")
+    assert (noted(linked, "heavy_kernel"), noted(linked, "maybe_outside")) == (["aten.addmm.default"], [])
+    assert noted(place(tmp_path, {"whole.etrecord": "conv.etrecord"}), "maybe_outside") == []
 
 
 def test_an_unknown_instruction_or_method_is_named():

@@ -5,7 +5,7 @@ from collections import Counter
 from modelindex.decoders.executorch.archive import VALUE_ENTRIES, Archive, GraphEntry
 from modelindex.decoders.executorch.kernels import note_kernels
 from modelindex.decoders.executorch.link import infer_program
-from modelindex.decoders.executorch.placement import placement
+from modelindex.decoders.executorch.placement import Placement
 from modelindex.decoders.exported.facts import describe_graph, describe_saved, distinct
 from modelindex.errors import DamagedError
 from modelindex.folders import ModelFile
@@ -28,9 +28,11 @@ def decode(file: ModelFile, artifact: Artifact) -> None:
         artifact.note("outdated", _OUTDATED[generation])
     link = infer_program(archive, file.folder, file.name) if file.folder else None
     lowered_weights: set[str] = set()
+    doubtful: set[str] = set()
     for graph in archive.graphs:
-        placed = placement(archive, graph, link)
-        held = describe_graph(artifact, graph.name, graph.kind, archive.document(graph), placed)
+        placement = Placement(archive, graph, link)
+        doubtful |= placement.doubtful_operators()
+        held = describe_graph(artifact, graph.name, graph.kind, archive.document(graph), placement)
         lowered_weights.update(held if graph.kind == "edge" else ())
         _describe_parts(archive, graph, artifact, all_required=generation not in _OUTDATED)
     artifact.tensors = distinct(artifact.tensors)
@@ -38,6 +40,8 @@ def decode(file: ModelFile, artifact: Artifact) -> None:
         artifact.parameter_count = artifact.weight_bytes = -1
     _describe_methods(archive, artifact)
     _describe_values(archive, artifact)
+    for operator in sorted(doubtful):
+        artifact.note("maybe_outside", operator)
     if link:
         artifact.note("inferred_program", link.name)
         artifact.note("inferred_from", ", ".join(link.evidence))

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from modelindex.decoders.executorch.archive import Archive, DelegateMap, GraphEntry, HandleMap, handles
 from modelindex.decoders.executorch.link import InferredProgram, infer_program
-from modelindex.decoders.executorch.placement import family, placement
+from modelindex.decoders.executorch.placement import Placement, family
 from modelindex.decoders.exported.document import CALL_DELEGATE
 from modelindex.decoders.exported.program import ExportedProgram, Frame, Node, build_program, load_values, load_weights
 from modelindex.errors import UsageError
@@ -114,7 +114,7 @@ def read_etrecord(target: Target) -> ETRecord:
             state_dict=load_weights(archive.zip.open(f"{graph.member}_state_dict")),
             constants=load_weights(archive.optional(f"{graph.member}_constants")),
             example_inputs=archive.optional(f"{graph.member}_example_inputs"),
-            placement=placement(archive, graph, link),
+            placement=Placement(archive, graph, link),
         )
 
     return ETRecord(

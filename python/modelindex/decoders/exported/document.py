@@ -124,7 +124,7 @@ class Node(Struct, gc=False):
         return next((parse(text.encode(), LoweredModule) for text in texts if text), None)
 
 
-Placement = Callable[[Node], str | None]
+DelegateOf = Callable[[Node], str | None]
 """Gives the delegate that runs a node."""
 
 

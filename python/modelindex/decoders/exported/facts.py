@@ -5,7 +5,7 @@ from typing import Literal
 
 from modelindex import scanner
 from modelindex._native import Source
-from modelindex.decoders.exported.document import Document, Placement, dtype_name
+from modelindex.decoders.exported.document import DelegateOf, Document, dtype_name
 from modelindex.errors import DamagedError, RefusedError, UnreadableError
 from modelindex.schema import Artifact, Graph, Import, Operator, Pickle, Port, Tensor
 
@@ -13,15 +13,12 @@ _ERRORS = {"damaged": DamagedError, "refused": RefusedError, "unreadable": Unrea
 
 
 def describe_graph(
-    artifact: Artifact, name: str, kind: str, document: Document, placement: Placement | None = None
+    artifact: Artifact, name: str, kind: str, document: Document, placement: DelegateOf | None = None
 ) -> set[str]:
-    """Give the names of the weights that lowered modules hold. A graph that has such modules needs no `placement`."""
+    """Give the names of the weights that lowered modules hold."""
     nodes = list(document.graph.walk())
     lowered = [(node, module) for node in nodes if (module := node.lowered())]
-    if placement and not lowered:
-        counts = Counter((node.operator, placement(node)) for node in nodes)
-    else:
-        counts = Counter((node.operator, None) for node in nodes)
+    counts = Counter((node.operator, placement(node) if placement else None) for node in nodes)
     for call, module in lowered:
         counts[call.operator, None] -= 1
         counts.update((node.operator, module.backend_id) for node in (call, *module.original_module.graph.walk()))

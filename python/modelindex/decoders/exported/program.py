@@ -13,7 +13,7 @@ from msgspec import Raw
 from modelindex import scanner
 from modelindex._native import Source
 from modelindex.decoders.exported import document
-from modelindex.decoders.exported.document import Document, Placement, dtype_name, parse
+from modelindex.decoders.exported.document import DelegateOf, Document, dtype_name, parse
 from modelindex.errors import DamagedError, FormatError
 from modelindex.stubs import Array
 
@@ -119,11 +119,10 @@ def build_program(
     state_dict: dict[str, Any],
     constants: dict[str, Any],
     example_inputs: Source | None,
-    placement: Placement | None = None,
+    placement: DelegateOf | None = None,
 ) -> ExportedProgram:
     signature = found.graph_module.signature
-    lowered = any(node.operator == document.CALL_DELEGATE for node in found.graph.walk())
-    builder = _Builder(found.graph, None if lowered else placement)
+    builder = _Builder(found.graph, placement)
     return ExportedProgram(
         graph=builder.graph(name),
         inputs=[builder.value(value) for value in signature.inputs],
@@ -170,7 +169,7 @@ def load_values(source: Source | None) -> Any:
 @dataclass
 class _Builder:
     source: document.Graph
-    placement: Placement | None
+    placement: DelegateOf | None
     values: dict[str | None, Value] = field(default_factory=dict)
 
     def graph(self, name: str) -> Graph:
