@@ -31,3 +31,7 @@ class WarehouseError(ModelIndexError):
 
 class QueryError(ModelIndexError):
     """DuckDB rejected a query."""
+
+
+class FrameworkError(ModelIndexError):
+    """A framework is missing, refused a model, crashed, or went past a limit."""
