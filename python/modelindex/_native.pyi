@@ -52,6 +52,9 @@ def complete(artifact: bytes) -> bytes:
     """Fill in the sizes of tensors, and the totals."""
 
 def has_model_suffix(path: str) -> bool: ...
+def hub_origin(path: str) -> list[tuple[str, str]]:
+    """For a file in a snapshot of a Hugging Face cache, its repository and revision as rows of `metadata`."""
+
 def file_id(inode: int, size: int, modified_ns: int) -> str: ...
 def escape(name: bytes) -> str:
     """A name as the tables spell it: bytes that are not UTF-8 become `\\xNN`."""

@@ -70,6 +70,11 @@ mod _native {
     }
 
     #[pyfunction]
+    fn hub_origin(path: &str) -> Vec<(&'static str, String)> {
+        scanner::hub::origin(path)
+    }
+
+    #[pyfunction]
     fn file_id(inode: u64, size: u64, modified_ns: i64) -> String {
         scanner::crawl::Stamp { size, modified: modified_ns, changed: 0, node: inode }.file_id().into()
     }

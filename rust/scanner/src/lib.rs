@@ -4,9 +4,13 @@
 
 #![forbid(unsafe_code)]
 
+mod compressed;
+pub mod archive;
+pub mod checksum;
 pub mod crawl;
 pub mod dtype;
 mod error;
+pub mod hub;
 pub mod limits;
 pub mod model;
 mod names;

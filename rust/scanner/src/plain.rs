@@ -4,7 +4,7 @@ use compact_str::ToCompactString;
 
 use crate::error::refused;
 use crate::names::{has_model_suffix, has_suffix};
-use crate::pickle::{Pickle, Value};
+use crate::pickle::{Global, Pickle, Value};
 use crate::weights::Weights;
 use crate::{Error, Model, Result, Source, limits};
 
@@ -36,6 +36,12 @@ pub fn recognize(source: &Source, head: &[u8], name: &str) -> Option<Pickle> {
         Ok(_) => calls,
     };
     convincing.then_some(pickle)
+}
+
+/// The `.metadata` of a `torch.distributed.checkpoint` folder.
+pub fn describes_distributed_checkpoint(pickle: &Pickle) -> bool {
+    let class = pickle.globals().first().map(Global::path).unwrap_or_default();
+    class.starts_with("torch.distributed.") && class.ends_with(".checkpoint.metadata.Metadata")
 }
 
 /// The pickles that follow the first, as repeated calls of `pickle.dump` leave them.

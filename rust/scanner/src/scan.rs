@@ -1,11 +1,12 @@
 //! From bytes to facts: recognise a file, and hand it to its reader.
 
-use crate::error::damaged;
+use crate::compressed::{Codec, Expanded};
+use crate::error::{damaged, refused};
 use crate::model::hex;
-use crate::names::has_model_suffix;
+use crate::names::{has_model_suffix, uncompressed};
 use crate::recognize::{HEAD_BYTES, Kind, disappointment, recognize};
 use crate::torch::{self, archive::Archive};
-use crate::zip::{FirstMember, Zip};
+use crate::zip::{Entry, FirstMember, Zip};
 use crate::{Error, Model, Result, Source, plain};
 
 const ETRECORD_IDENTIFIER: &str = "ETRECORD_V0";
@@ -15,7 +16,7 @@ pub enum Found {
     Model(Model),
     /// Recognised, with the rest left to a Python decoder.
     Nominated(Model),
-    /// It holds other files, or one compressed file.
+    /// It holds other files.
     Container(&'static str),
     Nothing,
 }
@@ -28,7 +29,16 @@ pub fn scan(source: &Source, name: &str) -> Result<Found> {
         Kind::Zip => scan_zip(&source.preload()?, &head, name)?,
         Kind::Legacy => read(|model| torch::legacy::read(source, model)),
         Kind::LegacyTar => read(|model| torch::tar::read(source, model)),
+        Kind::Pickle(first) if plain::describes_distributed_checkpoint(&first) => {
+            let mut model = Model::new("torch_distributed", "torch");
+            first.report(None, &mut model);
+            Found::Nominated(model)
+        }
         Kind::Pickle(first) => read(|model| plain::read(source, &first, name, model)),
+        Kind::Compressed(codec) => scan_compressed(source, codec, name)?,
+        Kind::Broken(error @ Error::Unreadable(_)) => return Err(error),
+        Kind::Broken(error) => Found::Model(Model::default().failed(error)),
+        Kind::Nominated(format, "") => Found::Nominated(Model { format: Some(format.into()), ..Model::default() }),
         Kind::Nominated(format, framework) => Found::Nominated(Model::new(format, framework)),
         Kind::Container(kind) => Found::Container(kind),
         Kind::Unknown => match disappointment(source, &head, name)? {
@@ -48,6 +58,27 @@ fn read(reader: impl FnOnce(&mut Model) -> Result<()>) -> Found {
     }
     model.complete();
     Found::Model(model)
+}
+
+fn scan_compressed(source: &Source, codec: Codec, name: &str) -> Result<Found> {
+    let (found, fault) = match codec.expand(source) {
+        Ok(Expanded { content, fault }) => (scan(&content, uncompressed(name))?, fault),
+        Err(error) => (Found::Model(Model::default()), Some(error)),
+    };
+    let mut model = match found {
+        Found::Model(model) => model,
+        Found::Nominated(model) => {
+            model.failed(refused!("this format is not read through {}: expand it", codec.name()))
+        }
+        Found::Container(_) | Found::Nothing if fault.is_some() && has_model_suffix(name) => Model::default(),
+        Found::Container(_) | Found::Nothing => return Ok(Found::Nothing),
+    };
+    model.note("compression", codec.name());
+    if let Some(error) = fault {
+        model = Model { weights_fingerprint: None, ..model.failed(error) };
+        model.complete();
+    }
+    Ok(Found::Model(model))
 }
 
 fn scan_zip(source: &Source, head: &[u8], name: &str) -> Result<Found> {
@@ -72,8 +103,18 @@ fn scan_zip(source: &Source, head: &[u8], name: &str) -> Result<Found> {
         None if has("serialized_exported_program.json") && has("version") => {
             nominate(&zip, "", Model::new("torch_export", "torch"))
         }
+        None if has("config.json") && has("metadata.json") && zip.entries().iter().any(is_keras_weights) => {
+            nominate(&zip, "", Model::new("keras", "keras"))
+        }
+        None if !zip.entries().is_empty() && zip.entries().iter().all(|entry| entry.name.ends_with(".npy")) => {
+            Found::Nominated(Model { content_fingerprint: zip.fingerprint("").map(hex), ..Model::new("npz", "numpy") })
+        }
         None => Found::Container("zip"),
     })
+}
+
+fn is_keras_weights(entry: &Entry) -> bool {
+    entry.name.starts_with("model.weights.")
 }
 
 fn nominate(zip: &Zip, top_folder: &str, mut model: Model) -> Found {
@@ -101,6 +142,10 @@ fn format_of_cut_zip(first: &FirstMember) -> Option<Model> {
         Some(Model::new("etrecord", "executorch"))
     } else if name == "serialized_exported_program.json" {
         Some(Model::new("torch_export", "torch"))
+    } else if name.ends_with(".npy") {
+        Some(Model::new("npz", "numpy"))
+    } else if name == "metadata.json" && first.content.starts_with(b"{\"keras_version\"") {
+        Some(Model::new("keras", "keras"))
     } else if !is_written_by_torch(first) {
         None
     } else if starts_pt2.iter().any(|start| below_top.starts_with(start)) {

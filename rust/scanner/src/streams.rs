@@ -56,6 +56,7 @@ impl Streams {
         let head = source.peek(0, HEAD_BYTES)?;
         let (streams, main): (Vec<(String, Stream)>, _) = match recognize(source, &head, "any.pkl") {
             Kind::Zip => return Ok(Self::of_zip(Zip::new(source)?)),
+            Kind::Compressed(codec) => return Self::open(&codec.expand(source)?.content),
             Kind::Legacy => {
                 let file = Legacy::new(source);
                 let storages: Storages = file

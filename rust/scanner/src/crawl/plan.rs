@@ -7,6 +7,7 @@ use super::settle::{Settled, settle};
 use super::shard::{Job, Order};
 use super::walk::{Listing, Obstacle, Seen};
 use super::{Excludes, ancestors, below, split};
+use crate::hub::{self, Snapshots};
 use crate::names::suffix;
 use crate::{Error, Result};
 
@@ -14,6 +15,7 @@ use crate::{Error, Result};
 pub(super) const CRAWL_SHIFT: u32 = 40;
 pub(super) const SHARD_SHIFT: u32 = 20;
 const LOST_MOUNT: &str = "it was a mount point and is one no longer: mount it again, or run `modelindex forget` on it";
+const NAMED_BLOB: &str = "a blob of a Hugging Face cache, which is read under its name in a snapshot";
 
 /// What makes a crawl read a file that has not changed.
 #[derive(Default)]
@@ -74,6 +76,7 @@ impl Plan {
             }
         }
 
+        pass_over_hub_files(&mut seen);
         let mut matches = match_up(&records, &mut seen);
         for mount in &old_mounts {
             let misses = |(record, found): (&Record, &Option<usize>)| {
@@ -212,6 +215,16 @@ impl Plan {
     }
 }
 
+fn pass_over_hub_files(seen: &mut [Seen]) {
+    let snapshots = Snapshots::new(seen.iter().map(|seen| (seen.path.as_str(), seen.stamp)));
+    let note =
+        |seen: &Seen| snapshots.name_of(&seen.path, seen.stamp).map(|_| NAMED_BLOB).or(hub::bookkeeping(&seen.path));
+    let passed: Vec<_> = seen.iter().enumerate().filter_map(|(at, seen)| Some((at, note(seen)?))).collect();
+    for (at, note) in passed {
+        seen[at].obstacle = Some(Obstacle::Passed(note.into()).into());
+    }
+}
+
 /// For each record, its place in `seen`. Roots may overlap, so what was seen twice is dropped first.
 fn match_up(records: &[Record], seen: &mut Vec<Seen>) -> Vec<Option<usize>> {
     let places: HashMap<&str, usize> = seen.iter().enumerate().map(|(at, seen)| (seen.path.as_str(), at)).collect();
@@ -225,10 +238,21 @@ fn match_up(records: &[Record], seen: &mut Vec<Seen>) -> Vec<Option<usize>> {
 
 fn is_current(record: &Record, seen: &Seen) -> bool {
     match (&record.stamp, &seen.stamp, seen.obstacle.as_deref()) {
-        (Some(old), Some(new), None) => old.is_same_version(new) && record.role != super::ledger::Role::Skipped,
-        (old, new, Some(Obstacle::Skipped(note) | Obstacle::Unreadable(note) | Obstacle::Unlisted(note))) => {
-            old == new && record.note.as_deref() == Some(note)
+        (Some(old), Some(new), None) => {
+            old.is_same_version(new)
+                && record.role != super::ledger::Role::Skipped
+                && record.note.as_deref() != Some(NAMED_BLOB)
         }
+        (
+            old,
+            new,
+            Some(
+                Obstacle::Skipped(note)
+                | Obstacle::Unreadable(note)
+                | Obstacle::Unlisted(note)
+                | Obstacle::Passed(note),
+            ),
+        ) => old == new && record.note.as_deref() == Some(note),
         _ => false,
     }
 }

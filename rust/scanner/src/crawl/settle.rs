@@ -10,6 +10,7 @@ use super::columns::{Change, CrawlRows, Tables};
 use super::ledger::{Indexed, Ledger, Record, Role};
 use super::plan::{CRAWL_SHIFT, Plan};
 use super::{below, split};
+use crate::hub::Snapshots;
 use crate::model::Status;
 use crate::text::Text;
 
@@ -172,10 +173,9 @@ impl Settler {
 /// A `chmod`, a newer reader or a first checksum has a model read again, and modifies nothing.
 fn is_modified(old: &Record, new: &Record) -> bool {
     let (Some(was), Some(is)) = (old.artifact(), new.artifact()) else { return true };
-    let written = |record: &Record| record.stamp.map(|stamp| (stamp.size, stamp.modified));
     let comparable = was.status != Status::Unreadable && is.status != Status::Unreadable;
     let read_alike = (old.reader, old.checksummed) == (new.reader, new.checksummed);
-    written(old) != written(new)
+    old.written() != new.written()
         || (comparable && read_alike && (was.facts, was.companions, was.sha256) != (is.facts, is.companions, is.sha256))
         || (comparable && old.reader == new.reader && was.companions != is.companions)
 }
@@ -200,14 +200,28 @@ impl Claims {
         let mut claims = Self { owners: HashMap::default(), companions: HashMap::default() };
         for companion in all().filter(|record| !owners_of_others.contains(record.path.as_str())) {
             let Some(models) = claimants.get(&companion.path) else { continue };
-            let stamp = companion.stamp.unwrap_or_default();
-            let hash = xxh3_64_with_seed(companion.path.as_bytes(), stamp.size.rotate_left(32) ^ stamp.modified as u64);
+            let (size, modified, content) = companion.written().unwrap_or_default();
+            let hash = xxh3_64_with_seed(companion.path.as_bytes(), size.rotate_left(32) ^ (modified ^ content) as u64);
             for &model in models {
                 *claims.companions.entry(model.into()).or_default() ^= hash;
             }
             claims.owners.extend(models.iter().min().map(|&owner| (companion.path.clone(), owner.into())));
         }
+        claims.adopt_blobs(records);
         claims
+    }
+
+    /// A blob of a Hugging Face cache belongs to the model that its name in a snapshot is, or belongs to.
+    fn adopt_blobs(&mut self, records: &[Record]) {
+        let of_models =
+            records.iter().filter(|record| record.model.is_some() || self.owners.contains_key(&record.path));
+        let snapshots = Snapshots::new(of_models.map(|record| (record.path.as_str(), record.stamp)));
+        for blob in records {
+            if let Some(name) = snapshots.name_of(&blob.path, blob.stamp) {
+                let owner = self.owners.get(name).map_or(name, String::as_str).to_owned();
+                self.owners.insert(blob.path.clone(), owner);
+            }
+        }
     }
 }
 

@@ -140,6 +140,9 @@ impl Shard {
         {
             model = Some(Model { status, error: note.clone(), ..Model::default() });
         }
+        if let Some(model) = &mut model {
+            crate::hub::origin(&path).iter().for_each(|(key, value)| model.note(key, value));
+        }
         let outer = stamp.unwrap_or_default();
         let member = |Inner { name, size, modified, outcome }| {
             let stamp =
@@ -214,6 +217,7 @@ fn is_local(job: &Job) -> bool {
 fn blocked(obstacle: Obstacle) -> Outcome {
     match obstacle {
         Obstacle::Skipped(note) => Outcome { role: Role::Skipped, note: Some(note), ..Outcome::default() },
+        Obstacle::Passed(note) => Outcome { note: Some(note), ..Outcome::default() },
         Obstacle::Unreadable(cause) => Outcome::failed(Error::Unreadable(cause)),
         Obstacle::Unlisted(cause) => Outcome { role: Role::Skipped, ..Outcome::failed(Error::Unreadable(cause)) },
     }

@@ -29,6 +29,8 @@ pub enum Obstacle {
     /// The system says nothing about this name.
     Unreadable(String),
     Unlisted(String),
+    /// Known by its place to be no model of its own.
+    Passed(String),
 }
 
 #[derive(Default)]
