@@ -9,7 +9,10 @@ import modelindex
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from modelindex._native import Source
+from modelindex.decoders.paddle.stream import encode_record
 from modelindex.errors import DamagedError, ModelIndexError
+from modelindex.stubs import Array
 
 FIXTURES = Path(__file__).parent / "fixtures" / "paddle"
 LFS_POINTER = b"version https://git-lfs.github.com/spec/v1\noid sha256:" + b"0" * 64 + b"\nsize 1972\n"
@@ -96,6 +99,39 @@ def test_harmed_weights_are_named_and_the_program_is_still_described(models, pro
 def test_harm_to_any_layout_is_named(models, program, victim, harm, cause):
     harm((models / program).parent / victim)
     assert_damaged(models / program, cause)
+
+
+def test_integers_for_floats_fit_only_a_program_that_was_quantized(models):
+    program = models / "lite/arm_int8/model"
+    assert modelindex.inspect(program).status == "ok"
+    program.write_bytes(program.read_bytes().replace(b"quantize_weight_bits", b"some_other_attribute"))
+    assert_damaged(program, "as int8")
+
+
+@pytest.mark.parametrize(
+    ("name", "shape", "status"),
+    [("arm_int8", (1, -1), "ok"), ("arm_int8", (2, -1), "damaged"), ("x86", (1, -1), "damaged")],
+)
+def test_only_a_quantized_program_takes_a_vector_stored_as_one_row(models, name, shape, status):
+    model = modelindex.read_paddle_model(models / "lite" / name)
+    arrays = {key: model.parameter(key) for key in model.parameter_names}
+    arrays["batch_norm2d_0.b_0"] = arrays["batch_norm2d_0.b_0"].reshape(shape)
+    stored = (Array("ndarray", str(a.dtype), a.shape, data=Source(a.tobytes())) for a in arrays.values())
+    (models / "lite" / name / "params").write_bytes(b"".join(map(encode_record, stored)))
+    assert modelindex.inspect(models / "lite" / name).status == status
+
+
+def test_an_array_that_was_pickled_in_pieces_is_joined(models):
+    """Below protocol 4, Paddle saves an array of over 1 GiB this way."""
+    path = models / "training/ckpt.pdparams"
+    state = pickle.loads(path.read_bytes())
+    whole = state.pop("linear_0.w_0")
+    pieces = {"linear_0.w_0@@.0": whole.ravel()[:7], "linear_0.w_0@@.1": whole.ravel()[7:]}
+    state["UnpackBigParamInfor@@"] = {"linear_0.w_0": {"OriginShape": whole.shape, "slices": list(pieces)}}
+    path.write_bytes(pickle.dumps(state | pieces, 2))
+    assert (modelindex.read_paddle_model(models / "training").parameter("linear_0.w_0") == whole).all()
+    path.write_bytes(pickle.dumps(state, 2))
+    assert_damaged(models / "training", "stored in pieces")
 
 
 def test_a_training_program_saved_alone_is_whole(models):

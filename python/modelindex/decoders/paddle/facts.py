@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from modelindex import scanner
 from modelindex.decoders.paddle.ir import Parser, Program, Variable
-from modelindex.decoders.paddle.layout import conventional_companions, find_weights, info_name, namesakes
+from modelindex.decoders.paddle.layout import conventional_companions, find_weights, namesakes
 from modelindex.decoders.paddle.weights import Weights
 from modelindex.errors import DamagedError
 from modelindex.folders import ModelFile
@@ -35,12 +35,14 @@ def decode_with_companions(parse: Parser, file: ModelFile, artifact: Artifact) -
     try:
         program = parse(file.source)
     except DamagedError:
-        _claim(file, conventional_companions(file.name))
+        _claim_namesakes(file, conventional_companions(file.name), artifact)
         raise
     describe_program(program, artifact)
     found = find_weights(program, file, parse)
-    _claim(file, [*found.files, *namesakes(file.name)])
-    _describe_info_pickle(file, artifact)
+    if file.folder:
+        for name in found.files:
+            file.folder.claim(name)
+    _claim_namesakes(file, namesakes(file.name), artifact)
     if found.inferred:
         artifact.note("params_inferred", True)
     describe_weights(program, found.weights, artifact)
@@ -81,19 +83,14 @@ def describe_weights(program: Program, weights: Weights, artifact: Artifact) -> 
             artifact.tensors.append(Tensor(name, variable.dtype, shape, optimizer_state=name in state))
 
 
-def _describe_info_pickle(file: ModelFile, artifact: Artifact) -> None:
-    """`paddle.jit.load` unpickles this companion, so what it imports, the model imports."""
-    name = info_name(file.name)
-    source = file.folder and file.folder.open(name)
-    if source and (info := scanner.scan(source, name)):
-        artifact.pickles += [replace(pickle, member=name) for pickle in info.pickles]
-        artifact.imports += [replace(row, member=name) for row in info.imports]
-
-
-def _claim(file: ModelFile, names: list[str]) -> None:
-    for name in dict.fromkeys(names):
-        if file.folder is not None and file.folder.open(name) is not None:
+def _claim_namesakes(file: ModelFile, names: list[str], artifact: Artifact) -> None:
+    """`paddle.jit.load` unpickles `P.pdiparams.info`, so what that imports, the model imports."""
+    for name in names:
+        if file.folder and name not in file.folder.claimed and (source := file.folder.open(name)):
             file.folder.claim(name)
+            if name.endswith(".info") and (info := scanner.scan(source, name)):
+                artifact.pickles += [replace(pickle, member=name) for pickle in info.pickles]
+                artifact.imports += [replace(row, member=name) for row in info.imports]
 
 
 def _ports(direction: Literal["input", "output"], variables: list[Variable]) -> list[Port]:

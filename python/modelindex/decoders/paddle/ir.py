@@ -9,6 +9,8 @@ from msgspec import Struct
 
 from modelindex._native import Source
 
+_QUANTIZER_MARKS = ("quantize_weight_bits", "enable_int8")
+
 
 class Variable(Struct):
     """A value as the program declares it. A dynamic dimension is -1. PIR's intermediate values are named `%id`."""
@@ -63,6 +65,13 @@ class Program:
     def blocks(self) -> list[Block]:
         """The main block comes first."""
         return self.read_blocks()
+
+    @cached_property
+    def is_quantized(self) -> bool:
+        """By an operator, or by a mark that a quantizer left on one."""
+        return any("quantize" in name for name in self.operator_counts) or any(
+            op.attributes.get(mark) for block in self.blocks for op in block.operations for mark in _QUANTIZER_MARKS
+        )
 
 
 Parser = Callable[[Source], Program]

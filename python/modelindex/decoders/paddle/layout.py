@@ -59,11 +59,7 @@ def find_program(path: str) -> str | None:
 
 def namesakes(name: str) -> list[str]:
     """The files that belong to a program by their names alone."""
-    return [f"{_stem(name)}.pdiparams", info_name(name)]
-
-
-def info_name(name: str) -> str:
-    return f"{_stem(name)}.pdiparams.info"
+    return [f"{_stem(name)}.pdiparams", f"{_stem(name)}.pdiparams.info"]
 
 
 def conventional_companions(name: str) -> list[str]:

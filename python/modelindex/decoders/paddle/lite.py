@@ -20,6 +20,7 @@ from modelindex.stubs import Array
 _HEADER = struct.Struct("<H16sQ")
 _PARAMS_HEADER = struct.Struct("<HHHHI")
 _PARAM_HEADER = struct.Struct("<II")
+_PORTS = ("feed", "fetch")
 _BLOCK, _BLOCKS = 8, 10
 # How to read an attribute's value, by the attribute's type.
 _VALUES: dict[int, Callable[[Table], object]] = {
@@ -75,34 +76,40 @@ def _split(source: Source) -> _Sections:
 
 
 def _program(sections: _Sections) -> Program:
-    blocks = [_block(block) for block in root_table(sections.program).tables(0)]
+    blocks = root_table(sections.program).tables(0)
     if not blocks:
         raise DamagedError("the program has no blocks")
-    ops = [op for block in blocks for op in block.operations]
-    variables = {name: variable for block in reversed(blocks) for name, variable in block.variables.items()}
+    ops = [(_type(op), op) for block in blocks for op in block.tables(3)]
+    declared = {var.string(0): var for block in reversed(blocks) for var in block.tables(2)}
+    persistable = [_variable(var) for name, var in declared.items() if var.number(2, "?") and name not in _PORTS]
 
     def ports(kind: str) -> list[Variable]:
-        by_column = sorted((op for op in ops if op.type == kind), key=_column)
-        names = [
-            name for op in by_column for name in (op.outputs.get("Out") if kind == "feed" else op.inputs.get("X")) or []
-        ]
-        return [variables.get(name) or Variable(name) for name in names]
+        by_column = sorted((_operation(op) for its_kind, op in ops if its_kind == kind), key=_column)
+        slots = (op.outputs.get("Out", []) if kind == "feed" else op.inputs.get("X", []) for op in by_column)
+        return [_variable(declared[name]) if name in declared else Variable(name) for slot in slots for name in slot]
 
     return Program(
         format_version=str(sections.meta_version),
         producer_version=sections.optimizer_version,
         feeds=ports("feed"),
         fetches=ports("fetch"),
-        parameters={
-            name: variable
-            for name, variable in variables.items()
-            if variable.persistable and variable.kind == "tensor" and name not in ("feed", "fetch")
-        },
-        operator_counts=Counter(op.type for op in ops),
+        parameters={variable.name: variable for variable in persistable if variable.kind == "tensor"},
+        operator_counts=Counter(kind for kind, _ in ops),
         block_count=len(blocks),
-        lite_targets=lite_targets(str(op.attributes.get(KERNEL_ATTRIBUTE)) for op in ops),
-        read_blocks=lambda: blocks,
+        lite_targets=lite_targets({_kernel(op) for _, op in ops}),
+        read_blocks=lambda: [_block(block) for block in blocks],
     )
+
+
+def _type(op: Table) -> str:
+    if not (kind := op.string(0)):
+        raise DamagedError("the program is garbled: an operator has no type")
+    return kind
+
+
+def _kernel(op: Table) -> str:
+    attrs = (op.item(3, index) for index in range(op.length(3)))  # sorted by name, so it comes early
+    return next((attr.string(4) or "" for attr in attrs if attr.string(0) == KERNEL_ATTRIBUTE), "")
 
 
 def _column(op: Operation) -> int:
@@ -125,10 +132,8 @@ def _variable(var: Table) -> Variable:
 
 
 def _operation(op: Table) -> Operation:
-    if not (kind := op.string(0)):
-        raise DamagedError("the program is garbled: an operator has no type")
     inputs, outputs = ({slot.string(0) or "": slot.strings(1) for slot in op.tables(side)} for side in (1, 2))
-    operation = Operation(kind, inputs, outputs, {})
+    operation = Operation(_type(op), inputs, outputs, {})
     for attr in op.tables(3):
         code = attr.number(1, "i")
         name = attr.string(0) or ""

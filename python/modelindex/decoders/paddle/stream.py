@@ -7,7 +7,7 @@ from functools import lru_cache
 
 from modelindex._native import Source, item_size
 from modelindex.decoders.paddle.codes import DTYPES, SCHEMA
-from modelindex.decoders.paddle.ir import Variable
+from modelindex.decoders.paddle.ir import Program, Variable
 from modelindex.errors import DamagedError, FormatError
 from modelindex.stubs import Array
 
@@ -19,7 +19,7 @@ _LONGEST_DESCRIPTION = 1024
 _CODES = {dtype: code for code, dtype in DTYPES.items()}
 
 
-def read_stream(source: Source, name: str, variables: Sequence[Variable]) -> dict[str, Array]:
+def read_stream(source: Source, name: str, program: Program, variables: Sequence[Variable]) -> dict[str, Array]:
     """The tensors of a file, which must hold exactly these variables, in this order."""
     arrays, offset, size = {}, 0, source.size
     for count, variable in enumerate(variables):
@@ -32,7 +32,7 @@ def read_stream(source: Source, name: str, variables: Sequence[Variable]) -> dic
             array, offset = _read_record(source, offset, variable.kind)
         except DamagedError:
             raise DamagedError(_why_unreadable(source, name, offset, variable)) from None
-        check_fit(variable, array, name)
+        check_fit(program, variable, array, name)
         arrays[variable.name] = array
     if offset != size:
         raise DamagedError(
@@ -46,12 +46,13 @@ def starts_as_stream(source: Source) -> bool:
     return head[:16] == bytes(16) and head[20:] == b"\x08"
 
 
-def check_fit(variable: Variable, array: Array, file_name: str) -> None:
+def check_fit(program: Program, variable: Variable, array: Array, file_name: str) -> None:
     """Paddle's loaders skip this check, and run with whatever they find."""
     shape = list(array.shape)
     if array.dtype == variable.dtype and shape == variable.shape:
         return
-    if variable.dtype not in (None, array.dtype) or not _shape_fits(variable, shape):
+    fits = variable.dtype in (None, array.dtype) and _shape_fits(variable, shape)
+    if not (fits or (_fits_once_quantized(variable, array) and program.is_quantized)):
         raise DamagedError(
             f"{file_name} does not fit the program: it stores {variable.name} as {array.dtype} {shape}, "
             f"but the program declares {variable.dtype} {variable.shape}"
@@ -66,6 +67,13 @@ def encode_record(array: Array) -> bytes:
     as_stored = Array("ndarray", "uint16" if array.dtype == "bfloat16" else array.dtype, array.shape)
     as_stored.strides, as_stored.big_endian, as_stored.data = array.strides, array.big_endian, array.data
     return _PREAMBLE.pack(0, 0) + _TENSOR.pack(0, len(description)) + description + as_stored.numpy().tobytes()
+
+
+def _fits_once_quantized(variable: Variable, array: Array) -> bool:
+    """Paddle's quantizers store floats as integers, and scales of shape [n] as [1, n], and declare neither."""
+    as_integers = array.dtype in ("int8", "int16") and "float" in str(variable.dtype)
+    declared, stored = ([size for size in shape if size != 1] for shape in (variable.shape or (), array.shape))
+    return declared == stored and (as_integers or array.dtype == variable.dtype)
 
 
 def _shape_fits(variable: Variable, stored: list[int]) -> bool:

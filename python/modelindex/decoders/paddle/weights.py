@@ -26,13 +26,13 @@ class Weights:
 def read_combined(program: Program, files: dict[str, Source]) -> Weights:
     ((name, source),) = files.items()
     variables = [program.parameters[key] for key in sorted(program.parameters)]
-    return Weights("combined", read_stream(source, name, variables), [source])
+    return Weights("combined", read_stream(source, name, program, variables), [source])
 
 
 def read_shared(program: Program, others: dict[str, Variable], name: str, source: Source) -> Weights:
     """A combined file that also holds the variables of other programs."""
     variables = others | program.parameters
-    arrays = read_stream(source, name, [variables[key] for key in sorted(variables)])
+    arrays = read_stream(source, name, program, [variables[key] for key in sorted(variables)])
     return Weights("combined", {key: array for key, array in arrays.items() if key in program.parameters})
 
 
@@ -41,7 +41,7 @@ def read_separate(program: Program, files: dict[str, Source]) -> Weights:
         raise DamagedError(f"variable files are missing, {len(missing)} of {len(program.parameters)}: {some(missing)}")
     weights = Weights("separate")
     for name in sorted(files):
-        weights.arrays |= read_stream(files[name], f"the variable file {name}", [program.parameters[name]])
+        weights.arrays |= read_stream(files[name], f"the variable file {name}", program, [program.parameters[name]])
         weights.streams.append(files[name])
     return weights
 
@@ -52,7 +52,7 @@ def read_pickles(program: Program, files: dict[str, Source]) -> Weights:
     for name, source in files.items():
         for key, array in _pickled_arrays(source, name).items():
             if key in program.parameters:
-                check_fit(program.parameters[key], array, name)
+                check_fit(program, program.parameters[key], array, name)
                 weights.arrays[key] = array
                 if name.endswith(".pdopt"):
                     weights.optimizer_state.add(key)
