@@ -124,6 +124,17 @@ def test_a_pte_is_connected_through_its_delegates():
     assert sorted(picture.shaded) == sorted(title for title in order if title.startswith("XNN"))
 
 
+def test_both_branches_of_a_pte_lead_to_its_output():
+    picture = look("executorch/branches.pte")
+    assert picture.titles.count("move") == sum(tail == "move" for tail, _ in picture.edges) > 1
+
+
+def test_a_lowered_graph_shades_the_bodies_of_its_delegate_calls():
+    inside = [row for row in modelindex.inspect(FIXTURES / "executorch/lowered.etrecord").operators if row.delegate]
+    operators = set(look("executorch/lowered.etrecord").shaded) - {"input", "output"}
+    assert operators == {row.name for row in inside} - {"higher_order.executorch_call_delegate"} != set()
+
+
 def test_a_delegate_whose_blob_is_opaque_is_one_shaded_node():
     data = (FIXTURES / "executorch/conv.pte").read_bytes().replace(b"XnnpackBackend", b"SomeNpuBackend")
     picture = seen(modelindex.draw(data).dot)

@@ -84,25 +84,32 @@ class FlowBuilder:
     def __init__(self) -> None:
         self.flow = Flow([])
         self.group: Group | None = None
-        self._values: ChainMap[Hashable, tuple[Value, Node | None]] = ChainMap()
+        self._values: ChainMap[Hashable, tuple[Value, list[Node]]] = ChainMap()
         self._partitions: dict[tuple[Group | None, str], Group] = {}
 
     def store(self, key: Hashable, weight: Value) -> None:
         """A weight is listed inside each node that reads it."""
-        self._values[key] = weight, None
+        self._values[key] = weight, []
 
-    def add(self, node: Node, reads: Iterable[Hashable] = (), writes: Mapping[Any, Value] | None = None) -> Node:
+    def add(
+        self,
+        node: Node,
+        reads: Iterable[Hashable] = (),
+        writes: Mapping[Any, Value] | None = None,
+        is_branch: bool = False,
+    ) -> Node:
+        """A node at the end of a branch may not run, so the earlier writers of its values still count."""
         for key in dict.fromkeys(reads):
             if key in self._values:
-                value, writer = self._values[key]
+                value, writers = self._values[key]
                 value.used = True
-                if writer is None:
+                node.sources += writers
+                if not writers:
                     node.weights.append(value)
-                else:
-                    node.sources.append(writer)
         for key, value in (writes or {}).items():
             node.results.append(value)
-            self._values[key] = value, node
+            earlier = self._values[key][1] if is_branch and key in self._values else []
+            self._values[key] = value, [*earlier, node]
         node.group = node.group or self.group
         self.flow.nodes.append(node)
         return node

@@ -44,6 +44,6 @@ def _add_method(method: Method, builder: FlowBuilder) -> None:
             node.group = builder.partition(step.delegate, [step.instruction])
         else:
             node.notes.append(node.name)
-        builder.add(node, step.reads, {key: value(key) for key in step.writes})
+        builder.add(node, step.reads, {key: value(key) for key in step.writes}, is_branch=step.operator == "move")
     for key in found.outputs:
         builder.add(Node("output", "output", results=[value(key)]), [key])
