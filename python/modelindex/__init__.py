@@ -5,6 +5,9 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from modelindex._native import __version__ as __version__
+    from modelindex.checks.checking import check as check
+    from modelindex.checks.findings import CheckResult as CheckResult
+    from modelindex.checks.findings import Finding as Finding
     from modelindex.decoders.executorch.record import read_etrecord as read_etrecord
     from modelindex.decoders.paddle.model import read_paddle_model as read_paddle_model
     from modelindex.decoders.torch_export import read_pt2 as read_pt2
@@ -34,6 +37,8 @@ if TYPE_CHECKING:
 # Each name is imported when it is first used: a script that asks for a version should not wait for DuckDB.
 _MODULES = {
     "_native": "__version__",
+    "checks.checking": "check",
+    "checks.findings": "CheckResult Finding",
     "decoders.executorch.record": "read_etrecord",
     "decoders.paddle.model": "read_paddle_model",
     "decoders.torch_export": "read_pt2",

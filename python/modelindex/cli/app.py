@@ -11,11 +11,13 @@ import typer
 COMMANDS = {
     "crawl": "Index the models under folders, reading only what changed.",
     "query": "Answer SQL or a saved query from the warehouse.",
+    "check": "Flag damaged, unloadable, unoptimized and outdated models.",
     "inspect": "Show what one model holds.",
     "show-pickle": "Show a file's pickles as a tree, without running them.",
     "graph": "Draw a model's operators or modules as DOT, SVG, PNG or PDF.",
     "diff": "Show what differs between two models.",
     "runtime": "List the known runtimes, describe your own, or see which load a model.",
+    "export": "Write the inventory as a CycloneDX ML-BOM.",
     "forget": "Retire what is really gone from the warehouse.",
 }
 """Command `a-b` is the function `a_b` of the module `a_b`; or, for one with subcommands, that module's Typer `a_b`."""

@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from modelindex.cli.options import OutputOption
-from modelindex.cli.output import replacing
+from modelindex.drafts import replacing
 from modelindex.errors import UsageError
 from modelindex.render.graph.drawing import DEFAULT_DEPTH, DEFAULT_MAX_NODES, Picture, draw, format_of
 from modelindex.render.text import printable

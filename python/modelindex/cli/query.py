@@ -6,8 +6,9 @@ from typing import Annotated
 import typer
 
 import modelindex
-from modelindex.cli.options import FORMAT, OutputOption, WarehouseOption, chosen_format
-from modelindex.cli.output import opened, replacing
+from modelindex.cli.options import FORMAT, AsOfOption, OutputOption, WarehouseOption, chosen_format
+from modelindex.cli.output import opened
+from modelindex.drafts import replacing
 from modelindex.errors import UsageError
 from modelindex.render.rows import write_rows
 
@@ -27,9 +28,7 @@ def query(
     param: Annotated[
         list[str] | None, typer.Option("--param", "-p", metavar="K=V", help="The value of $K. May be repeated.")
     ] = None,
-    as_of: Annotated[
-        str | None, typer.Option(metavar="CRAWL|DATE", help="The tables as they were after that crawl or day (UTC).")
-    ] = None,
+    as_of: AsOfOption = None,
     warehouse: WarehouseOption = None,
     format: Annotated[QueryFormat | None, FORMAT] = None,
     output: OutputOption = None,

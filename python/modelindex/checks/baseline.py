@@ -1,0 +1,60 @@
+"""A baseline: the findings that a fleet already had, which fail no check."""
+
+import os
+from collections.abc import Iterable
+from pathlib import Path
+
+import msgspec
+from msgspec import Struct
+
+from modelindex.checks.findings import Key
+from modelindex.checks.reading import read_text
+from modelindex.drafts import replacing
+from modelindex.errors import UsageError
+from modelindex.paths import spell
+
+VERSION = 1
+
+
+class _Entry(Struct, omit_defaults=True, gc=False):
+    rule: str
+    path: str
+    subject: str = ""
+
+
+class _Baseline(Struct):
+    """The output of `check --format json` is one, too."""
+
+    findings: list[_Entry]
+    schema_version: int = VERSION
+
+
+def read_baseline(file: Path) -> set[Key]:
+    if not os.path.lexists(file):
+        raise UsageError(f"there is no baseline {file}: add --write-baseline to record the present findings in it")
+    text = read_text(file, "baseline")
+    try:
+        baseline = msgspec.json.decode(text, type=_Baseline) if text.strip() else _Baseline([])
+    except msgspec.DecodeError as error:
+        raise UsageError(f"{file} is not a baseline ({error}): restore it, or delete it and write it anew") from None
+    if baseline.schema_version > VERSION:
+        raise UsageError(f"the baseline {file} was written by a newer modelindex: upgrade this one")
+    folder = _folder(file)
+    return {(entry.rule, _absolute(entry.path, folder), entry.subject) for entry in baseline.findings}
+
+
+def write_baseline(file: Path, keys: Iterable[Key]) -> None:
+    """Sorted, a finding to a line, for version control. Paths below the file's folder move along with a checkout."""
+    folder = _folder(file)
+    entries = sorted((path.removeprefix(folder), rule, subject) for rule, path, subject in keys)
+    lines = (b"\n  " + msgspec.json.encode(_Entry(rule, path, subject)) for path, rule, subject in entries)
+    with replacing(file) as draft:
+        draft.write_bytes(b'{"schema_version": %d, "findings": [%s\n]}\n' % (VERSION, b",".join(lines)))
+
+
+def _folder(file: Path) -> str:
+    return spell(file.parent).rstrip("/") + "/"
+
+
+def _absolute(path: str, folder: str) -> str:
+    return path if path.startswith("/") or "://" in path else folder + path.removeprefix("./")

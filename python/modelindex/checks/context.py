@@ -1,0 +1,111 @@
+"""The schema `policy`: what rules know besides the facts. docs/policy.md lists its tables."""
+
+from collections.abc import Iterable, Sequence
+from datetime import datetime
+from pathlib import Path
+
+import duckdb
+import msgspec
+from duckdb import DuckDBPyConnection
+
+from modelindex.checks import globs
+from modelindex.checks.imports import standing
+from modelindex.checks.policy import Policy, Settings, Target, blaming
+from modelindex.checks.runtimes import Runtime, register_runtimes, resolve_runtime
+from modelindex.errors import UsageError
+from modelindex.paths import spell
+from modelindex.warehouse.engine import literal
+
+EVERYWHERE = 0
+"""The scope of the policy's top level. Targets count from 1."""
+
+Scoped = list[tuple[int, Runtime]]
+
+
+def resolve_runtimes(policy: Policy, given: Sequence[str]) -> Scoped:
+    """Those that are given stand in for the policy's own, but not for its targets'."""
+    with blaming(policy.file):
+        scoped = [
+            (number, resolve_runtime(spec, policy.folder))
+            for number, scope in scopes(policy)
+            for spec in scope.runtimes
+            if number != EVERYWHERE or not given
+        ]
+    return [*((EVERYWHERE, resolve_runtime(spec)) for spec in given), *scoped]
+
+
+def scopes(policy: Policy) -> list[tuple[int, Settings | Target]]:
+    return [(EVERYWHERE, policy.settings), *enumerate(policy.settings.targets, 1)]
+
+
+def register_policy(
+    connection: DuckDBPyConnection, policy: Policy, runtimes: Scoped, now: datetime, on_paths: bool
+) -> None:
+    settings = policy.settings
+    register_runtimes(connection, (runtime for _, runtime in runtimes))
+    connection.execute("CREATE SCHEMA policy")
+    create_table(
+        connection,
+        "settings",
+        "file VARCHAR, now TIMESTAMPTZ, stale_seconds BIGINT, on_paths BOOLEAN",
+        [(policy.file and spell(policy.file), now, settings.stale_after.total_seconds(), on_paths)],
+    )
+    create_table(
+        connection,
+        "scope_runtimes",
+        "scope INTEGER, runtime VARCHAR, loads_prepacked BOOLEAN",
+        ((number, runtime.name, _loads_prepacked(runtime)) for number, runtime in runtimes),
+    )
+    create_table(
+        connection,
+        "minimums",
+        "scope INTEGER, name VARCHAR, minimum VARCHAR",
+        ((number, *minimum) for number, scope in scopes(policy) for minimum in scope.minimum_versions.items()),
+    )
+    names = connection.execute("SELECT DISTINCT name FROM stored.imports WHERE NOT starts_with(name, '__torch__.')")
+    standings = ((name, standing(name, settings.allowed_imports)) for (name,) in names.fetchall())
+    unexpected = [row for row in standings if row[1] != "allowed"]
+    create_table(connection, "unexpected_imports", "name VARCHAR, reach VARCHAR", unexpected)
+    _register_targets(connection, policy)
+    connection.execute(Path(__file__).with_suffix(".sql").read_text(encoding="utf-8"))
+    kind = "TABLE" if runtimes else "VIEW"  # without runtimes nothing is worth working out
+    connection.execute(
+        f"""CREATE {kind} policy.refusals AS
+            FROM main.refusals SEMI JOIN policy.runtimes USING (path, runtime) WHERE {bool(runtimes)}"""
+    )
+
+
+def create_table(connection: DuckDBPyConnection, name: str, columns: str, rows: Iterable[Sequence[object]]) -> None:
+    """Through JSON, which is many times quicker than a parameter for each value."""
+    typed = (column.split() for column in columns.split(", "))
+    cells = ", ".join(f'(cells ->> {index})::{kind} AS "{column}"' for index, (column, kind) in enumerate(typed))
+    document = literal(msgspec.json.encode(list(rows)).decode())
+    connection.execute(f"CREATE TABLE policy.{name} AS SELECT {cells} FROM unnest({document}::JSON::JSON[]) t(cells)")
+
+
+def select_matching(connection: DuckDBPyConnection, statement: str, glob: str, policy: Policy) -> int:
+    """Run a statement that ends in WHERE or AND on the paths that a glob matches. Gives its count of rows."""
+    try:
+        ((count,),) = connection.execute(f"{statement} {globs.matches(glob, spell(policy.folder))}").fetchall()
+    except duckdb.InvalidInputException:
+        raise UsageError(f"{policy.file}: `{glob}` is no valid glob; look at its brackets and braces") from None
+    return int(count)
+
+
+def _register_targets(connection: DuckDBPyConnection, policy: Policy) -> None:
+    connection.execute(
+        f"""CREATE TABLE policy.matches (path VARCHAR, scope INTEGER);
+            CREATE {"TABLE" if policy.settings.targets else "VIEW"} policy.paths AS
+            SELECT path FROM artifacts UNION ALL SELECT path FROM files WHERE role <> 'artifact' AND unread"""
+    )
+    rows = []
+    for number, target in enumerate(policy.settings.targets, 1):
+        insert = f"INSERT INTO policy.matches SELECT path, {number} FROM policy.paths WHERE"
+        for glob in target.paths:
+            rows.append((number, target.name, target.mobile, glob, select_matching(connection, insert, glob, policy)))
+    columns = "scope INTEGER, target VARCHAR, mobile BOOLEAN, pattern VARCHAR, matches BIGINT"
+    create_table(connection, "globs", columns, rows)
+
+
+def _loads_prepacked(runtime: Runtime) -> bool:
+    return all(loader.facts.features.get("prepacked", True) for loader in runtime.loaders)

@@ -1,0 +1,84 @@
+"""What a check gives."""
+
+from datetime import datetime
+from typing import Literal
+
+from msgspec import Struct
+
+Severity = Literal["error", "warning", "note"]
+FailOn = Severity | Literal["never"]
+SEVERITIES: tuple[Severity, ...] = ("error", "warning", "note")
+
+Key = tuple[str, str, str]
+
+
+def fails(severity: Severity, fail_on: FailOn) -> bool:
+    return fail_on != "never" and SEVERITIES.index(severity) <= SEVERITIES.index(fail_on)
+
+
+class Finding(Struct, frozen=True, gc=False):
+    rule: str
+    severity: Severity
+    path: str
+    message: str
+    fix: str
+    subject: str
+    """Which import, which runtime: it tells one rule's findings on one path apart, and is empty if there is just one."""
+
+    @property
+    def key(self) -> Key:
+        """What stays the same from night to night, whatever the wording."""
+        return self.rule, self.path, self.subject
+
+
+class Notice(Struct, frozen=True):
+    """Something to tidy in the policy or the baseline. It fails no check."""
+
+    kind: Literal["expired-waiver", "unused-waiver", "unused-runtime", "fixed-in-baseline"]
+    message: str
+
+
+class Summary(Struct, kw_only=True):
+    failed: bool
+    fail_on: FailOn
+    checked_at: datetime
+    models: int
+    findings: int
+    errors: int
+    warnings: int
+    notes: int
+    waived: int
+    baselined: int
+    spared: int
+    """Findings on files that were still being written."""
+    by_rule: dict[str, int]
+    """For each rule that ran."""
+    runtimes: list[str]
+    policy: str | None
+    baseline: str | None
+    notices: list[Notice]
+
+
+class Rule(Struct, frozen=True):
+    name: str
+    severity: Severity
+    summary: str
+    manual: str
+    """Markdown, with headings of the second level."""
+    sql: str
+    file: str
+
+
+class CheckResult(Struct):
+    findings: list[Finding]
+    """The most severe first, then by rule, path and subject. Waived, baselined and spared ones are only counted."""
+    summary: Summary
+    rules: dict[str, Rule]
+    """Those that ran."""
+
+    @property
+    def failed(self) -> bool:
+        return self.summary.failed
+
+    def __repr__(self) -> str:
+        return f"<CheckResult: {len(self.findings)} findings in {self.summary.models} models, failed={self.failed}>"

@@ -1,0 +1,233 @@
+"""The policy: `modelindex.toml`, or `[tool.modelindex]` in `pyproject.toml`."""
+
+import glob
+import os
+import re
+import tomllib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import date, datetime, timedelta
+from pathlib import Path
+from typing import Any, Literal
+
+import msgspec
+from msgspec import Struct, inspect
+
+from modelindex.checks.findings import FailOn, Rule, Severity
+from modelindex.checks.reading import no_such, read_text
+from modelindex.checks.rules import find_rule, load_rules
+from modelindex.errors import UsageError
+from modelindex.paths import PathLike
+
+Level = Severity | Literal["off"]
+Versioned = Literal[
+    "bytecode", "torch-export", "paddle", "paddle-pir", "paddle-lite", "onnx", "onnx-opset", "gguf", "tflite",
+    "scikit-learn",
+]  # fmt: skip
+"""`queries/rules/outdated-version.sql` says where each is found."""
+
+NOTES = ":notes"
+"""After a rule's name in `[severity]`: the findings that the rule itself holds to be only notes."""
+
+_UNITS = {"s": "second sec", "m": "minute min", "h": "hour hr", "d": "day", "w": "week"}
+_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
+
+
+class Target(Struct, rename="kebab"):
+    """Part of the fleet, and what holds for it."""
+
+    paths: list[str]
+    name: str = ""
+    runtimes: list[str] = []
+    mobile: bool = False
+    minimum_versions: dict[Versioned, str] = {}
+    severity: dict[str, Level] = {}
+
+
+class Waiver(Struct):
+    rule: str
+    paths: list[str]
+    reason: str
+    expires: date
+    """The last day on which it holds, in UTC."""
+    subject: str = "*"
+
+    def __str__(self) -> str:
+        subject = "" if self.subject == "*" else f" ({self.subject})"
+        return f"the waiver of {self.rule}{subject} for {', '.join(self.paths)}"
+
+
+class Settings(Struct, rename="kebab"):
+    """The keys of a policy file."""
+
+    fail_on: FailOn = "warning"
+    runtimes: list[str] = []
+    baseline: str = ""
+    stale_after: timedelta = timedelta(days=7)
+    grace_period: timedelta = timedelta()
+    allowed_imports: list[str] = []
+    rules: list[str] = []
+    minimum_versions: dict[Versioned, str] = {}
+    severity: dict[str, Level] = {}
+    targets: list[Target] = []
+    waivers: list[Waiver] = []
+
+
+class Policy(Struct):
+    settings: Settings
+    rules: dict[str, Rule]
+    """The built-in ones and its own."""
+    file: Path | None = None
+
+    @property
+    def folder(self) -> Path:
+        """Where its relative paths start."""
+        return self.file.parent if self.file else Path.cwd()
+
+
+def load_policy(config: PathLike | None = None) -> Policy:
+    """From that file, or `$MODELINDEX_CONFIG`, or the nearest one at or above the working folder, or the defaults."""
+    named = config or os.environ.get("MODELINDEX_CONFIG")
+    file = Path(os.path.abspath(Path(named).expanduser())) if named else _find()  # noqa: PTH100 (links stay)
+    if file is None:
+        return Policy(Settings(), load_rules([]))
+    text = read_text(file, "policy")
+    with blaming(file):
+        settings = msgspec.convert(_tidy(_table(text, file), inspect.type_info(Settings), ""), Settings)
+        policy = Policy(settings, load_rules(_rule_files(settings.rules, file.parent)), file)
+        _validate(policy)
+    return policy
+
+
+@contextmanager
+def blaming(file: Path | None) -> Iterator[None]:
+    try:
+        yield
+    except (UsageError, msgspec.ValidationError) as error:
+        raise UsageError(f"{file}: {error}") from None
+
+
+def _find() -> Path | None:
+    for folder in (Path.cwd(), *Path.cwd().parents):
+        own, shared = folder / "modelindex.toml", folder / "pyproject.toml"
+        if os.path.lexists(own):
+            return own
+        if os.access(shared, os.R_OK) and re.search(rb"(?m)^\s*\[*\s*tool\.modelindex\b", shared.read_bytes()):
+            return shared
+        if os.path.lexists(folder / ".git"):
+            break
+    return None
+
+
+def _table(text: str, file: Path) -> Any:
+    try:
+        document = tomllib.loads(text, parse_float=str)  # version 2.10 is not 2.1
+    except tomllib.TOMLDecodeError as error:
+        raise UsageError(f"this is not valid TOML: {error}") from None
+    tools = document.get("tool")
+    if isinstance(tools, dict) and "modelindex" in tools:
+        if file.name == "modelindex.toml" and (outside := document.keys() - {"tool"}):
+            raise UsageError(f"`{min(outside)}` is outside [tool.modelindex]: write all keys inside it, or none")
+        return tools["modelindex"]
+    if file.name == "pyproject.toml":
+        raise UsageError("there is no [tool.modelindex] table")
+    return document
+
+
+def _tidy(value: Any, kind: inspect.Type, where: str) -> Any:
+    """The value in the one spelling that its type takes, or an error that says where it is and what would do."""
+    match kind:
+        case inspect.StructType() if isinstance(value, dict):
+            return _tidy_table(value, kind, where)
+        case inspect.DictType() if isinstance(value, dict):
+            keys = {key: _tidy(key, kind.key_type, where) for key in value}
+            return {keys[key]: _tidy(item, kind.value_type, f"{where}.{key}") for key, item in value.items()}
+        case inspect.ListType():
+            items = value if isinstance(value, list) else [value]
+            return [_tidy(item, kind.item_type, f"{where}[{number}]") for number, item in enumerate(items, 1)]
+        case inspect.LiteralType():
+            if (word := _kebab(str(value))) in kind.values:
+                return word
+            raise UsageError(f"{where}: {no_such('choice', str(value), map(str, kind.values))}")
+        case inspect.TimeDeltaType():
+            return _duration(str(value), where)
+        case inspect.DateType():
+            return _day(value, where)
+        case inspect.StrType() if isinstance(value, str | int) and not isinstance(value, bool):
+            if text := str(value).strip():
+                return text
+            raise UsageError(f"{where} is empty")
+        case inspect.BoolType() if isinstance(value, bool):
+            return value
+    wanted = {inspect.StrType: "text in quotes", inspect.BoolType: "true or false"}.get(type(kind), "a table")
+    raise UsageError(f"{where or 'the policy'} must be {wanted}, not {value!r}")
+
+
+def _tidy_table(table: dict[str, Any], kind: inspect.StructType, where: str) -> dict[str, Any]:
+    fields = {field.encode_name: field for field in kind.fields}
+    tidied: dict[str, Any] = {}
+    place = f"{where}: " if where else ""
+    for key, value in table.items():
+        name = next((name for name in (_kebab(key), _kebab(key) + "s") if name in fields), None)
+        if name is None:
+            if where and _kebab(key) in (field.encode_name for field in msgspec.structs.fields(Settings)):
+                raise UsageError(f"{place}`{key}` belongs at the top of the policy, above the first [table]")
+            raise UsageError(place + no_such("key", key, fields))
+        if name in tidied:
+            raise UsageError(f"{place}`{name}` is given twice, in two spellings")
+        tidied[name] = _tidy(value, fields[name].type, f"{where}.{name}".lstrip("."))
+    if missing := [name for name, field in fields.items() if field.required and not tidied.get(name)]:
+        raise UsageError(f"{where} needs `{'` and `'.join(missing)}`")
+    return tidied
+
+
+def _kebab(word: str) -> str:
+    return word.strip().lower().replace("_", "-")
+
+
+def _duration(text: str, where: str) -> timedelta:
+    seconds = {word: _SECONDS[unit] for unit, words in _UNITS.items() for word in (unit, *words.split())}
+    part = rf"(\d{{1,6}}(?:\.\d+)?)\s*({'|'.join(sorted(seconds, key=len, reverse=True))})s?\s*"
+    if text != "0" and (not re.fullmatch(f"(?:{part})+", text := text.strip().lower()) or "ms" in text):
+        raise UsageError(f'{where}: `{text}` is no length of time; write one such as "30m", "12h" or "7d"')
+    return timedelta(seconds=sum(float(count) * seconds[unit] for count, unit in re.findall(part, text)))
+
+
+def _day(value: object, where: str) -> date:
+    try:
+        return datetime.fromisoformat(str(value).strip()).date()
+    except ValueError:
+        raise UsageError(f"{where}: `{value}` is no date; write one as 2027-06-30") from None
+
+
+def _rule_files(patterns: list[str], folder: Path) -> list[Path]:
+    files: list[Path] = []
+    for pattern in patterns:
+        path = folder / Path(pattern).expanduser()
+        if path.is_dir():
+            found = [file for file in path.iterdir() if file.suffix.lower() == ".sql" and not file.name.startswith(".")]
+        else:
+            names = glob.glob(str(Path(pattern).expanduser()), root_dir=folder, recursive=True)  # noqa: PTH207
+            found = [path] if path.exists() else [folder / name for name in names]
+        if not found:
+            raise UsageError(f"rules: `{pattern}` matches no SQL file")
+        files += sorted(found)
+    return list(dict.fromkeys(files))
+
+
+def _validate(policy: Policy) -> None:
+    """What types cannot say. Rule names are left in their one spelling."""
+    settings = policy.settings
+    scopes: list[Settings | Target] = [settings, *settings.targets]
+    for scope in scopes:
+        scope.severity = {
+            find_rule(key.removesuffix(NOTES), policy.rules).name + NOTES * key.endswith(NOTES): level
+            for key, level in scope.severity.items()
+        }
+        for name, version in scope.minimum_versions.items():
+            if not re.fullmatch(r"v?\d{1,9}(\.\d{1,9}){0,2}", version):
+                raise UsageError(f'minimum-versions.{name}: `{version}` is no version such as 8 or "2.6"')
+    for waiver in settings.waivers:
+        waiver.rule = find_rule(waiver.rule, policy.rules).name
+    for target in settings.targets:
+        target.name = target.name or ", ".join(target.paths)

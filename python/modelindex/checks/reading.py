@@ -1,0 +1,26 @@
+"""Reading what users write: policies, baselines and rules."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+from pathlib import Path
+
+from modelindex.errors import UsageError
+
+_LARGEST_FILE = 256 << 20
+
+
+def read_text(path: Path, what: str) -> str:
+    try:
+        if path.stat().st_size > _LARGEST_FILE:
+            raise UsageError(f"{path} is over {_LARGEST_FILE >> 20} MiB, too large for a {what}")
+        return path.read_text(encoding="utf-8-sig")
+    except OSError as error:
+        raise UsageError(f"cannot read the {what} {path}: {error.strerror}") from None
+    except UnicodeDecodeError:
+        raise UsageError(f"the {what} {path} is not UTF-8 text: save it as UTF-8") from None
+
+
+def no_such(what: str, name: str, known: Iterable[str]) -> str:
+    names = list(known)
+    close = get_close_matches(name.lower(), names, n=1)
+    return f"there is no {what} `{name}`; " + (f"did you mean `{close[0]}`?" if close else f"use {', '.join(names)}")

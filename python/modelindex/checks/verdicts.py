@@ -1,0 +1,150 @@
+"""Running the rules, and holding what they find against the policy's severities, grace period and waivers."""
+
+from collections.abc import Iterable, Iterator
+from datetime import date, timedelta
+
+import duckdb
+from duckdb import DuckDBPyConnection
+
+from modelindex.checks.context import EVERYWHERE, scopes, select_matching
+from modelindex.checks.findings import SEVERITIES, Finding, Notice, Rule
+from modelindex.checks.policy import NOTES, Policy, Settings, Target, Waiver
+from modelindex.checks.reading import no_such
+from modelindex.errors import QueryError
+from modelindex.warehouse.engine import literal
+from modelindex.warehouse.queries import explain
+
+_COLUMNS = ("path", "message", "fix", "subject", "severity")
+
+
+def run_rules(connection: DuckDBPyConnection, rules: Iterable[Rule], policy: Policy) -> None:
+    """Fill the table `policy.findings`."""
+    connection.execute(
+        """CREATE TABLE policy.findings (
+            rule VARCHAR, path VARCHAR, message VARCHAR, fix VARCHAR, subject VARCHAR, severity VARCHAR
+        )"""
+    )
+    for rule in rules:
+        try:
+            _run(connection, rule, policy)
+        except duckdb.Error as error:
+            raise QueryError(f"the rule {rule.file} failed: {explain(error)}") from None
+    connection.execute("DELETE FROM policy.findings WHERE severity = 'off'")
+
+
+def is_on(rule: Rule, policy: Policy) -> bool:
+    """Anywhere in the fleet."""
+    levels = (level for _, scope in scopes(policy) for key, level in scope.severity.items() if _names(key, rule))
+    return policy.settings.severity.get(rule.name) != "off" or any(level != "off" for level in levels)
+
+
+def spare_fresh_files(connection: DuckDBPyConnection, grace: timedelta) -> int:
+    """Drop the damage of models that had just been written to when they were last crawled. Gives the count."""
+    if not grace:
+        return 0
+    seconds = grace.total_seconds()
+    ((count,),) = connection.execute(
+        f"""DELETE FROM policy.findings WHERE rule IN ('damaged', 'unrecognized') AND path IN (
+                WITH suspects AS (SELECT path FROM policy.findings WHERE rule IN ('damaged', 'unrecognized')),
+                writes AS (
+                    SELECT path, modified_at FROM artifacts
+                    UNION ALL SELECT path, modified_at FROM files
+                    UNION ALL SELECT artifact, modified_at FROM files WHERE role = 'companion'
+                ),
+                fresh AS (
+                    SELECT path, modified_at, unnest(policy.ancestors(replace(path, '!/', '/'))) AS root
+                    FROM writes SEMI JOIN suspects USING (path)
+                )
+                SELECT path FROM fresh JOIN policy.roots ON rtrim(roots.root, '/') = rtrim(fresh.root, '/')
+                GROUP BY path, modified_at
+                HAVING epoch(modified_at)
+                    BETWEEN epoch(max(started_at)) - {seconds} AND epoch(max(finished_at)) + {seconds}
+            )"""
+    ).fetchall()
+    return int(count)
+
+
+def apply_waivers(
+    connection: DuckDBPyConnection, waivers: list[Waiver], policy: Policy, today: date, on_paths: bool
+) -> tuple[int, list[Notice]]:
+    """Drop what they cover. Gives the count, and the waivers that have expired or cover nothing."""
+    connection.execute("CREATE TABLE policy.waived (finding BIGINT)")
+    notices = [notice for waiver in waivers for notice in _apply(connection, waiver, policy, today, on_paths)]
+    delete = "DELETE FROM policy.findings WHERE rowid IN (FROM policy.waived)"
+    ((count,),) = connection.execute(delete).fetchall()
+    return count, notices
+
+
+def fetch_findings(connection: DuckDBPyConnection) -> list[Finding]:
+    rows = connection.execute(
+        f"""SELECT rule, severity, path, message, fix, subject FROM policy.findings
+            ORDER BY list_position({list(SEVERITIES)}, severity), rule, path, subject"""
+    )
+    return [Finding(*row) for row in rows.fetchall()]
+
+
+def _run(connection: DuckDBPyConnection, rule: Rule, policy: Policy) -> None:
+    statements = connection.extract_statements(rule.sql)
+    if [statement.type for statement in statements] != [duckdb.StatementType.SELECT]:
+        raise QueryError(f"the rule {rule.file} must be one SELECT")
+    connection.execute(f"CREATE OR REPLACE TEMP TABLE found AS {statements[0].query}")
+    columns = [column[0].lower() for column in connection.execute("FROM found LIMIT 0").description]
+    if "path" not in columns:
+        raise QueryError(f"the rule {rule.file} must select a column named path; it has {', '.join(columns)}")
+    defaults = {"message": rule.summary, "severity": rule.severity}
+    cells = {name: f"coalesce({name if name in columns else 'NULL'}::VARCHAR, " for name in _COLUMNS}
+    filled = ", ".join(f"{cell}{literal(defaults.get(name, ''))}) AS {name}" for name, cell in cells.items())
+    connection.execute(f"CREATE OR REPLACE TEMP VIEW filled AS SELECT {filled} FROM found")
+    for (severity,) in connection.execute("SELECT DISTINCT lower(severity) FROM filled").fetchall():
+        if severity not in SEVERITIES:
+            raise QueryError(f"the rule {rule.file}: {no_such('severity', severity, SEVERITIES)}")
+    # A join may give one finding several times: the most severe speaks for all.
+    connection.execute(
+        f"""INSERT INTO policy.findings
+            SELECT {literal(rule.name)}, path, message, fix, subject, {_severity(rule, policy)} FROM filled
+            QUALIFY row_number() OVER (
+                PARTITION BY path, subject ORDER BY list_position({list(SEVERITIES)}, lower(severity)), message
+            ) = 1"""
+    )
+
+
+def _severity(rule: Rule, policy: Policy) -> str:
+    """As SQL. The last target that covers a path and names the rule decides, or else the top of the policy."""
+    is_lesser = "false" if rule.severity == "note" else "lower(severity) = 'note'"
+    cases = []
+    for number, scope in reversed(scopes(policy)):
+        within = "true" if number == EVERYWHERE else f"path IN (SELECT path FROM policy.matches WHERE scope = {number})"
+        for lesser, level in _levels(rule, scope):
+            cases.append(f"WHEN {within} AND ({is_lesser}) = {lesser} THEN '{level}'")
+    return f"CASE {' '.join(cases)} ELSE lower(severity) END" if cases else "lower(severity)"
+
+
+def _levels(rule: Rule, scope: Settings | Target) -> Iterator[tuple[bool, str]]:
+    """For its lesser findings, and for its main ones. To raise a rule leaves its notes alone."""
+    main, lesser = scope.severity.get(rule.name), scope.severity.get(rule.name + NOTES)
+    if lesser or main == "off":
+        yield True, lesser or "off"
+    if main or (lesser and rule.severity == "note"):
+        yield False, main or lesser or ""
+
+
+def _names(key: str, rule: Rule) -> bool:
+    return key.removesuffix(NOTES) == rule.name
+
+
+def _apply(
+    connection: DuckDBPyConnection, waiver: Waiver, policy: Policy, today: date, on_paths: bool
+) -> Iterator[Notice]:
+    def count(statement: str) -> int:
+        return sum(select_matching(connection, statement, glob, policy) for glob in waiver.paths)
+
+    subject = literal(waiver.subject)
+    found = (
+        f"FROM policy.findings WHERE rule = {literal(waiver.rule)} AND ({subject} = subject OR subject GLOB {subject})"
+    )
+    if waiver.expires < today:
+        yield Notice("expired-waiver", f"{waiver} expired on {waiver.expires}; its reason was: {waiver.reason}")
+    elif count(f"INSERT INTO policy.waived SELECT rowid {found} AND"):
+        return
+    elif not on_paths or count("SELECT count(*) FROM artifacts WHERE"):  # it may be for files that were not named
+        yield Notice("unused-waiver", f"{waiver} matches no finding")

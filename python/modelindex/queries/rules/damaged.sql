@@ -1,0 +1,25 @@
+-- A model whose bytes are wrong, or whose weights are missing or do not fit.
+-- severity: error
+--
+-- ## What it finds
+-- Every artifact with the status `damaged`: a file that is cut short or garbled, a Git LFS pointer, an empty or
+-- all-zero file under a model's suffix, or a program whose weight files are absent or belong to another model. Changed
+-- bytes inside weights show only after `crawl --checksum`, and only in zips.
+--
+-- ## Why it matters
+-- The model will not load. Paddle is worse: it loads and runs a model whose last tensor is cut short.
+--
+-- ## Remedy
+-- Copy or export the model again. If the crawl meets checkpoints while they are being written, set `grace-period` in
+-- the policy.
+SELECT
+    path,
+    error AS message,
+    CASE
+        WHEN error LIKE '%Git LFS pointer%' THEN 'run `git lfs pull` in its repository'
+        WHEN regexp_matches(error, '^\S+ (is missing|does not fit)|files are missing') AND framework IN ('paddle', 'onnx')
+            THEN 'put the weights that were exported with it beside it, or export the model again'
+        ELSE 'copy it again from its source, or export it again'
+    END AS fix
+FROM artifacts
+WHERE status = 'damaged'
