@@ -25,6 +25,9 @@ WarehouseOption = Annotated[
         help="Where the tables are.  [default: $MODELINDEX_WAREHOUSE, or ./warehouse]",
     ),
 ]
+AsOfOption = Annotated[
+    str | None, typer.Option(metavar="CRAWL|DATE", help="The tables as they were after that crawl or day (UTC).")
+]
 OutputOption = Annotated[
     Path | None, typer.Option("--output", "-o", metavar="FILE", help="Write to this file instead of stdout.")
 ]
