@@ -86,6 +86,16 @@ def test_imports_before_a_break_and_in_later_pickles_are_listed():
     assert [(row.member, row.name) for row in second.imports] == [("stream2", "collections.deque")]
 
 
+@pytest.mark.parametrize(
+    "odd",
+    [b"\x8c\x01a(e", b"N(u", b"N(\x90", b"]NaK\x00Ns", b"K\x01Nb", b"L 1_0L\n", b"I+" + b"9" * 30 + b"\n", b"Np-0\n"],
+)
+def test_what_python_reads_past_hides_no_import(odd):
+    data = b"\x80\x04" + odd + b"0ccollections\ndeque\n."
+    assert pickle.loads(data) is collections.deque
+    assert [row.name for row in modelindex.inspect(data).imports] == ["collections.deque"]
+
+
 @pytest.mark.parametrize("text", [b"cat\ndog\n.", b"../src\n", b"(see above)\n", b"import sys; sys.path\n", b"}\n"])
 def test_text_is_no_pickle(place, text):
     with pytest.raises(modelindex.FormatError):

@@ -132,7 +132,7 @@ impl Machine<'_> {
             b'h' => self.recall::<1>()?, // BINGET
             b'j' => self.recall::<4>()?,
             b'g' => {
-                let index = self.parsed_line()?;
+                let index = self.index_line()?;
                 self.memoized(index)?
             }
             b'2' => self.top()?, // DUP
@@ -173,7 +173,7 @@ impl Machine<'_> {
         match opcode {
             b'q' => self.length::<1>().and_then(|index| self.memoize(index)), // BINPUT
             b'r' => self.length::<4>().and_then(|index| self.memoize(index)),
-            b'p' => self.parsed_line().and_then(|index| self.memoize(index)),
+            b'p' => self.index_line().and_then(|index| self.memoize(index)),
             0x94 => self.memoize((self.frame.memo.len() + self.frame.scattered_memo.len()) as u64),
             b'(' => {
                 self.frame.floor = self.frame.stack.len();
@@ -218,9 +218,13 @@ impl Machine<'_> {
         parse(&self.short_line()?).ok_or_else(|| self.garbled("a malformed number"))
     }
 
+    fn index_line(&mut self) -> Result<u64> {
+        self.parsed_line::<i64>().map(i64::unsigned_abs)
+    }
+
     fn decimal_integer(&mut self) -> Result<Value> {
         let line = self.short_line()?;
-        let digits = line.strip_suffix(b"L").unwrap_or(&line);
+        let digits = &plain_number(&line);
         Ok(match (&line[..], parse(digits)) {
             (b"00", _) => Value::Bool(false),
             (b"01", _) => Value::Bool(true),
@@ -329,38 +333,52 @@ impl Machine<'_> {
     }
 
     /// The value that the items from `start` on are added to.
-    fn target(&self, start: usize) -> Value {
-        if start > self.frame.floor { self.frame.stack[start - 1] } else { Value::None }
+    fn target(&self, start: usize) -> Result<Value> {
+        if start > self.frame.floor {
+            Ok(self.frame.stack[start - 1])
+        } else {
+            Err(self.garbled("items with no container"))
+        }
     }
 
     fn append(&mut self, start: usize) -> Result<()> {
-        let items = match self.target(start) {
+        let items = match self.target(start)? {
             Value::List(index) | Value::Set(index) => &mut self.pickle.lists[index as usize],
             Value::Object(index) => &mut self.pickle.objects[index as usize].items,
-            _ => return Err(self.garbled("items with no list to hold them")),
+            other => return self.discard(other, start),
         };
         items.extend(self.frame.stack.drain(start..));
         Ok(())
     }
 
     fn assign(&mut self, start: usize) -> Result<()> {
-        let entries = match self.target(start) {
+        let entries = match self.target(start)? {
             _ if !(self.frame.stack.len() - start).is_multiple_of(2) => return Err(self.garbled("a key has no value")),
             Value::Dict(index) => &mut self.pickle.lists[index as usize],
             Value::Object(index) => &mut self.pickle.objects[index as usize].entries,
-            _ => return Err(self.garbled("entries with no dict to hold them")),
+            other => return self.discard(other, start),
         };
         entries.extend(self.frame.stack.drain(start..));
         Ok(())
     }
 
+    /// No pickler writes these, but Python goes on after them, and so must we to see the imports that follow.
+    #[cold]
+    fn discard(&mut self, target: Value, start: usize) -> Result<()> {
+        use Value::{Bytes, Global, List, Payload, Persistent};
+        if start < self.frame.stack.len()
+            && !matches!(target, Global(_) | Persistent(_) | List(_) | Bytes(_) | Payload(_))
+        {
+            return Err(self.garbled("items with no container"));
+        }
+        self.frame.stack.truncate(start);
+        Ok(())
+    }
+
     fn build(&mut self) -> Result<()> {
         let state = self.pop()?;
-        let index = match self.top()? {
-            Value::Object(index) => index as usize,
-            Value::Persistent(_) | Value::Global(_) => return Ok(()),
-            _ => return Err(self.garbled("a state with no object to take it")),
-        };
+        let Value::Object(index) = self.top()? else { return Ok(()) };
+        let index = index as usize;
         self.pickle.objects[index].state = state;
         if self.pickle.known(self.pickle.objects[index].callable) == Known::JoblibArray {
             let data = self.joblib_data(state)?;
@@ -465,7 +483,12 @@ impl Machine<'_> {
 }
 
 fn parse<T: std::str::FromStr>(line: &[u8]) -> Option<T> {
-    str::from_utf8(line).ok()?.trim_ascii().parse().ok()
+    str::from_utf8(&plain_number(line)).ok()?.parse().ok()
+}
+
+/// Without what Python allows around and between the digits.
+fn plain_number(line: &[u8]) -> Vec<u8> {
+    line.iter().copied().filter(|byte| !b" \t\r\x0b\x0c_+L".contains(byte)).collect()
 }
 
 #[inline(always)]

@@ -1,0 +1,35 @@
+"""Fuzz `inspect` and the public readers from seeds of one family. Usage: decoders.py CORPUS [libFuzzer's options]
+
+Any exception but modelindex's own is a finding, and so is a run past libFuzzer's limits on time and memory.
+"""
+
+import contextlib
+import importlib
+import pkgutil
+import re
+import sys
+
+import atheris
+
+with atheris.instrument_imports(include=["modelindex"]):
+    import modelindex.decoders
+    import modelindex.pipeline.inspection
+
+    for module in pkgutil.walk_packages(modelindex.decoders.__path__, "modelindex.decoders."):
+        importlib.import_module(module.name)
+
+READERS = {"etrecord": modelindex.read_etrecord, "paddle": modelindex.read_paddle_model}
+DIRECTORY_CRC = re.compile(rb"(PK\x01\x02.{12}).{4}", re.DOTALL)
+
+
+def try_input(data: bytes) -> None:
+    # A CRC of zero is not checked, so mutated members reach their readers.
+    data = DIRECTORY_CRC.sub(rb"\1\0\0\0\0", data)
+    with contextlib.suppress(modelindex.ModelIndexError):
+        found = modelindex.inspect(data).format or ""
+        if reader := READERS.get(found.partition("_")[0]):
+            reader(data)
+
+
+atheris.Setup(sys.argv, try_input)
+atheris.Fuzz()
