@@ -1,15 +1,16 @@
 """Offer models to real releases, and write what each did as a truth file for runtime_agreement.py.
 
-    python bench/runtime_truth.py FOLDER FRAMEWORK PYTHON... > truth.jsonl
+    python bench/runtime_truth.py FOLDER FRAMEWORK PYTHON... > FOLDER/truth.jsonl
 
-This loads the models for real, which runs code from them: use it only on files that you trust. It needs Linux.
-The file runs again in each PYTHON, which may be 3.7, to do the loading.
+The loaders' errors go to stderr. This loads the models for real, which runs code from them: use it only on files
+that you trust. It needs Linux. The file runs again in each PYTHON, which may be 3.7, to do the loading.
 """
 
 import importlib
 import inspect
 import json
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -117,9 +118,12 @@ def main(folder, framework, *pythons):
             exchange.write_text(json.dumps(models))
             subprocess.run([python, __file__, "--load", framework, exchange], check=True, stdout=sys.stderr)
             for path, function, release, result in json.loads(exchange.read_text()):
-                truth.setdefault(path, {}).setdefault(function, {})[release] = result
-    for path, extra in truth.items():
-        print(json.dumps({"path": path, "extra": extra}))
+                truth.setdefault(path, {}).setdefault(function, {})[re.match(r"\d+\.\d+", release)[0]] = result == "ok"
+                if result != "ok":
+                    print(f"{function} {release} {path}: {result}", file=sys.stderr)
+    for path, extra in sorted(truth.items()):
+        relative = Path(path).relative_to(Path(folder).absolute().parent).as_posix()
+        print(json.dumps({"path": relative, "extra": extra}, separators=(",", ":")))
 
 
 if __name__ == "__main__":

@@ -10,7 +10,6 @@ import argparse
 from pathlib import Path
 
 import msgspec
-
 from modelindex.checks.runtimes import releases
 from modelindex.checks.runtimes.facts import FRAMEWORKS, series_of
 from modelindex.frameworks.dump import describe

@@ -25,6 +25,12 @@ FORMATS: dict[LoaderName, tuple[str, ...]] = {
     "executorch": ("executorch_pte", "executorch_ptd", "executorch_bundled", "etrecord"),
     "paddle": ("paddle_program", "paddle_pir"),
 }
+_ALWAYS_LINKED = re.compile(
+    r"executorch_prim::.*|aten::(sym_.*|_local_scalar_dense)"
+    r"|prim::(TupleIndex|NumToTensor\.Scalar|RaiseException|device|dtype|Uninitialized|is_cuda|unchecked_cast)"
+    r"|aten::(Bool\.Tensor|format|__not__|__is__|__isnot__|dim|__getitem__\.Dict_str)"
+)
+"""The primitives that are part of ExecuTorch's and the lite interpreter's core, whatever a build selects."""
 
 
 def without_overload(operator: str) -> str:
@@ -80,7 +86,8 @@ class Selection(Struct, frozen=True):
     classes: frozenset[str] | None = None
 
     def keeps(self, operator: str) -> bool:
-        return operator in self.operators or without_overload(operator) in self.families
+        selected = operator in self.operators or without_overload(operator) in self.families
+        return selected or _ALWAYS_LINKED.fullmatch(operator) is not None
 
 
 class Loader(Struct):

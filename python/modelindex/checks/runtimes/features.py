@@ -19,9 +19,7 @@ def _syntax(what: str) -> Feature:
 
 
 FEATURES = {
-    "flatbuffer": Feature(
-        "format", "it is a flatbuffer", "save the original module as a zip, without `_use_flatbuffer=True`"
-    ),
+    "flatbuffer": Feature("format", "it is a flatbuffer", f"make it a zip with `{RESAVE_LITE}` in torch 1.13 or later"),
     "debug_string_table": Feature(
         "debug-records",
         "its debug records have the string table that torch writes from 1.12",

@@ -8,10 +8,13 @@ from modelindex.checks.runtimes.facts import ANY_ARGUMENTS, Loader, without_over
 from modelindex.checks.runtimes.features import EXPORT_AGAIN, FEATURES, NEVER_LOADED, RESAVE_LITE
 from modelindex.checks.runtimes.releases import name_series, releases_of, runtimes_of
 
+_BACKPORT = "from torch.jit.mobile import _backport_for_mobile; _backport_for_mobile"
 _LOWEST_BACKPORT = 4
-_BUILT_IN_SPACES = ("aten::", "prim::", "quantized::")
-_EXECUTORCH_PRIMITIVES = ("executorch_prim::", "aten::sym_", "aten::_local_scalar_dense")
+_BUILT_IN_SPACES = ("aten::", "prim::", "quantized::", "executorch_prim::")
+_COMPILER_FUNCTIONS = ("aten::list_with_default", "prim::shape")  # operators until 1.5, built into the compiler since
+_NAMES_OF_FEATURES = {"prepacked": ("prepacked::", "xnnpack."), "pir": ("pd_op.",)}
 _DESCRIBE_BUILD = "if your build has it, say so in a runtime file (`modelindex runtime --help`)"
+_LOAD_LIBRARY = f"load the library that registers it before the model; {_DESCRIBE_BUILD}"
 
 
 class Need(NamedTuple):
@@ -50,7 +53,7 @@ def _version(need: Need, loader: Loader) -> Iterator[Gap]:
     if need.subject == "bytecode" and need.amount < low:
         remedy = f"save it again with `{RESAVE_LITE}` in the release that will load it"
     elif need.subject == "bytecode" and high >= _LOWEST_BACKPORT:
-        remedy = f"lower it with `torch.jit.mobile._backport_for_mobile(IN, OUT, {high})` in the torch that wrote it"
+        remedy = f"in the torch that wrote it, run `{_BACKPORT}(IN, OUT, {high})`"
     label = need.subject.replace("_", " ")
     limit = f"reads only {low}" if low == high else f"reads {low} to {high}"
     reason = f"{need.subject.replace('_', '-')}-version"
@@ -69,13 +72,13 @@ def _operator(need: Need, loader: Loader) -> Iterator[Gap]:
     """An operator that the file names exactly, with its overload."""
     name, known = need.subject, loader.facts.operators
     if loader.selection:
-        if not loader.selection.keeps(name) and not name.startswith(_EXECUTORCH_PRIMITIVES):
+        if not loader.selection.keeps(name):
             remedy = "add it to the operator list and build the runtime again"
             yield Gap("not-selected", name, f"it calls {name}", "leaves that operator out", remedy)
             return
         if not name.startswith(_BUILT_IN_SPACES):
             return  # the app links it from a library of its own
-    if known is None or _is_xnnpack_gap(name, loader):
+    if known is None or _is_spared(name, loader):
         return
     if name not in known:
         yield _missing_operator(name, loader)
@@ -86,7 +89,7 @@ def _operator(need: Need, loader: Loader) -> Iterator[Gap]:
 def _call(need: Need, loader: Loader) -> Iterator[Gap]:
     """`aten::zeros(4,dtype,device)`: a name in source code, its count of arguments, and those passed by keyword."""
     name, _, rest = need.subject.partition("(")
-    if loader.facts.operators is None or _is_xnnpack_gap(name, loader):
+    if loader.facts.operators is None or name in _COMPILER_FUNCTIONS or _is_spared(name, loader):
         return
     count, *keywords = rest.removesuffix(")").split(",")
     if overloads := loader.facts.overloads.get(without_overload(name)):
@@ -96,13 +99,12 @@ def _call(need: Need, loader: Loader) -> Iterator[Gap]:
 
 
 def _missing_operator(name: str, loader: Loader) -> Gap:
-    remedy = EXPORT_AGAIN
-    if loader.name == "executorch" and not name.startswith("aten::"):
-        remedy = f"link the kernel library that holds it; {_DESCRIBE_BUILD}"
-    elif loader.facts.framework == "torch" and not name.startswith(_BUILT_IN_SPACES):
-        remedy = f"load the library that registers it before the model; {_DESCRIBE_BUILD}"
-    elif loader.name == "executorch":
-        remedy = f"export the model with this operator decomposed or delegated; {_DESCRIBE_BUILD}"
+    built_in = name.startswith(_BUILT_IN_SPACES)
+    if loader.name == "executorch":
+        way = "export the model with it decomposed or delegated" if built_in else "link the kernel library that has it"
+        remedy = f"{way}; {_DESCRIBE_BUILD}"
+    else:
+        remedy = EXPORT_AGAIN if built_in or loader.name == "paddle" else _LOAD_LIBRARY
     return Gap("operator", name, f"it calls {name}", "has no such operator", remedy)
 
 
@@ -116,9 +118,12 @@ def _arguments(name: str, count: int, keywords: list[str], overloads: list[str])
         yield Gap("arguments", name, f"it passes {count} arguments to {name}", f"takes at most {most}", EXPORT_AGAIN)
 
 
-def _is_xnnpack_gap(name: str, loader: Loader) -> bool:
-    """A build without XNNPACK is one refusal, not one for each of its operators and classes."""
-    return name.startswith(("prepacked::", "xnnpack.")) and not loader.facts.features.get("prepacked", True)
+def _is_spared(name: str, loader: Loader) -> bool:
+    """Whether an operator or class goes unjudged, although the facts may not list it."""
+    for feature, prefixes in _NAMES_OF_FEATURES.items():
+        if name.startswith(prefixes):
+            return not loader.facts.features.get(feature, True)  # that is one refusal, not one for each name
+    return name.startswith(("cuda::", "cuda."))  # a release has these in its CUDA builds only
 
 
 def _class(need: Need, loader: Loader) -> Iterator[Gap]:
@@ -127,9 +132,8 @@ def _class(need: Need, loader: Loader) -> Iterator[Gap]:
     if kept is not None and name.rpartition(".")[2] not in kept:
         remedy = "add it to `custom_classes` and build the runtime again"
         yield Gap("not-selected", name, found, "leaves that class out", remedy)
-    elif kept is None and known is not None and name not in known and not _is_xnnpack_gap(name, loader):
-        remedy = f"load the library that registers it before the model; {_DESCRIBE_BUILD}"
-        yield Gap("class", name, found, "has no such class", remedy)
+    elif kept is None and known is not None and name not in known and not _is_spared(name, loader):
+        yield Gap("class", name, found, "has no such class", _LOAD_LIBRARY)
 
 
 def _backend(need: Need, loader: Loader) -> Iterator[Gap]:

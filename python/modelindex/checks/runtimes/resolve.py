@@ -1,5 +1,6 @@
 """From what a user types after `--runtime` to a runtime."""
 
+import os
 import re
 from pathlib import Path
 from typing import Any
@@ -42,7 +43,7 @@ def resolve_runtime(spec: str, folder: Path = Path()) -> Runtime:
     """The runtime named by `torch-lite==1.10`, `torch-lite==1.10:ops.yaml` or a path, which is relative to `folder`."""
     spec = spec.strip()
     path = folder / Path(spec).expanduser()
-    if path.exists():
+    if spec and os.path.exists(path):  # noqa: PTH110 - Path.exists raises on a name that is too long
         return _from_file(spec, path)
     named = _RELEASE.fullmatch(spec)
     if not named:
@@ -57,7 +58,9 @@ def resolve_runtime(spec: str, folder: Path = Path()) -> Runtime:
     if loader.name not in ("torch-lite", "executorch"):
         raise UsageError(f"{spec}: only torch-lite and executorch have selective builds")
     path = folder / Path(named["selection"]).expanduser()
-    _, selection = read_selection(_parse(_read(path), path), path)
+    written_for, selection = read_selection(_parse(_read(path), path), path, loader.name)
+    if written_for != loader.name:
+        raise UsageError(f"{path} lists the operators of a build of {written_for}, not of {loader.name}")
     return Runtime(f"{runtime.name}:{named['selection']}", [replace(loader, selection=selection)])
 
 
@@ -82,9 +85,9 @@ def _from_file(name: str, path: Path) -> Runtime:
         document = _parse(text, path)
         if isinstance(document, dict) and "extends" in document:
             return Runtime(name, [_extended(msgspec.convert(document, _Extension), path)])
-    except msgspec.DecodeError as error:
+    except (msgspec.DecodeError, RecursionError) as error:
         raise UsageError(f"{path} is not a valid runtime file: {error}") from None
-    loader, selection = read_selection(document, path)
+    loader, selection = read_selection(document, path, "torch-lite")
     return Runtime(name, [Loader(loader, Facts(framework=FRAMEWORKS[loader]), FORMATS[loader], selection)])
 
 
@@ -125,7 +128,11 @@ def _read(path: Path) -> str:
 
 
 def _parse(text: str, path: Path) -> Any:
+    import yaml
+
     try:
-        return msgspec.yaml.decode(text)
-    except msgspec.DecodeError as error:
+        return yaml.safe_load(text)  # the C loader overflows its stack on deep nesting
+    except (yaml.YAMLError, ValueError) as error:
         raise UsageError(f"{path} is not valid YAML: {' '.join(str(error).split())}") from None
+    except RecursionError:
+        raise UsageError(f"{path} is nested too deeply to be a runtime file") from None

@@ -1,6 +1,7 @@
 """The operator lists that PyTorch's and ExecuTorch's selective builds take."""
 
 import re
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -39,10 +40,10 @@ class _Kernel(msgspec.Struct):
         return name if "::" in name else f"aten::{name}"
 
 
-def read_selection(document: Any, path: Path) -> tuple[LoaderName, Selection | None]:
-    """The loader that the list is written for, and what it keeps: None for everything."""
+def read_selection(document: Any, path: Path, default: LoaderName) -> tuple[LoaderName, Selection | None]:
+    """The loader that the list is written for, where its form tells, and what it keeps: None for everything."""
     try:
-        loader, selection = _interpret(document)
+        loader, selection = _interpret(document, default)
     except msgspec.ValidationError as error:
         raise UsageError(f"{path} is not an operator list: {error}") from None
     if selection is not None:
@@ -54,28 +55,31 @@ def read_selection(document: Any, path: Path) -> tuple[LoaderName, Selection | N
     return loader, selection
 
 
-def _interpret(document: Any) -> tuple[LoaderName, Selection | None]:
+def _interpret(document: Any, default: LoaderName) -> tuple[LoaderName, Selection | None]:
     if isinstance(document, dict):
-        return _selective(msgspec.convert(document, _Selective))
+        return _selective(msgspec.convert(document, _Selective), default)
     if isinstance(document, list) and document and isinstance(document[0], dict):
         kernels = msgspec.convert(document, list[_Kernel])
         return "executorch", Selection(frozenset(kernel.operator for kernel in kernels))
     # YAML reads bare lines as one string.
     names = document.replace(",", " ").split() if isinstance(document, str) else document or []
-    return "torch-lite", _root_operators(msgspec.convert(names, list[str]))
+    return default, _plain_list(filter(None, msgspec.convert(names, list[str | None])), default)
 
 
-def _root_operators(names: list[str]) -> Selection:
-    """A build from a plain list ignores overload names."""
-    return Selection(frozenset(), frozenset(without_overload(name.strip()) for name in names))
+def _plain_list(names: Iterable[str], loader: LoaderName) -> Selection:
+    """torch's build ignores the overload names of a plain list."""
+    listed = frozenset(map(str.strip, names))
+    if loader == "executorch":
+        return Selection(listed, frozenset(name for name in listed if "." not in name))
+    return Selection(frozenset(), frozenset(map(without_overload, listed)))
 
 
-def _selective(build: _Selective) -> tuple[LoaderName, Selection | None]:
-    loader: LoaderName = "executorch" if build.et_kernel_metadata else "torch-lite"
+def _selective(build: _Selective, default: LoaderName) -> tuple[LoaderName, Selection | None]:
+    loader: LoaderName = "executorch" if build.et_kernel_metadata else default
     if build.include_all_operators:
         return loader, None
     if isinstance(build.operators, list):
-        return loader, _root_operators(build.operators)
+        return loader, _plain_list(build.operators, loader)
     families = (name for name, entry in build.operators.items() if entry is None or entry.include_all_overloads)
     classes = None if build.include_all_non_op_selectives else build.custom_classes
     return loader, Selection(
