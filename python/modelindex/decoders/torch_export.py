@@ -116,7 +116,7 @@ def decode(file: ModelFile, artifact: Artifact) -> None:
     if not models:
         artifact.tensor_count = -1
     elif int((version := str(artifact.format_version)).partition(".")[0]) < _CURRENT_MAJOR_VERSION:
-        artifact.note("outdated", f"its schema is {version}, and torch 2.6 and later read only schema 8")
+        artifact.note("outdated", f"its schema is {version}, and today's torch.export.load reads only schema 8")
 
 
 def read_pt2(target: Target) -> "dict[str, ExportedProgram]":
@@ -152,7 +152,8 @@ def _note_contents(archive: _Archive, models: list[_Model], artifact: Artifact) 
         artifact.note("layout", "flat")
     elif models:
         artifact.note("layout", "raw_weights" if _is_config(models[0].weights) else "pickled_weights")
-    artifact.note("default_model", any(model.name == _DEFAULT_MODEL for model in models))
+    if models:
+        artifact.note("default_model", any(model.name == _DEFAULT_MODEL for model in models))
     for name in archive.under("extra_files/" if archive.flat else "extra/"):
         artifact.note("extra_file", name)
     for name in archive.under("data/executorch/"):
@@ -178,9 +179,8 @@ def _tensors(archive: _Archive, member: str, artifact: Artifact) -> list[Tensor]
         parts = describe_saved(artifact, path, archive.open(path))
         if meta:
             size = sum({part.storage: part.storage_bytes or 0 for part in parts}.values())
-            tensors.append(
-                Tensor(name, dtype_name(meta.dtype), meta.shape, None, size, path, 0, size, str(meta.device))
-            )
+            dtype, device = dtype_name(meta.dtype), str(meta.device)
+            tensors.append(Tensor(name, dtype, meta.shape, size_bytes=size, storage=path, device=device))
     return tensors
 
 
@@ -191,8 +191,11 @@ def _raw_tensor(archive: _Archive, name: str, member: str, meta: TensorMeta) -> 
     size, crc = archive.zip.size(archive.root + member), archive.zip.crc32(archive.root + member)
     array = _raw_array(name, member, meta, None)
     dtype, shape, strides = array.dtype, list(array.shape), list(array.strides)
-    tensor = Tensor(name, dtype, shape, None, None, member, array.offset, size, array.device)
-    if dtype and size and 0 not in shape:  # a fake tensor is saved with no bytes
+    tensor = Tensor(name, dtype, shape, storage=member, storage_offset=array.offset, device=array.device)
+    tensor.storage_bytes = size
+    if not size:  # a fake or meta tensor is saved with no bytes
+        tensor.size_bytes = 0
+    elif dtype and 0 not in shape:
         last = array.offset + sum((count - 1) * stride for count, stride in zip(shape, strides, strict=True))
         if (needed := (last + 1) * (item_size(dtype) or 0)) > size:
             raise DamagedError(f"the tensor {name} needs {needed:,} bytes, and {member} has {size:,}")
