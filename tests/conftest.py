@@ -109,3 +109,8 @@ def fresh_fixtures(framework_python, tmp_path_factory):
         return folder
 
     return write
+
+
+@pytest.fixture
+def in_tmp_path(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
