@@ -13,12 +13,18 @@ if TYPE_CHECKING:
     from modelindex.decoders.torch_export import read_pt2 as read_pt2
     from modelindex.errors import DamagedError as DamagedError
     from modelindex.errors import FormatError as FormatError
+    from modelindex.errors import FrameworkError as FrameworkError
     from modelindex.errors import ModelIndexError as ModelIndexError
     from modelindex.errors import QueryError as QueryError
     from modelindex.errors import RefusedError as RefusedError
     from modelindex.errors import UnreadableError as UnreadableError
     from modelindex.errors import UsageError as UsageError
     from modelindex.errors import WarehouseError as WarehouseError
+    from modelindex.frameworks.feeds import Feed as Feed
+    from modelindex.frameworks.launcher import Environment as Environment
+    from modelindex.frameworks.probing import Probe as Probe
+    from modelindex.frameworks.probing import list_variables as list_variables
+    from modelindex.frameworks.probing import probe as probe
     from modelindex.pipeline.crawling import crawl as crawl
     from modelindex.pipeline.crawling import forget as forget
     from modelindex.pipeline.diffing import Diff as Diff
@@ -30,6 +36,7 @@ if TYPE_CHECKING:
     from modelindex.pipeline.torch_readers import read_bytecode_version as read_bytecode_version
     from modelindex.pipeline.torch_readers import read_pickle as read_pickle
     from modelindex.render.graph.drawing import draw as draw
+    from modelindex.render.report.page import report as report
     from modelindex.schema import Artifact as Artifact
     from modelindex.schema import Crawl as Crawl
     from modelindex.warehouse.views import connect as connect
@@ -42,13 +49,17 @@ _MODULES = {
     "decoders.executorch.record": "read_etrecord",
     "decoders.paddle.model": "read_paddle_model",
     "decoders.torch_export": "read_pt2",
-    "errors": "DamagedError FormatError ModelIndexError QueryError RefusedError UnreadableError UsageError"
-    " WarehouseError",
+    "errors": "DamagedError FormatError FrameworkError ModelIndexError QueryError RefusedError UnreadableError"
+    " UsageError WarehouseError",
+    "frameworks.feeds": "Feed",
+    "frameworks.launcher": "Environment",
+    "frameworks.probing": "Probe list_variables probe",
     "pipeline.crawling": "crawl forget",
     "pipeline.diffing": "Diff diff",
     "pipeline.inspection": "inspect",
     "pipeline.torch_readers": "is_lite_module is_mobile_optimized is_script_module read_bytecode_version read_pickle",
     "render.graph.drawing": "draw",
+    "render.report.page": "report",
     "schema": "Artifact Crawl",
     "warehouse.views": "connect",
 }

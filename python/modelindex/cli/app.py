@@ -12,11 +12,13 @@ COMMANDS = {
     "crawl": "Index the models under folders, reading only what changed.",
     "query": "Answer SQL or a saved query from the warehouse.",
     "check": "Flag damaged, unloadable, unoptimized and outdated models.",
+    "report": "Write the fleet as one offline web page.",
     "inspect": "Show what one model holds.",
     "show-pickle": "Show a file's pickles as a tree, without running them.",
     "graph": "Draw a model's operators or modules as DOT, SVG, PNG or PDF.",
     "diff": "Show what differs between two models.",
     "runtime": "List the known runtimes, describe your own, or see which load a model.",
+    "probe": "Run a model in its framework and show any intermediate value.",
     "export": "Write the inventory as a CycloneDX ML-BOM.",
     "forget": "Retire what is really gone from the warehouse.",
 }

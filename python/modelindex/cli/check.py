@@ -6,7 +6,15 @@ from typing import Annotated
 import typer
 
 import modelindex
-from modelindex.cli.options import FORMAT, OutputOption, WarehouseOption, chosen_format
+from modelindex.cli.options import (
+    FORMAT,
+    BaselineOption,
+    ConfigOption,
+    OutputOption,
+    RuntimeOption,
+    WarehouseOption,
+    chosen_format,
+)
 from modelindex.cli.output import opened
 from modelindex.render.findings import write_findings
 from modelindex.render.text import printable, styled
@@ -36,15 +44,9 @@ def check(
         list[str] | None,
         typer.Argument(metavar="[PATH]...", help="Files or folders to read now, in place of the warehouse."),
     ] = None,
-    runtime: Annotated[
-        list[str] | None,
-        typer.Option(metavar="NAME==X.Y|FILE", help="A runtime that the models must load on. May be repeated."),
-    ] = None,
-    config: Annotated[
-        Path | None,
-        typer.Option(metavar="FILE", help="The policy.  [default: the nearest modelindex.toml or [tool.modelindex]]"),
-    ] = None,
-    baseline: Annotated[Path | None, typer.Option(metavar="FILE", help="Leave out the findings that it lists.")] = None,
+    runtime: RuntimeOption = None,
+    config: ConfigOption = None,
+    baseline: BaselineOption = None,
     write_baseline: Annotated[
         bool, typer.Option("--write-baseline", help="First record the present findings in the baseline.")
     ] = False,

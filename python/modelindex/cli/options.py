@@ -28,6 +28,15 @@ WarehouseOption = Annotated[
 AsOfOption = Annotated[
     str | None, typer.Option(metavar="CRAWL|DATE", help="The tables as they were after that crawl or day (UTC).")
 ]
+RuntimeOption = Annotated[
+    list[str] | None,
+    typer.Option(metavar="NAME==X.Y|FILE", help="A runtime that the models must load on. May be repeated."),
+]
+ConfigOption = Annotated[
+    Path | None,
+    typer.Option(metavar="FILE", help="The policy.  [default: the nearest modelindex.toml or [tool.modelindex]]"),
+]
+BaselineOption = Annotated[Path | None, typer.Option(metavar="FILE", help="Leave out the findings that it lists.")]
 OutputOption = Annotated[
     Path | None, typer.Option("--output", "-o", metavar="FILE", help="Write to this file instead of stdout.")
 ]

@@ -26,7 +26,7 @@ def connect(
     """
     store = Store(warehouse)
     manifest = store.require_manifest()
-    crawl_id = manifest.crawl_id if as_of is None else _crawl_at(as_of, store.crawls(manifest), manifest)
+    crawl_id = manifest.crawl_id if as_of is None else crawl_at(as_of, store.crawls(manifest), manifest)
     connection = open_engine()
     try:
         connection.execute(";\n".join(_definitions(store, manifest, crawl_id, "TABLE" if in_memory else "VIEW")))
@@ -81,7 +81,7 @@ def no_rows(table: str) -> str:
     return f"(SELECT {nulls} WHERE false)"
 
 
-def _crawl_at(when: int | str | date, crawls: list[Crawl], manifest: Manifest) -> int:
+def crawl_at(when: int | str | date, crawls: list[Crawl], manifest: Manifest) -> int:
     kept = [crawl for crawl in crawls if crawl.crawl_id >= manifest.history_since]
     if isinstance(when, int) or (isinstance(when, str) and when.isdecimal()):
         found = [crawl for crawl in kept if crawl.crawl_id == int(when)]
@@ -103,6 +103,6 @@ def _moment(when: str | date) -> datetime:
         try:
             when = date.fromisoformat(when) if len(when) <= len("2027-01-31") else datetime.fromisoformat(when)
         except ValueError:
-            raise UsageError(f"--as-of {when}: give a crawl's number, 2027-01-31 or 2027-01-31T06:00") from None
+            raise UsageError(f"{when} names no crawl: give a crawl's number, 2027-01-31 or 2027-01-31T06:00") from None
     moment = when if isinstance(when, datetime) else datetime.combine(when, time.max)
     return moment if moment.tzinfo else moment.replace(tzinfo=UTC)
