@@ -15,7 +15,7 @@ class Source:
         """A local file, by its path as the tables spell it."""
     @staticmethod
     def from_callback(size: int, read: Callable[[int, int], bytes], read_ahead: int = 8192) -> Source:
-        """`read(offset, size)` gives the bytes. It is asked for `read_ahead` more than are needed."""
+        """`read(offset, size)` gives the bytes. It is asked for about `read_ahead` more than are needed."""
     @property
     def size(self) -> int: ...
     def read(self, offset: int = 0, size: int | None = None) -> bytes:
@@ -24,6 +24,25 @@ class Source:
         """All the bytes, with no limit: for weights that the user asked for."""
     def slice(self, offset: int, size: int | None = None) -> Source:
         """A range, without reading it: DamagedError past the end."""
+    def checksum(self) -> tuple[str, list[str]]:
+        """Read every byte: the SHA-256 and, of a zip, the members that fail their CRC."""
+
+@final
+class Archive:
+    """The files in a zip or a tar, of the kind that `scan` gave."""
+
+    def __new__(cls, source: Source, kind: str) -> Archive: ...
+    def check_complete(self) -> None:
+        """Raise the fault that ended the listing early, if one did. The members before it are sound."""
+    def find(self, name: str) -> tuple[str, int, int, int] | None:
+        """A member's name with links resolved, its size, its time in nanoseconds, and its CRC."""
+    def names_in(self, folder: str) -> list[str]:
+        """The files directly in a folder, which is empty or ends with a slash."""
+    def open(self, name: str) -> Source | None: ...
+    def candidates(self) -> list[str]:
+        """In the archive's order, the members that are models or archives, or that cannot be told from one."""
+    def corrupt_members(self) -> list[str]:
+        """Read every byte of a zip, and name the members that fail their CRC."""
 
 @final
 class Zip:
@@ -42,6 +61,15 @@ def tensor_fingerprint(
 ) -> int | None:
     """`Tensor.fingerprint` for a view of `size` stored bytes with this CRC."""
 
+def skim_protobuf(source: Source, rules: list[list[tuple[int, int]]], root: int) -> bytes:
+    """A protobuf with only the fields that `rules[root]` lists, each as its number and what becomes of it.
+
+    -1 keeps it, -2 replaces its bytes by their number, and any other is the index of a nested message's rules.
+    """
+
+def skim_strings(source: Source, count: int, width: int, big_endian: bool) -> int:
+    """The size of `count` strings at the start of a source, each led by its length in `width` bytes."""
+
 def item_size(dtype: str) -> int | None:
     """Bytes per element."""
 
@@ -56,6 +84,8 @@ def hub_origin(path: str) -> list[tuple[str, str]]:
     """For a file in a snapshot of a Hugging Face cache, its repository and revision as rows of `metadata`."""
 
 def file_id(inode: int, size: int, modified_ns: int) -> str: ...
+def object_id(url: str, size: int, modified_ns: int) -> str: ...
+def member_id(archive_id: str, real_name: str, size: int, modified_ns: int) -> str: ...
 def escape(name: bytes) -> str:
     """A name as the tables spell it: bytes that are not UTF-8 become `\\xNN`."""
 
@@ -88,6 +118,8 @@ class Listing:
 
     def __new__(cls, excludes: list[str]) -> Listing: ...
     def walk(self, roots: list[str], *, follow_links: bool, avoid: str, threads: int) -> None: ...
+    def add_objects(self, root: str, objects: list[tuple[str, int, int, str]]) -> None:
+        """Each object's URL, size, time in nanoseconds, and ETag."""
 
 @final
 class Plan:
@@ -118,8 +150,8 @@ class Shard:
     """Files to read, on any machine."""
 
     def __new__(cls, order: bytes) -> Shard: ...
-    def scan(self, checksum: bool) -> list[tuple[int, str, int]]:
-        """Read what needs no Python. Each other file comes back as its number, path and size."""
+    def scan(self) -> list[tuple[int, str, int, bool]]:
+        """Read what needs no Python. Each other file comes back as its number, path, size, and whether to hash it."""
     def add(self, number: int, outcome: bytes) -> None: ...
     def finish(self) -> tuple[dict[str, Batch], bytes]:
         """The rows, and the records for the plan."""

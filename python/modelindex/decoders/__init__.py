@@ -14,13 +14,25 @@ from modelindex.schema import Artifact
 Decoder = Callable[[ModelFile, Artifact], None]
 
 _DECODERS = {
+    "coreml": "neighbours.coreml:decode",
+    "distributed_shard": "torch_distributed:decode_shard",
     "etrecord": "executorch.etrecord:decode",
     "executorch_bundled": "executorch.pte:decode_bundle",
     "executorch_ptd": "executorch.pte:decode_data",
     "executorch_pte": "executorch.pte:decode_program",
+    "gguf": "neighbours.gguf:decode",
+    "hdf5": "neighbours.keras:decode_hdf5",
+    "keras": "neighbours.keras:decode",
+    "npz": "neighbours.npz:decode",
+    "onnx": "neighbours.onnx:decode",
     "paddle_lite": "paddle.lite:decode",
     "paddle_pir": "paddle.pir:decode",
     "paddle_program": "paddle.program:decode",
+    "safetensors": "neighbours.safetensors:decode",
+    "saved_model": "neighbours.saved_model:decode",
+    "shard_index": "neighbours.shards:decode_index",
+    "tflite": "neighbours.tflite:decode",
+    "torch_distributed": "torch_distributed:decode",
     "torch_export": "torch_export:decode",
     "torch_lite_flatbuffer": "torch_flatbuffer:decode",
 }

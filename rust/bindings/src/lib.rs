@@ -15,6 +15,7 @@ mod _native {
     use std::borrow::Cow;
 
     use pyo3::prelude::*;
+    use scanner::skim::{self, Rule};
     use scanner::{Found, Model};
 
     #[pymodule_export]
@@ -23,7 +24,7 @@ mod _native {
     #[pymodule_export]
     use super::pickles::Pickles;
     #[pymodule_export]
-    use super::source::{Source, Zip};
+    use super::source::{Archive, Source, Zip};
 
     #[pymodule_init]
     fn init(module: &Bound<PyModule>) -> PyResult<()> {
@@ -60,6 +61,22 @@ mod _native {
     }
 
     #[pyfunction]
+    fn skim_protobuf(py: Python, source: &Source, rules: Vec<Vec<(u64, i64)>>, root: usize) -> PyResult<Vec<u8>> {
+        let rule = |(number, code)| match code {
+            -1 => (number, Rule::Keep),
+            -2 => (number, Rule::Size),
+            index => (number, Rule::Message(index as usize)),
+        };
+        let rules: Vec<Vec<_>> = rules.into_iter().map(|fields| fields.into_iter().map(rule).collect()).collect();
+        py.detach(|| skim::protobuf(&source.0, &rules, root)).or_raise()
+    }
+
+    #[pyfunction]
+    fn skim_strings(py: Python, source: &Source, count: u64, width: usize, big_endian: bool) -> PyResult<u64> {
+        py.detach(|| skim::strings(&source.0, count, width, big_endian)).or_raise()
+    }
+
+    #[pyfunction]
     fn item_size(dtype: &str) -> Option<u64> {
         scanner::dtype::item_size(dtype)
     }
@@ -77,6 +94,16 @@ mod _native {
     #[pyfunction]
     fn file_id(inode: u64, size: u64, modified_ns: i64) -> String {
         scanner::crawl::Stamp { size, modified: modified_ns, changed: 0, node: inode }.file_id().into()
+    }
+
+    #[pyfunction]
+    fn object_id(url: &str, size: u64, modified_ns: i64) -> String {
+        scanner::crawl::Stamp::of_object(url, size, modified_ns, "").file_id().into()
+    }
+
+    #[pyfunction]
+    fn member_id(archive_id: &str, real_name: &str, size: u64, modified_ns: i64) -> String {
+        scanner::crawl::Stamp::of_member(archive_id, real_name, size, modified_ns, 0).file_id().into()
     }
 
     #[pyfunction]

@@ -18,6 +18,7 @@ pub mod pickle;
 mod plain;
 mod recognize;
 mod scan;
+pub mod skim;
 mod source;
 pub mod streams;
 pub mod text;

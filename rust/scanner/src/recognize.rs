@@ -3,6 +3,7 @@
 use crate::compressed::Codec;
 use crate::names::{has_model_suffix, has_models_only_suffix, has_suffix, uncompressed};
 use crate::pickle::Pickle;
+use crate::skim::{BYTES, Cursor, VARINT};
 use crate::torch::{legacy, tar};
 use crate::zip::SIGNATURE;
 use crate::{Error, Result, Source, plain};
@@ -22,7 +23,7 @@ pub enum Kind {
     Pickle(Box<Pickle>),
     /// A compressed pickle or torch zip.
     Compressed(Codec),
-    /// A compressed file that breaks off before it shows what it holds.
+    /// It breaks off before it shows what it holds.
     Broken(Error),
     /// A format and its framework (empty for a format that many use), for a Python decoder to confirm and read.
     Nominated(&'static str, &'static str),
@@ -67,7 +68,10 @@ pub fn recognize(source: &Source, head: &[u8], name: &str) -> Kind {
         _ if is_shard_index(head, name) => Kind::Nominated("shard_index", ""),
         _ if is_compiled_coreml(head, name) => Kind::Nominated("coreml", "coreml"),
         [0x08, 1, 0x12, ..] if name == "saved_model.pb" => Kind::Nominated("saved_model", "tensorflow"),
-        [0x08, 1..=64, ..] => by_protobuf_fields(source).unwrap_or(Kind::Unknown),
+        [0x08, 1..=64, ..] => match by_protobuf_fields(source) {
+            Err(error @ Error::Unreadable(_)) => Kind::Broken(error),
+            kind => kind.unwrap_or(Kind::Unknown),
+        },
         _ => match Codec::of(head) {
             Some(codec) => by_compressed_content(source, codec, name),
             None => plain::recognize(source, head, name).map_or(Kind::Unknown, |pickle| Kind::Pickle(pickle.into())),
@@ -92,32 +96,22 @@ fn by_compressed_content(source: &Source, codec: Codec, name: &str) -> Kind {
 }
 
 /// ONNX and Core ML have no magic. Both start with a version, and differ in the fields that follow it.
-fn by_protobuf_fields(source: &Source) -> Option<Kind> {
-    const VARINT: u64 = 0;
-    const BYTES: u64 = 2;
-    let mut offset = 2;
+fn by_protobuf_fields(source: &Source) -> Result<Kind> {
+    let (mut input, end) = (Cursor::new(source, 256), source.size());
     for _ in 0..64 {
-        let bytes = source.peek(offset, 24).ok()?;
-        let (tag, rest) = varint(&bytes)?;
-        let (value, rest) = varint(rest)?;
-        offset += (bytes.len() - rest.len()) as u64;
-        match (tag >> 3, tag & 7, rest) {
+        let (tag, value) = (input.varint(end)?, input.varint(end)?);
+        match (tag >> 3, tag & 7) {
             // The graph starts with a node, its name, an initializer, its description, an input or an output.
-            (7, BYTES, [0x0a | 0x12 | 0x2a | 0x52 | 0x5a | 0x62, ..]) => return Some(Kind::Nominated("onnx", "onnx")),
-            (200..=3000, BYTES, _) if offset.checked_add(value)? >= source.size() => {
-                return Some(Kind::Nominated("coreml", "coreml"));
+            (7, BYTES) if matches!(input.byte(end)?, 0x0a | 0x12 | 0x2a | 0x52 | 0x5a | 0x62) => {
+                return Ok(Kind::Nominated("onnx", "onnx"));
             }
-            (2..=4 | 6 | 8 | 14, BYTES, _) => offset = offset.checked_add(value)?,
-            (5 | 10, VARINT, _) => {}
-            _ => return None,
+            (200..=3000, BYTES) if value >= end - input.position => return Ok(Kind::Nominated("coreml", "coreml")),
+            (2..=4 | 6 | 8 | 14, BYTES) => input.skip(value, end)?,
+            (1 | 5 | 10, VARINT) => {}
+            _ => break,
         }
     }
-    None
-}
-
-fn varint(bytes: &[u8]) -> Option<(u64, &[u8])> {
-    let (digits, rest) = bytes.split_at(1 + bytes.iter().take(10).position(|byte| byte & 0x80 == 0)?);
-    Some((digits.iter().rfold(0, |value, digit| value << 7 | u64::from(digit & 0x7f)), rest))
+    Ok(Kind::Unknown)
 }
 
 fn is_tar(head: &[u8]) -> bool {

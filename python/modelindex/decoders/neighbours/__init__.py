@@ -1,0 +1,1 @@
+"""The formats that a fleet holds beside those of PyTorch, ExecuTorch and Paddle."""

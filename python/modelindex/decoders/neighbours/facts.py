@@ -1,0 +1,53 @@
+"""What the decoders of these formats share."""
+
+from collections import Counter
+from collections.abc import Collection, Mapping
+
+from modelindex.errors import DamagedError
+from modelindex.folders import Folder
+from modelindex.schema import Artifact, Graph, Operator
+
+UNKNOWN = -1
+"""In `parameter_count` or `weight_bytes`. In `tensor_count`, it voids all three."""
+MAX_TENSORS = 1_000_000
+MAX_RANK = 64
+LONGEST_NOTE = 256
+MAX_NOTES = 1000
+
+
+def add_graph(artifact: Artifact, name: str, kind: str, calls: Counter[str]) -> None:
+    artifact.graphs.append(Graph(name, kind, calls.total()))
+    artifact.operators.extend(Operator(name, operator, count) for operator, count in calls.items())
+
+
+def add_property(artifact: Artifact, key: str, value: object) -> None:
+    """Note what a writer said of its model. A long text, such as a template or a picture, is content and no fact."""
+    if value != "" and max(len(key), len(str(value))) <= LONGEST_NOTE and len(artifact.metadata) < MAX_NOTES:
+        artifact.note(key, value)
+
+
+def claim_data(folder: Folder, needed: Mapping[str, int], what: str) -> int:
+    """Make files companions, hold each against the bytes that are needed of it, and give their total size."""
+    total, faults = 0, []
+    for name, size in needed.items():
+        source = folder.open(name)
+        if source is None:
+            faults.append(f"its {what} {name} is missing")
+            continue
+        folder.claim(name)
+        total += source.size
+        if source.size < size:
+            faults.append(f"its {what} {name} is cut short: it has {source.size:,} of {size:,} bytes")
+    if faults:
+        raise DamagedError(some(faults))
+    return total
+
+
+def claim_if_present(folder: Folder, *names: str) -> int:
+    """The same for files that a model can do without."""
+    return claim_data(folder, {name: 0 for name in names if folder.open(name) is not None}, "file")
+
+
+def some(names: Collection[str]) -> str:
+    """The first of some names, for a message."""
+    return min(names) + (f" (and {len(names) - 1:,} more)" if len(names) > 1 else "")
