@@ -10,7 +10,6 @@ import sys
 import warnings
 
 import atheris
-
 import modelindex.scanner
 from modelindex._native import Source
 

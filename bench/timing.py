@@ -1,0 +1,59 @@
+"""Timing whole processes, and printing the results as Markdown tables."""
+
+import os
+import statistics
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import NamedTuple
+
+MODELINDEX = str(Path(sys.executable).with_name("modelindex"))
+
+
+class Cost(NamedTuple):
+    seconds: float
+    cpu_seconds: float
+    """With those of its children."""
+    peak_mib: float
+    """Of the largest process."""
+
+    def cells(self) -> list[str]:
+        return [f"{self.seconds:.3f}", f"{self.cpu_seconds:.3f}", f"{self.peak_mib:.0f}"]
+
+
+COST_HEADINGS = ["Wall s", "CPU s", "Peak MiB"]
+
+
+def once(command: Iterable[object]) -> Cost:
+    """Exit code 1 is a result, as when `check` has findings."""
+    arguments, started = list(map(str, command)), time.perf_counter()
+    child = subprocess.Popen(arguments, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE)
+    assert child.stderr
+    complaint = child.stderr.read().decode()
+    _, status, usage = os.wait4(child.pid, 0)
+    child.returncode = os.waitstatus_to_exitcode(status)
+    if child.returncode not in (0, 1) or "Traceback" in complaint:
+        sys.exit(f"{' '.join(arguments)} failed:\n{complaint}")
+    return Cost(time.perf_counter() - started, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024)
+
+
+def race(commands: dict[str, list[object]], rounds: int = 3, before: Callable[[], object] = int) -> dict[str, Cost]:
+    """Medians. The commands take turns, so that a slow moment of the machine hits them all."""
+    costs: dict[str, list[Cost]] = {name: [] for name in commands}
+    for _ in range(rounds):
+        before()
+        for name, command in commands.items():
+            costs[name].append(once(command))
+    return {name: Cost(*map(statistics.median, zip(*runs, strict=True))) for name, runs in costs.items()}
+
+
+def table(headings: list[str], rows: Iterable[list[str]]) -> None:
+    print(f"\n| {' | '.join(headings)} |\n|---|{'--:|' * (len(headings) - 1)}")
+    for row in rows:
+        print(f"| {' | '.join(row)} |", flush=True)
+
+
+def cost_table(heading: str, costs: dict[str, Cost]) -> None:
+    table([heading, *COST_HEADINGS], ([name, *cost.cells()] for name, cost in costs.items()))
