@@ -10,9 +10,13 @@ export PYO3_PYTHON := $(BIN)/python
 FRAMEWORKS := $(CURDIR)/.frameworks
 export FRAMEWORK_PYTHON ?= $(FRAMEWORKS)/bin/python
 
+# An S3 server, for the tests of object stores. Name a seaweedfs `weed` to use that instead.
+SERVICES := $(CURDIR)/.services
+export WEED ?= $(SERVICES)/bin/weed
+
 NATIVE := python/modelindex/_native.abi3.so
 
-.PHONY: build demo test test-frameworks lint fixtures
+.PHONY: build demo test test-frameworks test-services lint fixtures
 
 build: $(NATIVE)
 
@@ -27,6 +31,9 @@ test: build
 test-frameworks: build $(FRAMEWORK_PYTHON)
 	pytest --quiet -m frameworks
 
+test-services: build $(WEED)
+	pytest --quiet -m services
+
 lint: build
 	ruff check
 	ruff format --check
@@ -35,7 +42,7 @@ lint: build
 	cargo fmt --check
 
 fixtures: $(FRAMEWORK_PYTHON)
-	for family in torch executorch paddle; do $(FRAMEWORK_PYTHON) tests/fixtures/make_$$family.py tests/fixtures/$$family || exit; done
+	for family in torch executorch paddle neighbours; do $(FRAMEWORK_PYTHON) tests/fixtures/make_$$family.py tests/fixtures/$$family || exit; done
 
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv
@@ -52,6 +59,10 @@ $(FRAMEWORKS)/bin/python:
 	micromamba create --yes --quiet --prefix $(FRAMEWORKS) -c conda-forge python=3.11 'pytorch=2.10.0=cpu_generic*' pip numpy
 	$@ -m pip install --quiet --no-deps executorch==1.4.1 torchao==0.16.0
 	$@ -m pip install --quiet --no-warn-conflicts flatbuffers pandas pyyaml ruamel.yaml tabulate packaging paddlepaddle==3.3.1
+	$@ -m pip install --quiet --no-warn-conflicts gguf h5py huggingface_hub joblib lz4 onnx safetensors scikit-learn
 	touch $@
+
+$(SERVICES)/bin/weed:
+	micromamba create --yes --quiet --prefix $(SERVICES) -c conda-forge seaweedfs
 
 .DELETE_ON_ERROR:

@@ -4,41 +4,65 @@ import os
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
-from modelindex import _native, scanner
-from modelindex.errors import FormatError
-from modelindex.paths import PathLike, spell, system_path
+from modelindex import scanner
+from modelindex.errors import FormatError, UnreadableError
+from modelindex.paths import PathLike, is_url, shown, spell
 from modelindex.pipeline.reading import read_file
 from modelindex.schema import Artifact
 from modelindex.sources import Target, open_model
+from modelindex.sources.archives import describe_archive
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_MODELS_THAT_ARE_FOLDERS = [
+    ".metadata",
+    "saved_model.pb",
+    "Data/com.apple.CoreML/model.mlmodel",
+    "model.mil",
+    "model.espresso.net",
+]
 
 
-def inspect(target: Target) -> Artifact:
-    """The rows that a crawl would give a model: a path, bytes, a seekable file, or a Paddle prefix or folder.
+def inspect(target: Target, *, checksum: bool = False) -> Artifact:
+    """The rows that a crawl would give a model: a path or URL, bytes, a seekable file, a model's folder or a Paddle prefix.
 
+    `checksum` reads every byte, for the SHA-256 and the CRCs of a zip.
     A damaged model is an artifact with that status. FormatError says that the file is no model.
     """
     path = _model_path(target) if isinstance(target, str | os.PathLike) else None
     file = open_model(path or target)
-    outcome = read_file(file)
+    name = shown(path) if path else "the data"
+    try:
+        outcome = read_file(file)
+    except UnreadableError as error:
+        raise UnreadableError(f"cannot read {name}: {error}") from None
+    if outcome.role == "archive":
+        raise FormatError(f"{name} is an archive, not a model: {describe_archive(file, str(outcome.note))}")
+    if checksum and outcome.model:
+        from modelindex.pipeline.checksums import add_checksums
+
+        add_checksums(file, outcome.model)
+    if file.folder and file.folder.fault:
+        raise UnreadableError(f"cannot read {name}: {file.folder.fault}")
     if outcome.model is None:
-        hint = "an archive, not a model" if outcome.role == "archive" else "no model of a known format"
-        raise FormatError(f"{path or 'the data'} is {hint}")
+        raise FormatError(f"{name} is no model of a known format")
     model = scanner.complete(outcome.model)
     model.size_bytes = file.source.size
-    if path:
+    if path and file.modified is not None:
         model.path = spell(path)
-        stat = Path(system_path(model.path)).stat()
-        model.modified_at = _EPOCH + timedelta(microseconds=stat.st_mtime_ns // 1000)
-        model.file_id = _native.file_id(stat.st_ino, stat.st_size, stat.st_mtime_ns)
+        for key, value in _native.hub_origin(model.path):
+            model.note(key, value)
+        model.modified_at = _EPOCH + timedelta(microseconds=file.modified // 1000)
+        model.file_id = file.file_id
     return model
 
 
 def _model_path(target: PathLike) -> str:
     path = os.fspath(target)
-    if os.path.lexists(path) and not Path(path).is_dir():
+    if is_url(path) or (os.path.lexists(path) and not Path(path).is_dir()):
         return path
+    for name in _MODELS_THAT_ARE_FOLDERS:
+        if Path(path, name).is_file():
+            return str(Path(path, name))
     from modelindex.decoders.paddle.layout import find_program
 
     program = find_program(path)
