@@ -13,6 +13,10 @@ class UnreadableError(ModelIndexError, OSError):
     """The system would not give a file's bytes."""
 
 
+class ArchivedError(UnreadableError):
+    """An object lies in archival storage, such as Glacier."""
+
+
 class RefusedError(ModelIndexError):
     """Input is past a stated limit."""
 

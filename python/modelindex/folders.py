@@ -3,7 +3,8 @@
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 
-from modelindex._native import Source
+from modelindex._native import Source, unescape
+from modelindex.errors import UnreadableError
 
 
 class Folder(ABC):
@@ -12,6 +13,8 @@ class Folder(ABC):
     def __init__(self) -> None:
         self.watched: set[str] = set()
         self.claimed: set[str] = set()
+        self.fault: UnreadableError | None = None
+        """A request that failed. What was found here is void, even if a reader made light of the error."""
 
     def names(self, suffix: str = "") -> list[str]:
         """The files directly in this folder, sorted; with a suffix such as `.pte`, only those."""
@@ -21,7 +24,8 @@ class Folder(ABC):
     def open(self, name: str) -> Source | None:
         """A file in or below this folder, or None. A name that leads out of the folder is never opened."""
         parts = [part for part in name.split("/") if part != "."]
-        if not parts or "\0" in name or {"", ".."} & set(parts):
+        raw = unescape("/".join(parts))  # an escape may stand for a dot or a slash
+        if b"\0" in raw or {b"", b".."} & set(raw.split(b"/")):
             return None
         name = "/".join(parts)
         self.watched.add(name)
@@ -30,6 +34,10 @@ class Folder(ABC):
     def claim(self, name: str) -> None:
         """Make a file that was opened a companion of the model."""
         self.claimed.add("/".join(part for part in name.split("/") if part != "."))
+
+    def corrupt(self) -> set[str]:
+        """The files in and below this folder that fail a checksum which the place itself keeps, as a zip does."""
+        return set()
 
     @abstractmethod
     def _list(self) -> list[str]: ...
@@ -45,3 +53,6 @@ class ModelFile:
     source: Source
     name: str = ""
     folder: Folder | None = None
+    modified: int | None = None
+    """In nanoseconds since 1970."""
+    file_id: str | None = None

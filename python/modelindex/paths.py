@@ -1,14 +1,30 @@
-"""Paths as the tables spell them: absolute, with links left unresolved and bytes that are not UTF-8 escaped."""
+"""Paths as the tables spell them: absolute, with links left unresolved and bytes that are not UTF-8 escaped.
+
+A URL has no user, password or query. Inside an archive, a path goes on after `!/`.
+"""
 
 import os
+import re
 
 from modelindex import _native
 
 PathLike = str | os.PathLike[str]
 
+INSIDE = "!/"
+_SCHEME = r"[A-Za-z][A-Za-z0-9+.-]+"
+_URL = re.compile(rf"{_SCHEME}://")
+# A password may hold any character, as AWS's hold slashes; a bucket's name holds no colon.
+_URL_PARTS = re.compile(rf"({_SCHEME})://(?:[^/?:]*:[^@]*@)?(?:[^/?]*@)?([^?]*)")
+
+
+def is_url(path: PathLike) -> bool:
+    return isinstance(path, str) and _URL.match(path) is not None
+
 
 def spell(path: PathLike) -> str:
-    """A path that a user gave: as the system names it, or as a table does."""
+    """A path or URL that a user gave: as the system names it, or as a table does."""
+    if isinstance(path, str) and (url := _URL_PARTS.match(path)):
+        return f"{url[1].lower()}://{spell_key(system_path(url[2].rstrip('/')))}"
     absolute = os.path.abspath(path)  # noqa: PTH100 (Path.absolute keeps "..", and Path.resolve follows links)
     if "\\x" in absolute and absolute.isprintable() and not os.path.lexists(absolute):
         return absolute
@@ -20,9 +36,24 @@ def spell_name(name: str) -> str:
     return _native.escape(os.fsencode(name))
 
 
+def spell_key(key: str) -> str:
+    """A key that an object store gave. Its question marks must not read as a query."""
+    return spell_name(key).replace("?", r"\x3f")
+
+
+def shown(path: PathLike) -> str:
+    """What a user gave, fit for a message."""
+    return spell(path) if is_url(path) else spell_name(os.fspath(path))
+
+
 def system_path(spelled: str) -> str:
-    return os.fsdecode(_native.unescape(spelled))
+    return spelled if is_url(spelled) else os.fsdecode(_native.unescape(spelled))
 
 
 def is_within(path: str, folder: str) -> bool:
-    return path == folder or path.startswith(folder.rstrip("/") + "/")
+    return path == folder or path.startswith((folder.rstrip("/") + "/", folder + INSIDE))
+
+
+def archives_above(path: str) -> list[str]:
+    """What may be the archive that a path leads into, outermost first. A folder's name may end with `!` too."""
+    return [path[: found.start()] for found in re.finditer(INSIDE, path)]

@@ -121,7 +121,7 @@ class Artifact(Struct, kw_only=True):
     weight_bytes: int | None = None
     weights_fingerprint: str | None = None
     content_fingerprint: str | None = None
-    """Equal for zips whose members all have equal names, sizes and CRCs."""
+    """Equal for zips whose members all have equal names, sizes and CRCs; after `--checksum`, also for equal sets of files."""
     sha256: str | None = None
 
     members: list[Member] = []

@@ -10,7 +10,9 @@ from modelindex.render.crawl import write_summary
 
 
 def crawl(
-    roots: Annotated[list[str], typer.Argument(metavar="ROOT...", help="Folders or files.")],
+    roots: Annotated[
+        list[str], typer.Argument(metavar="ROOT...", help="Folders, files, or s3://, gs:// and az:// URLs.")
+    ],
     jobs: Annotated[
         int | None, typer.Option("--jobs", "-j", metavar="N", help="Files read at once.  [default: one per core]")
     ] = None,
@@ -18,6 +20,12 @@ def crawl(
         list[str] | None, typer.Option(metavar="GLOB", help="Leave out what matches, at any depth. May be repeated.")
     ] = None,
     follow_links: Annotated[bool, typer.Option("--follow-links", help="Enter links to folders.")] = False,
+    checksum: Annotated[
+        bool, typer.Option("--checksum", help="Read every byte of each model: its SHA-256, and every zip CRC.")
+    ] = False,
+    scheduler: Annotated[
+        str | None, typer.Option(metavar="ADDRESS", help="Have the workers of this Dask scheduler read the files.")
+    ] = None,
     full: Annotated[bool, typer.Option("--full", help="Read every file again, changed or not.")] = False,
     keep_history: Annotated[
         str | None,
@@ -41,6 +49,8 @@ def crawl(
                 jobs=jobs,
                 exclude=exclude or (),
                 follow_links=follow_links,
+                checksum=checksum,
+                scheduler=scheduler,
                 full=full,
                 keep_history=keep_history,
                 progress=progress,

@@ -8,7 +8,7 @@ from modelindex.render.text import plural
 
 
 def forget(
-    paths: Annotated[list[str], typer.Argument(metavar="PATH...", help="Folders or files, as they were crawled.")],
+    paths: Annotated[list[str], typer.Argument(metavar="PATH...", help="Folders, files or URLs, as they were crawled.")],
     warehouse: WarehouseOption = None,
 ) -> None:
     """A crawl never takes a missing root or a lost mount for deleted models; this does. No file is touched.

@@ -15,6 +15,9 @@ from modelindex.schema import DETAIL_TABLES, Artifact
 def inspect(
     files: Annotated[list[str], typer.Argument(metavar="FILE...", help="Models; for Paddle also a prefix or folder.")],
     everything: Annotated[bool, typer.Option("--all", help="Cut no list short.")] = False,
+    checksum: Annotated[
+        bool, typer.Option("--checksum", help="Read every byte: the SHA-256, and every zip CRC.")
+    ] = False,
     format: FormatOption = None,
     output: OutputOption = None,
 ) -> None:
@@ -27,7 +30,7 @@ def inspect(
     models = []
     for file in files:
         try:
-            models.append(modelindex.inspect(file))
+            models.append(modelindex.inspect(file, checksum=checksum))
         except ModelIndexError as error:
             complain(error)
     if models:

@@ -9,6 +9,7 @@ from modelindex._native import Pickles
 from modelindex.cli.options import FORMAT, OutputOption, chosen_format
 from modelindex.cli.output import complain, opened
 from modelindex.errors import DamagedError, FormatError, RefusedError
+from modelindex.paths import is_url, spell
 from modelindex.pipeline.torch_readers import select_pickles
 from modelindex.render.pickles import json_value, tree
 from modelindex.render.rows import to_json
@@ -67,6 +68,8 @@ def show_pickle(
 
 def _split(target: str) -> tuple[str, str | None]:
     """A path may have an @ of its own, and so may a member."""
+    if is_url(target):  # without its user and password, whose @ is no cut
+        target = spell(target)
     cuts = [at for at, character in enumerate(target) if character == "@"]
     if not cuts or os.path.lexists(target):
         return target, None

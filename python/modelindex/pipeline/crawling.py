@@ -2,17 +2,17 @@
 
 import os
 from collections.abc import Callable, Iterable
-from contextlib import closing
+from contextlib import ExitStack, closing
 from datetime import UTC, datetime
-from pathlib import Path
 from typing import Literal
 
 from msgspec import msgpack
 
 from modelindex._native import Listing, Plan
 from modelindex.decoders import READER_VERSIONS
-from modelindex.errors import UnreadableError, UsageError
-from modelindex.paths import PathLike, is_within, spell, system_path
+from modelindex.errors import UsageError
+from modelindex.paths import INSIDE, PathLike, is_within
+from modelindex.pipeline.roots import Roots, spell_all
 from modelindex.schema import Crawl
 from modelindex.warehouse.store import Store
 from modelindex.warehouse.transaction import Transaction, writing
@@ -21,6 +21,9 @@ Progress = Callable[[int, int], None]
 """Called with the files read so far, and the files to read."""
 
 _FILES_PER_SHARD = 512
+_FILES_PER_CLUSTER_SHARD = 4096
+"""On a cluster, each shard starts its own decoder process."""
+_FILES_WORTH_A_ROUND_TRIP = 128
 _SHARDS_PER_JOB = 8
 """At the least, so that no job is left with much to do after the others have finished."""
 
@@ -34,33 +37,34 @@ def crawl(
     follow_links: bool = False,
     checksum: bool = False,
     full: bool = False,
+    scheduler: str | None = None,
     keep_history: int | str | None = None,
     progress: Progress | None = None,
 ) -> Crawl:
     """Index what is new or changed under the roots, retire what is gone, and commit it all at once.
 
+    A root is a path, or a URL of an object store. With the address of a Dask `scheduler`, its workers read the files.
     `keep_history` is a number of days or "forever", and holds for later crawls too. At first, all is kept.
     """
     started = datetime.now(UTC)
     store, jobs = Store(warehouse), _count_jobs(jobs)
-    paths = _spell_all(roots)
-    _check_roots(paths, store)
+    places = Roots(roots, store)
     listing = Listing([exclude] if isinstance(exclude, str) else list(exclude))
     with writing(store) as transaction:
         if keep_history is not None:
             transaction.keep_history(keep_history)
-        listing.walk(paths, follow_links=follow_links, avoid=spell(store.folder), threads=jobs)
+        places.add_to(listing, follow_links, jobs)
         ledger = transaction.read_ledger()
         plan = Plan(transaction.crawl_id, ledger, listing, full=full, checksum=checksum, readers=READER_VERSIONS)
         if plan.files_to_read:
-            _read_files(plan, transaction, jobs, checksum, progress)
-        return _commit(plan, transaction, "crawl", paths, started)
+            _read_files(plan, places, transaction, jobs, scheduler, progress)
+        return _commit(plan, transaction, "crawl", places.paths, started)
 
 
 def forget(paths: PathLike | Iterable[PathLike], warehouse: PathLike | None = None) -> Crawl:
     """Retire everything at or below the paths. No file is touched, and the history stays."""
     started = datetime.now(UTC)
-    store, spelled = Store(warehouse), _spell_all(paths)
+    store, spelled = Store(warehouse), spell_all(paths)
     store.require_manifest()
     with writing(store) as transaction:
         ledger = transaction.read_ledger()
@@ -68,20 +72,39 @@ def forget(paths: PathLike | Iterable[PathLike], warehouse: PathLike | None = No
         for path in spelled:
             is_root = any(is_within(root, path) for root in crawled)
             if not is_root and Plan.forget(transaction.crawl_id, ledger, [path]).finish()[1] is None:
+                if INSIDE in path:
+                    raise UsageError(f"an archive is forgotten as a whole: name {path.partition(INSIDE)[0]}")
                 raise UsageError(f"the warehouse knows nothing at or below {path}")
         return _commit(Plan.forget(transaction.crawl_id, ledger, spelled), transaction, "forget", spelled, started)
 
 
-def _read_files(plan: Plan, transaction: Transaction, jobs: int, checksum: bool, progress: Progress | None) -> None:
-    from modelindex.pipeline.shards import index_locally  # a crawl that finds no change needs none of this
-
+def _read_files(
+    plan: Plan, roots: Roots, transaction: Transaction, jobs: int, scheduler: str | None, progress: Progress | None
+) -> None:
+    # A crawl that finds no change needs none of these imports.
     done, total = 0, plan.files_to_read
-    orders = plan.take_shards(min(_FILES_PER_SHARD, 1 + total // (jobs * _SHARDS_PER_JOB)))
-    with closing(index_locally(orders, transaction.write, jobs, checksum)) as shards:
-        for records in shards:
+    with ExitStack() as stack:
+        if scheduler is None:
+            from modelindex.pipeline.shards import index_locally
+
+            orders = plan.take_shards(_shard_size(total, jobs, _FILES_PER_SHARD, bool(roots.urls)))
+            shards = index_locally(orders, transaction.write, jobs)
+        else:
+            from modelindex.pipeline.cluster import Cluster
+
+            cluster = stack.enter_context(closing(Cluster(scheduler)))
+            threads = cluster.count_threads() or jobs
+            orders = plan.take_shards(_shard_size(total, threads, _FILES_PER_CLUSTER_SHARD, has_latency=True))
+            shards = cluster.index(orders, roots.paths, transaction.write)
+        for records in stack.enter_context(closing(shards)):
             done += plan.record(records)
             if progress:
                 progress(done, total)
+
+
+def _shard_size(total: int, jobs: int, largest: int, has_latency: bool) -> int:
+    size = min(largest, 1 + total // (jobs * _SHARDS_PER_JOB))
+    return max(size, min(_FILES_WORTH_A_ROUND_TRIP, 1 + total // jobs)) if has_latency else size
 
 
 def _commit(
@@ -99,29 +122,6 @@ def _commit(
     )
     transaction.commit_crawl(summary, ledger, live_rows, retired_rows)
     return summary
-
-
-def _spell_all(paths: PathLike | Iterable[PathLike]) -> list[str]:
-    given = [paths] if isinstance(paths, str | os.PathLike) else list(paths)
-    if not given or "" in given:
-        raise UsageError("name at least one folder or file; an empty name is none")
-    return list(dict.fromkeys(map(spell, given)))
-
-
-def _check_roots(roots: list[str], store: Store) -> None:
-    for root in roots:
-        path = Path(system_path(root))
-        try:
-            if path.is_dir():
-                os.scandir(path).close()
-            path.stat()
-        except FileNotFoundError:
-            way_out = f"; if it is gone for good, run `modelindex forget {root}`" if store.manifest() else ""
-            raise UnreadableError(f"{root} does not exist{way_out}") from None
-        except OSError as error:
-            raise UnreadableError(f"cannot read {root}: {error.strerror}") from None
-        if path.resolve().is_relative_to(store.folder.resolve()):
-            raise UsageError(f"{root} is inside the warehouse, which is never crawled: choose another --warehouse")
 
 
 def _count_jobs(jobs: int | None) -> int:

@@ -6,6 +6,7 @@ import subprocess
 import sys
 from collections.abc import Iterator
 from contextlib import suppress
+from itertools import groupby
 from threading import Lock
 from typing import IO, cast
 
@@ -13,39 +14,44 @@ from msgspec import msgpack
 
 from modelindex import scanner
 from modelindex.errors import ModelIndexError
+from modelindex.paths import is_url
 from modelindex.pipeline import frames
 from modelindex.pipeline.reading import Outcome
-from modelindex.pipeline.worker import Request
+from modelindex.pipeline.worker import READ_EARLY, SLOWEST_BYTES_PER_SECOND, Request, Task
 from modelindex.schema import Status
-from modelindex.sources import open_path
+from modelindex.sources.local import open_local
 
 SECONDS_PER_FILE = 60.0
-_SLOWEST_BYTES_PER_SECOND = 2 << 20
-"""An archive or a checksum takes time in step with its size."""
 
 
 class Pool:
-    def __init__(self, checksum: bool = False) -> None:
-        self.checksum = checksum
+    def __init__(self) -> None:
         self._lock = Lock()
         self._idle: list[_Worker] = []
         self._started: list[_Worker] = []
         self._closed = False
 
-    def read(self, files: list[tuple[str, int]]) -> Iterator[bytes]:
-        """The encoded `Outcome` of each path and size, in order. Each calling thread has its own worker."""
-        timed = [(path, SECONDS_PER_FILE + size / _SLOWEST_BYTES_PER_SECOND) for path, size in files]
+    def read(self, tasks: list[Task]) -> Iterator[bytes]:
+        """The encoded `Outcome` of each task, in order. Each calling thread has its own worker."""
+        for are_objects, group in groupby(tasks, lambda task: is_url(task.path)):
+            yield from self._read(list(group), in_parallel=are_objects)
+
+    def _read(self, tasks: list[Task], in_parallel: bool) -> Iterator[bytes]:
         done = 0
-        while done < len(timed):
+        while done < len(tasks):
             worker = self._take()
-            for answer in worker.ask(Request(timed[done:], self.checksum)):
+            for answer in worker.ask(Request(tasks[done:], SECONDS_PER_FILE, in_parallel)):
                 done += 1
                 yield answer
-            if done < len(timed):
-                yield msgpack.encode(_lost(*timed[done], worker.stop()))
-                done += 1
-            else:
+            if done == len(tasks):
                 self._idle.append(worker)
+            elif in_parallel:  # any of those in flight may be at fault
+                worker.stop()
+                yield from self._read(tasks[done : done + READ_EARLY], in_parallel=False)
+                done += READ_EARLY
+            else:
+                yield msgpack.encode(_lost(tasks[done], worker.stop()))
+                done += 1
 
     def close(self) -> None:
         with self._lock:
@@ -84,7 +90,7 @@ class _Worker:
         """Fewer answers than files if the process ends."""
         with suppress(BrokenPipeError):
             frames.send(self._requests, msgpack.encode(request))
-        for _ in request.files:
+        for _ in request.tasks:
             answer = frames.receive(self._answers)
             if answer is None:
                 return
@@ -98,16 +104,19 @@ class _Worker:
         return self._process.wait()
 
 
-def _lost(path: str, seconds: float, exit_code: int) -> Outcome:
+def _lost(task: Task, exit_code: int) -> Outcome:
     """The outcome of the file that a worker ended on."""
     status: Status
     if exit_code == -signal.SIGALRM:
+        seconds = SECONDS_PER_FILE + task.size / SLOWEST_BYTES_PER_SECOND
         status, cause = "refused", f"decoding it takes more than {seconds:.0f} seconds"
     else:
         how = signal.strsignal(-exit_code) if exit_code < 0 else f"exit code {exit_code}"
         status, cause = "unreadable", f"its decoder's process ended ({how})"
+    if is_url(task.path):  # the network may have been slow, so the next crawl tries again
+        return Outcome(failure="unreadable", note=cause)
     with suppress(ModelIndexError):
-        file = open_path(path)
+        file = open_local(task.path)
         kind, model = scanner.identify(file.source, file.name)
         if model is not None:
             model.status, model.error = status, cause

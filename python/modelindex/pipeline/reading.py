@@ -37,17 +37,23 @@ class Inner(Struct):
     """A member of an archive. Its name is what follows the `!/` in its path."""
 
     name: str
+    real_name: str
+    """The same, with links resolved."""
     size: int
     modified: int
     """In nanoseconds since 1970."""
+    crc32: int
     outcome: Outcome
 
 
 def read_file(file: ModelFile) -> Outcome:
-    """The totals of a decoder's model are left to `scanner.complete`, which a crawl applies in Rust."""
+    """An archive is not opened, and its note is its kind.
+
+    The totals of a decoder's model are left to `scanner.complete`, which a crawl applies in Rust.
+    """
     kind, model = scanner.identify(file.source, file.name)
     if model is None:
-        return Outcome(role="other" if kind == "nothing" else "archive")
+        return Outcome() if kind == "nothing" else Outcome(role="archive", note=kind)
     if kind == "nominated":
         model = _decode(file, model)
     if file.folder is None:

@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor, as_completed
 
 from modelindex._native import Batch, Shard
 from modelindex.pipeline.pool import Pool
+from modelindex.pipeline.worker import Task
 
 Tables = Mapping[str, Batch]
 
@@ -12,18 +13,16 @@ Tables = Mapping[str, Batch]
 def index_shard(order: bytes, pool: Pool) -> tuple[Tables, bytes]:
     """A shard's rows, and its records for the plan. Rust reads what it can, and the pool's decoders the rest."""
     shard = Shard(order)
-    waiting = shard.scan(pool.checksum)
-    outcomes = pool.read([(path, size) for _, path, size in waiting])
-    for (number, _, _), outcome in zip(waiting, outcomes, strict=True):
+    waiting = shard.scan()
+    outcomes = pool.read([Task(path, size, checksum) for _, path, size, checksum in waiting])
+    for (number, *_), outcome in zip(waiting, outcomes, strict=True):
         shard.add(number, outcome)
     return shard.finish()
 
 
-def index_locally(
-    orders: list[bytes], write: Callable[[Tables], None], jobs: int, checksum: bool
-) -> Generator[bytes, None, None]:
+def index_locally(orders: list[bytes], write: Callable[[Tables], None], jobs: int) -> Generator[bytes, None, None]:
     """Each shard's records, once its rows are written. A thread writes its own, so few are ever in memory."""
-    pool = Pool(checksum)
+    pool = Pool()
 
     def index(order: bytes) -> bytes:
         tables, records = index_shard(order, pool)

@@ -1,6 +1,7 @@
 """The process that decodes files for a crawl: `python -m modelindex.pipeline.worker`.
 
-It takes a list of files on stdin and answers for each in turn, so that its death names the file at fault.
+It takes a list of files on stdin and answers for each in turn, so that its death names the file at fault. Objects in a
+store are read many at a time, since most of their time is spent waiting.
 """
 
 import gc
@@ -8,20 +9,41 @@ import os
 import resource
 import signal
 import sys
+from collections import deque
+from collections.abc import Callable, Iterator
+from functools import partial
 
 from msgspec import Struct, msgpack
 
+from modelindex.errors import ArchivedError
+from modelindex.paths import is_url
 from modelindex.pipeline import frames
-from modelindex.pipeline.reading import Outcome, explain, read_file
-from modelindex.sources import open_path
+from modelindex.pipeline.contents import Contents
+from modelindex.pipeline.reading import Outcome, explain
+from modelindex.sources.local import open_local
+from modelindex.sources.objects import Buckets
 
 MEMORY_BYTES = 8 << 30
+SLOWEST_BYTES_PER_SECOND = 2 << 20
+"""An archive or a checksum takes time in step with its size."""
+IN_FLIGHT = 32
+READ_EARLY = 4 * IN_FLIGHT
+"""How far the threads may get ahead of the file that is answered next."""
+
+_buckets = Buckets()
+
+
+class Task(Struct, array_like=True):
+    path: str
+    size: int
+    checksum: bool
 
 
 class Request(Struct):
-    files: list[tuple[str, float]]
-    """Each path, with the seconds that it may take."""
-    checksum: bool
+    tasks: list[Task]
+    seconds: float
+    """What each may take, beyond the time for its size."""
+    in_parallel: bool
 
 
 def serve() -> None:
@@ -31,25 +53,71 @@ def serve() -> None:
     _limit_memory()
     # Decoders build many small objects and few cycles.
     gc.set_threshold(100_000)
-    signal.signal(signal.SIGPIPE, signal.SIG_DFL)
     signal.signal(signal.SIGALRM, signal.SIG_DFL)
-    frames.send(answers, b"")
-    while message := frames.receive(sys.stdin.buffer):
-        request = msgpack.decode(message, type=Request)
-        for path, seconds in request.files:
-            # The signal ends the process even inside a library's loop, and even if the crawl has been killed.
-            signal.setitimer(signal.ITIMER_REAL, seconds)
-            answer = _answer(path)
-            signal.setitimer(signal.ITIMER_REAL, 0)
-            frames.send(answers, answer)
-
-
-def _answer(path: str) -> bytes:
     try:
-        return msgpack.encode(read_file(open_path(path)))
+        frames.send(answers, b"")
+        while message := frames.receive(sys.stdin.buffer):
+            request = msgpack.decode(message, type=Request)
+            for size, finish in (_in_parallel if request.in_parallel else _in_turn)(request.tasks):
+                # The signal ends the process even inside a library's loop, and even if the crawl has been killed.
+                signal.setitimer(signal.ITIMER_REAL, request.seconds + size / SLOWEST_BYTES_PER_SECOND)
+                answer = finish()
+                signal.setitimer(signal.ITIMER_REAL, 0)
+                frames.send(answers, answer)
+    except BrokenPipeError:  # SIGPIPE stays ignored, because a store that hangs up would raise it too
+        os._exit(1)
+
+
+Step = tuple[int, Callable[[], bytes]]
+"""The bytes that are being worked on, and a call that gives the next answer."""
+
+
+def _in_turn(tasks: list[Task]) -> Iterator[Step]:
+    for task in tasks:
+        yield task.size, partial(_answer, task)
+
+
+def _in_parallel(tasks: list[Task]) -> Iterator[Step]:
+    from concurrent.futures import ThreadPoolExecutor
+
+    threads = ThreadPoolExecutor(IN_FLIGHT)
+    started = deque(threads.submit(_answer, task) for task in tasks[:READ_EARLY])
+    for number in range(len(tasks)):
+        yield sum(task.size for task in tasks[number : number + READ_EARLY]), started.popleft().result
+        started.extend(threads.submit(_answer, task) for task in tasks[number + READ_EARLY : number + READ_EARLY + 1])
+    threads.shutdown()
+
+
+def _answer(task: Task) -> bytes:
+    def expect(size: int) -> None:
+        task.size += size
+        if left := signal.getitimer(signal.ITIMER_REAL)[0]:
+            signal.setitimer(signal.ITIMER_REAL, left + size / SLOWEST_BYTES_PER_SECOND)
+
+    file = None
+    try:
+        file = _buckets.open(task.path, task.size) if is_url(task.path) else open_local(task.path)
+        outcome = Contents(task.checksum, expect).read(file)
     except Exception as error:
+        outcome = Outcome()
+        outcome.failure, outcome.note = explain(error)
+    if file and file.folder and file.folder.fault:
+        outcome = _interrupted(outcome, file.folder.fault)
+    try:
+        return msgpack.encode(outcome)
+    except (OverflowError, UnicodeError, MemoryError) as error:
         status, cause = explain(error)
         return msgpack.encode(Outcome(failure=status, note=cause))
+
+
+def _interrupted(outcome: Outcome, fault: Exception) -> Outcome:
+    """A reader that tries several things may have taken a failed request for a wrong guess."""
+    if outcome.model:
+        outcome.model.status, outcome.model.error = "unreadable", str(fault)
+        return outcome
+    if isinstance(fault, ArchivedError):
+        return Outcome(role="skipped", note=str(fault))
+    return Outcome(role=outcome.role, failure="unreadable", note=str(fault))
 
 
 def _limit_memory() -> None:

@@ -1,16 +1,18 @@
-"""Opening what a user names: a path, bytes or a seekable file."""
+"""Opening what a user names: a path, a URL, a member of an archive, bytes or a seekable file."""
 
 import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import lru_cache
 from pathlib import Path
 from typing import BinaryIO
 
 from modelindex._native import Source
-from modelindex.errors import UnreadableError, UsageError
-from modelindex.folders import Folder, ModelFile
-from modelindex.paths import PathLike, spell, spell_name, system_path
+from modelindex.errors import DamagedError, FormatError, RefusedError, UnreadableError, UsageError
+from modelindex.folders import ModelFile
+from modelindex.paths import INSIDE, PathLike, archives_above, is_url, shown, spell, system_path
+from modelindex.sources.archives import open_member
+from modelindex.sources.local import LocalFolder, open_local
+from modelindex.sources.objects import Buckets
 
 Target = PathLike | bytes | bytearray | memoryview | BinaryIO
 
@@ -20,8 +22,8 @@ def open_model(target: Target) -> ModelFile:
     if isinstance(target, str | os.PathLike):
         try:
             return open_path(spell(target))
-        except UnreadableError as error:
-            raise UnreadableError(f"cannot read {spell_name(os.fspath(target))}: {error}") from None
+        except (DamagedError, FormatError, RefusedError, UnreadableError) as error:
+            raise type(error)(f"cannot read {shown(target)}: {error}") from None
     if isinstance(target, bytes | bytearray | memoryview):
         return ModelFile(Source(bytes(target)))
     return ModelFile(_source_of(target))
@@ -29,8 +31,16 @@ def open_model(target: Target) -> ModelFile:
 
 def open_path(path: str) -> ModelFile:
     """A file, by its path as the tables spell it."""
-    folder, _, name = path.rpartition("/")
-    return ModelFile(Source.open(path), name, LocalFolder(folder))
+    buckets = Buckets()
+    stored = stored_file(path, buckets)
+    file = buckets.open(stored) if is_url(stored) else open_local(stored)
+    return file if stored == path else open_member(file, path.removeprefix(stored + INSIDE))
+
+
+def stored_file(path: str, buckets: Buckets) -> str:
+    """The outermost archive that a path leads into, or else the path itself."""
+    exists = buckets.has if is_url(path) else lambda path: os.path.isfile(system_path(path))  # noqa: PTH113
+    return next(filter(exists, archives_above(path)), path)
 
 
 @contextmanager
@@ -70,32 +80,3 @@ def _source_of(file: BinaryIO) -> Source:
         return data
 
     return Source.from_callback(size, read)
-
-
-class LocalFolder(Folder):
-    def __init__(self, path: str) -> None:
-        super().__init__()
-        self._path = path
-
-    def _list(self) -> list[str]:
-        folder = system_path(f"{self._path}/")
-        try:
-            return _files_in(folder, os.stat(folder).st_ctime_ns)  # noqa: PTH116
-        except OSError as error:
-            raise UnreadableError(f"its folder cannot be listed: {error.strerror}") from None
-
-    def _open(self, name: str) -> Source | None:
-        path = f"{self._path}/{name}"
-        try:
-            return Source.open(path)
-        except UnreadableError as error:
-            if not os.path.isfile(system_path(path)):  # noqa: PTH113 (Path.is_file raises for a name that is too long)
-                return None
-            raise UnreadableError(f"{name}: {error}") from None
-
-
-@lru_cache(maxsize=2)
-def _files_in(folder: str, _version: int) -> list[str]:
-    """A folder of many models is listed once for all of them."""
-    with os.scandir(folder) as entries:
-        return sorted(spell_name(entry.name) for entry in entries if not entry.is_dir())

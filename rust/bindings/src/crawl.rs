@@ -10,7 +10,7 @@ use arrow_array::{Array, RecordBatch, StructArray};
 use pyo3::exceptions::PyRuntimeError;
 use pyo3::prelude::*;
 use pyo3::types::PyCapsule;
-use scanner::crawl::{self, Excludes, Ledger, Policy, Tables, Walk};
+use scanner::crawl::{self, Excludes, Ledger, Policy, Seen, Stamp, Tables, Walk};
 
 use crate::errors::{OrRaise, UsageError, WarehouseError, to_msgpack};
 
@@ -71,6 +71,16 @@ impl Listing {
         self.listing.mounts.extend(found.mounts);
         self.roots.extend(roots);
         Ok(())
+    }
+
+    fn add_objects(&mut self, root: String, objects: Vec<(String, u64, i64, String)>) {
+        for (url, size, modified, etag) in objects.into_iter().filter(|(url, ..)| !self.excludes.hides(&root, url)) {
+            let stamp = Some(Stamp::of_object(&url, size, modified, &etag));
+            self.listing.seen.push(Seen { path: url, stamp, obstacle: None });
+        }
+        if !self.roots.contains(&root) {
+            self.roots.push(root);
+        }
     }
 }
 
@@ -176,9 +186,9 @@ impl Shard {
         Ok(Self(Some(py.detach(|| crawl::Shard::new(order)).or_raise()?)))
     }
 
-    fn scan(&mut self, py: Python, checksum: bool) -> PyResult<Vec<(usize, String, u64)>> {
+    fn scan(&mut self, py: Python) -> PyResult<Vec<(usize, String, u64, bool)>> {
         let shard = self.open()?;
-        Ok(py.detach(|| shard.scan(checksum)))
+        Ok(py.detach(|| shard.scan()))
     }
 
     fn add(&mut self, py: Python, number: usize, outcome: &[u8]) -> PyResult<()> {

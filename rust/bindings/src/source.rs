@@ -1,10 +1,11 @@
-//! Byte sources and zips, for decoders.
+//! Byte sources, zips and archives.
 
 use std::collections::HashMap;
 
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedBytes;
 use pyo3::types::PyBytes;
+use scanner::checksum::{Checksum, checksum};
 use scanner::text::{Text, to_path};
 use scanner::zip::Entry;
 use scanner::{Device, Error};
@@ -45,7 +46,7 @@ impl Source {
     #[staticmethod]
     #[pyo3(signature = (size, read, read_ahead = 8192))]
     fn from_callback(size: u64, read: Py<PyAny>, read_ahead: usize) -> Self {
-        Self(scanner::Source::new(Callback(read), size, read_ahead))
+        Self(scanner::Source::distant(Callback(read), size, read_ahead))
     }
 
     #[getter]
@@ -61,6 +62,11 @@ impl Source {
 
     fn read_values<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyBytes>> {
         PyBytes::new_with(py, self.0.size() as usize, |buffer| py.detach(|| self.0.fill(buffer, 0)).or_raise())
+    }
+
+    fn checksum(&self, py: Python) -> PyResult<(String, Vec<String>)> {
+        let Checksum { sha256, corrupt } = py.detach(|| checksum(&self.0)).or_raise()?;
+        Ok((sha256, corrupt.into_iter().map(Into::into).collect()))
     }
 
     /// The numbers come from files, so one that is negative or huge is damage, not an OverflowError.
@@ -114,5 +120,41 @@ impl Zip {
     fn open(&self, py: Python, name: &str) -> PyResult<Source> {
         let entry = self.entry(name)?;
         py.detach(|| self.zip.open(entry)).map(Source).map_err(|error| error.within(name)).or_raise()
+    }
+}
+
+#[pyclass(frozen, module = "modelindex._native")]
+pub struct Archive(scanner::archive::Archive);
+
+#[pymethods]
+impl Archive {
+    #[new]
+    fn new(py: Python, source: &Source, kind: &str) -> PyResult<Self> {
+        py.detach(|| scanner::archive::Archive::new(&source.0, kind)).map(Self).or_raise()
+    }
+
+    fn check_complete(&self) -> PyResult<()> {
+        self.0.fault.clone().map_or(Ok(()), Err).or_raise()
+    }
+
+    fn find(&self, name: &str) -> Option<(&str, u64, i64, u32)> {
+        let member = self.0.find(name)?;
+        Some((&member.name, member.size, member.modified.saturating_mul(1_000_000_000), member.crc32))
+    }
+
+    fn names_in(&self, folder: &str) -> Vec<&str> {
+        self.0.names_in(folder)
+    }
+
+    fn open(&self, py: Python, name: &str) -> PyResult<Option<Source>> {
+        py.detach(|| self.0.find(name).map(|member| self.0.open(member).map(Source)).transpose()).or_raise()
+    }
+
+    fn candidates(&self, py: Python) -> Vec<&str> {
+        py.detach(|| self.0.candidates())
+    }
+
+    fn corrupt_members(&self, py: Python) -> PyResult<Vec<&str>> {
+        Ok(py.detach(|| self.0.corrupt_members()).or_raise()?.iter().map(Text::as_str).collect())
     }
 }

@@ -4,6 +4,7 @@ use std::io::{self, BufReader, Read, Write};
 use std::sync::Arc;
 
 use crate::error::refused;
+use crate::source::{Reader, no_room};
 use crate::{Error, Result, Source, limits};
 
 /// A larger expansion goes to a temporary file.
@@ -85,7 +86,6 @@ impl Codec {
         if !more {
             return Ok(Expanded { content: chunk.into(), fault });
         }
-        let no_room = |error| Error::Unreadable(format!("no temporary file to expand it into: {error}"));
         let (mut file, mut size) = (tempfile::tempfile().map_err(no_room)?, 0);
         loop {
             size += chunk.len() as u64;
@@ -100,8 +100,11 @@ impl Codec {
         }
     }
 
-    fn open(self, source: &Source) -> io::Result<Box<dyn Read>> {
-        let mut input = BufReader::with_capacity(4 << 10, source.reader());
+    fn open(self, source: &Source) -> io::Result<Box<dyn Read + Send>> {
+        self.decode(BufReader::with_capacity(4 << 10, source.reader()))
+    }
+
+    pub(crate) fn decode(self, mut input: BufReader<Reader>) -> io::Result<Box<dyn Read + Send>> {
         Ok(match self {
             Self::Zlib { start } => {
                 input.seek_relative(start as i64)?;

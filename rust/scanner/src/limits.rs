@@ -4,6 +4,8 @@
 pub const READ_BYTES: u64 = 512 << 20;
 /// What a compressed member may expand to.
 pub const INFLATED_BYTES: u64 = 32 << 30;
+/// A compressed tar may expand to more than that, up to this many times its own size.
+pub const TAR_EXPANSION: u64 = 100;
 /// All the pickles and code of one zip, expanded, other than the arrays inside them.
 pub const MODEL_TEXT_BYTES: u64 = 2 << 30;
 pub const ZIP_MEMBERS: u64 = 5_000_000;

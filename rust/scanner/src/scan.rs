@@ -46,7 +46,7 @@ pub fn scan(source: &Source, name: &str) -> Result<Found> {
             None if has_model_suffix(name) && Zip::new(source).is_ok_and(|zip| Archive::find(&zip, true).is_some()) => {
                 Found::Model(Model::default().failed(damaged!("a torch zip whose first bytes are garbled")))
             }
-            None => Found::Nothing,
+            None => crate::archive::unopened_kind(&head, name).map_or(Found::Nothing, Found::Container),
         },
     })
 }

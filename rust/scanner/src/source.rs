@@ -5,7 +5,7 @@
 use std::borrow::Cow;
 use std::collections::VecDeque;
 use std::fs::{File, Metadata};
-use std::io::{self, Read, Seek, SeekFrom};
+use std::io::{self, BufReader, Read, Seek, SeekFrom};
 use std::os::unix::fs::FileExt;
 use std::path::Path;
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
@@ -21,6 +21,10 @@ const SMALL_FILE: u64 = 128 << 10;
 const FILE_READ_AHEAD: usize = 8 << 10;
 const CACHED_BLOCKS: usize = 8;
 const LARGEST_CACHED_READ: usize = 1 << 20;
+const LARGEST_READ_AHEAD: usize = 4 << 20;
+/// A distant source's first reads take the full read-ahead: they fetch a file's two ends, where most formats keep facts.
+const GENEROUS_READS: usize = 4;
+const SEQUENTIAL_READ: u64 = 4 << 20;
 const LARGEST_SPOOL_IN_MEMORY: usize = 32 << 20;
 
 /// Where bytes come from. It is never asked for any past the size of its [`Source`].
@@ -43,8 +47,13 @@ enum Store {
 impl Source {
     /// Each read of the device takes `read_ahead` bytes more than it must, and keeps them.
     pub fn new(device: impl Device + 'static, size: u64, read_ahead: usize) -> Self {
-        let cache = Cache { device: Box::new(device), size, read_ahead, blocks: Mutex::default() };
-        Self { store: Arc::new(Store::Device(cache)), start: 0, size }
+        Cache { device: Box::new(device), size, read_ahead, pace: None, blocks: Mutex::default() }.into()
+    }
+
+    /// For a device whose every read is a round trip: the read-ahead follows the way in which it is read.
+    pub fn distant(device: impl Device + 'static, size: u64, read_ahead: usize) -> Self {
+        Cache { device: Box::new(device), size, read_ahead, pace: Some(Mutex::default()), blocks: Mutex::default() }
+            .into()
     }
 
     pub fn open(path: &Path) -> Result<Self> {
@@ -124,6 +133,11 @@ impl Source {
         Reader { source: self.clone(), position: 0 }
     }
 
+    /// For reading from start to end, in few large reads.
+    pub fn sequential(&self) -> BufReader<Reader> {
+        BufReader::with_capacity(self.size.min(SEQUENTIAL_READ) as usize, self.reader())
+    }
+
     fn check(&self, offset: u64, size: u64) -> Result<()> {
         match offset.checked_add(size) {
             Some(end) if end <= self.size => Ok(()),
@@ -135,6 +149,12 @@ impl Source {
 impl From<Vec<u8>> for Source {
     fn from(bytes: Vec<u8>) -> Self {
         Self { size: bytes.len() as u64, store: Arc::new(Store::Memory(bytes)), start: 0 }
+    }
+}
+
+impl From<Cache> for Source {
+    fn from(cache: Cache) -> Self {
+        Self { size: cache.size, store: Arc::new(Store::Device(cache)), start: 0 }
     }
 }
 
@@ -208,6 +228,7 @@ struct Cache {
     device: Box<dyn Device>,
     size: u64,
     read_ahead: usize,
+    pace: Option<Mutex<Pace>>,
     blocks: Mutex<VecDeque<(u64, Vec<u8>)>>,
 }
 
@@ -240,16 +261,42 @@ impl Cache {
         if buffer.len() > LARGEST_CACHED_READ || self.read_ahead == 0 {
             return self.device.fill(buffer, offset);
         }
+        let read_ahead =
+            self.pace.as_ref().map_or(self.read_ahead, |pace| lock(pace).next(offset, buffer.len(), self.read_ahead));
         // At the end it reads behind instead: a zip's directory lies just before its last record.
-        let end = (offset + (buffer.len() + self.read_ahead) as u64).min(self.size);
+        let end = (offset + (buffer.len() + read_ahead) as u64).min(self.size);
         let start = offset.min(end.saturating_sub(self.read_ahead as u64));
         let mut block = vec![0; (end - start) as usize];
         self.device.fill(&mut block, start)?;
         buffer.copy_from_slice(&block[(offset - start) as usize..][..buffer.len()]);
         let mut blocks = lock(&self.blocks);
+        blocks.retain(|(_, bytes)| bytes.len() <= LARGEST_CACHED_READ);
         blocks.truncate(CACHED_BLOCKS - 1);
         blocks.push_front((start, block));
         Ok(())
+    }
+}
+
+/// A reader that runs through a file gets ever larger blocks, and one that steps over weights gets small ones.
+#[derive(Default)]
+struct Pace {
+    reads: usize,
+    /// Reads in a row that began where the one before had ended, or just after.
+    run: u32,
+    end: u64,
+}
+
+impl Pace {
+    fn next(&mut self, offset: u64, size: usize, usual: usize) -> usize {
+        let continues = offset.checked_sub(self.end).is_some_and(|gap| gap <= usual as u64);
+        (self.reads, self.run) = (self.reads + 1, if continues { self.run + 1 } else { 0 });
+        let read_ahead = match self.run {
+            0 if self.reads > GENEROUS_READS => usual.min(FILE_READ_AHEAD * 4),
+            0..=2 => usual,
+            run => usual.saturating_mul(1 << (run - 2).min(10)).min(LARGEST_READ_AHEAD),
+        };
+        self.end = offset + (size + read_ahead) as u64;
+        read_ahead
     }
 }
 
@@ -268,8 +315,7 @@ impl<R: Read> Spool<R> {
             if read == 0 {
                 return Err(damaged!("compressed data is cut short: it ends after {size} bytes"));
             }
-            io::Write::write_all(&mut self.copy, &chunk[..read])
-                .map_err(|error| Error::Unreadable(format!("no temporary file to expand it into: {error}")))?;
+            io::Write::write_all(&mut self.copy, &chunk[..read]).map_err(no_room)?;
             size += read as u64;
         }
         Ok(())
@@ -299,6 +345,10 @@ impl<F: Fn() -> Result<Source> + Send + Sync> Device for Deferred<F> {
     }
 }
 
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+pub(crate) fn no_room(error: io::Error) -> Error {
+    Error::Unreadable(format!("it cannot be expanded into a temporary file ({}): set TMPDIR", Error::from(error)))
+}
+
+pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

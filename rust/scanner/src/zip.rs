@@ -1,10 +1,11 @@
 //! Zip and zip64, by the central directory: torch leaves the sizes and CRCs of local headers at zero.
 
 use std::cell::RefCell;
-use std::io::BufReader;
+use std::io::{self, BufRead, BufReader, Read};
 
 use flate2::bufread::DeflateDecoder;
-use flate2::{Crc, Decompress, FlushDecompress};
+use flate2::{Crc, CrcWriter, Decompress, FlushDecompress};
+use rawzip::time::{UtcDateTime, ZipDateTimeKind};
 use rawzip::{CompressionMethod, ErrorKind, ZipArchive, ZipArchiveEntryWayfinder, ZipLocator};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
@@ -20,6 +21,7 @@ const END_SEARCH: u64 = 22 + u16::MAX as u64;
 const LARGEST_DIRECTORY_READ: u64 = 4 << 20;
 /// Larger deflated members are expanded only as far as they are read.
 const INFLATED_AT_ONCE: u64 = 4 << 20;
+const INFLATED_AT_A_GLANCE: u64 = 32 << 10;
 
 pub struct Zip {
     archive: ZipArchive<Source>,
@@ -32,6 +34,9 @@ pub struct Entry {
     pub size: u64,
     pub compressed_size: u64,
     pub crc32: u32,
+    pub is_link: bool,
+    time: ZipDateTimeKind,
+    header_offset: u64,
     method: CompressionMethod,
     encrypted: bool,
     wayfinder: ZipArchiveEntryWayfinder,
@@ -56,6 +61,9 @@ impl Zip {
                 size: record.uncompressed_size_hint(),
                 compressed_size: record.compressed_size_hint(),
                 crc32: record.crc32(),
+                is_link: record.mode().is_symlink(),
+                time: record.last_modified(),
+                header_offset: record.local_header_offset(),
                 method: record.compression_method(),
                 encrypted: record.flags().is_encrypted(),
                 wayfinder: record.wayfinder(),
@@ -84,25 +92,55 @@ impl Zip {
         &self.entries
     }
 
+    pub fn source(&self) -> &Source {
+        self.archive.get_ref()
+    }
+
     /// A stored member in place, or a deflated one expanded.
     pub fn open(&self, entry: &Entry) -> Result<Source> {
+        self.open_entry(entry, INFLATED_AT_ONCE)
+    }
+
+    /// For a member of which only the first bytes may be wanted.
+    pub fn open_lazily(&self, entry: &Entry) -> Result<Source> {
+        self.open_entry(entry, INFLATED_AT_A_GLANCE)
+    }
+
+    fn open_entry(&self, entry: &Entry, inflated_at_once: u64) -> Result<Source> {
         if entry.encrypted {
             return Err(refused!("it is encrypted"));
         }
         let located = self.archive.get_entry(entry.wayfinder).map_err(|error| explain(error, "its zip header"))?;
-        let stored = self.archive.get_ref().slice(located.compressed_data_range().0, entry.compressed_size)?;
+        let stored = self.source().slice(located.compressed_data_range().0, entry.compressed_size)?;
         match entry.method {
             CompressionMethod::STORE if entry.size == entry.compressed_size => Ok(stored),
             CompressionMethod::STORE => Err(damaged!("the zip gives two sizes for it")),
-            CompressionMethod::DEFLATE if entry.size.max(stored.size()) <= INFLATED_AT_ONCE => {
+            CompressionMethod::DEFLATE if entry.size.max(stored.size()) <= inflated_at_once => {
                 inflate(&stored.read_all()?, entry.size as usize).map(Source::from)
             }
             CompressionMethod::DEFLATE => {
-                let compressed = BufReader::with_capacity(64 << 10, stored.reader());
+                let compressed = BufReader::with_capacity(32 << 10, stored.reader());
                 Source::from_stream(DeflateDecoder::new(compressed), entry.size)
             }
             other => Err(refused!("it is compressed by {other}, and only deflate is read")),
         }
+    }
+
+    /// The numbers of the entries that fail their CRC. `bytes` are the zip's own, and are read once, front to back.
+    pub fn corrupt_entries(&self, bytes: &mut impl BufRead) -> Result<Vec<usize>> {
+        let mut checked: Vec<_> = self.entries.iter().enumerate().filter(|(_, entry)| entry.can_be_checked()).collect();
+        checked.sort_unstable_by_key(|(_, entry)| entry.header_offset);
+        let (mut rest, mut corrupt) = (bytes.take(u64::MAX), Vec::new());
+        for (number, entry) in checked {
+            let gap = entry.header_offset.checked_sub(u64::MAX - rest.limit());
+            // A fault of the source comes wrapped. Any other is the decompressor's.
+            match gap.map(|gap| entry.matches_crc(&mut rest, gap).map_err(io::Error::downcast::<Error>)) {
+                Some(Ok(true)) => {}
+                Some(Err(Ok(error))) => return Err(error),
+                _ => corrupt.push(number),
+            }
+        }
+        Ok(corrupt)
     }
 
     /// Equal for zips whose members have equal names, sizes and CRCs, in any order and under any top folder.
@@ -135,6 +173,36 @@ impl Entry {
         }
     }
 
+    /// In seconds since 1970. A time with no zone is taken as UTC, so that every machine gives the same.
+    pub fn modified(&self) -> i64 {
+        let at = &self.time;
+        UtcDateTime::from_components(at.year(), at.month(), at.day(), at.hour(), at.minute(), at.second(), 0)
+            .map_or(0, |time| time.to_unix())
+    }
+
+    fn can_be_checked(&self) -> bool {
+        let is_readable = matches!(self.method, CompressionMethod::STORE | CompressionMethod::DEFLATE);
+        is_readable
+            && !self.encrypted
+            && self.crc32 != 0
+            && self.size <= limits::INFLATED_BYTES.max(self.compressed_size)
+    }
+
+    /// The local header comes `gap` bytes into the stream.
+    fn matches_crc(&self, bytes: &mut impl BufRead, gap: u64) -> io::Result<bool> {
+        let mut header = [0; LOCAL_HEADER_SIZE];
+        io::copy(&mut bytes.take(gap), &mut io::sink())?;
+        bytes.read_exact(&mut header)?;
+        let (name, extra) = name_and_extra_lengths(&header);
+        io::copy(&mut bytes.take((name + extra) as u64), &mut io::sink())?;
+        let (mut stored, mut crc) = (bytes.take(self.compressed_size), CrcWriter::new(io::sink()));
+        let size = match self.method {
+            CompressionMethod::STORE => io::copy(&mut stored, &mut crc)?,
+            _ => io::copy(&mut DeflateDecoder::new(stored).take(self.size + 1), &mut crc)?,
+        };
+        Ok(header.starts_with(SIGNATURE) && size == self.size && crc.crc().sum() == self.crc32)
+    }
+
     pub fn member(&self, name: &str) -> Member {
         Member { name: name.into(), size_bytes: self.size, compressed_bytes: self.compressed_size, crc32: self.crc32 }
     }
@@ -150,11 +218,16 @@ pub struct FirstMember<'a> {
 impl<'a> FirstMember<'a> {
     pub fn parse(head: &'a [u8]) -> Option<Self> {
         let (header, rest) = head.split_first_chunk::<LOCAL_HEADER_SIZE>()?;
-        let length = |at: usize| usize::from(u16::from_le_bytes([header[at], header[at + 1]]));
-        let (name, rest) = rest.split_at_checked(length(26))?;
-        let (extra, content) = rest.split_at(length(28).min(rest.len()));
+        let (name_length, extra_length) = name_and_extra_lengths(header);
+        let (name, rest) = rest.split_at_checked(name_length)?;
+        let (extra, content) = rest.split_at(extra_length.min(rest.len()));
         header.starts_with(SIGNATURE).then_some(Self { name, extra, content })
     }
+}
+
+fn name_and_extra_lengths(header: &[u8; LOCAL_HEADER_SIZE]) -> (usize, usize) {
+    let length = |at: usize| usize::from(u16::from_le_bytes([header[at], header[at + 1]]));
+    (length(26), length(28))
 }
 
 fn inflate(compressed: &[u8], size: usize) -> Result<Vec<u8>> {

@@ -6,6 +6,7 @@ use std::os::unix::fs::MetadataExt;
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 
+use super::is_local;
 use crate::Result;
 use crate::error::damaged;
 use crate::model::{Status, hex};
@@ -54,6 +55,11 @@ impl Stamp {
 
     pub fn of_object(url: &str, size: u64, modified: i64, etag: &str) -> Self {
         Self { size, modified, changed: xxh3_64(etag.as_bytes()) as i64, node: xxh3_64(url.as_bytes()) }
+    }
+
+    /// `name` leads from the outermost archive to the member, with links resolved.
+    pub fn of_member(archive_id: &str, name: &str, size: u64, modified: i64, crc32: u32) -> Self {
+        Self { size, modified, changed: crc32.into(), node: xxh3_64([archive_id, name].concat().as_bytes()) }
     }
 
     /// Some network and FUSE filesystems number their inodes anew at each mount.
@@ -141,6 +147,13 @@ impl Record {
     /// Its model, if that is in the tables.
     pub fn artifact(&self) -> Option<&Indexed> {
         self.model.as_deref().filter(|model| !model.hidden)
+    }
+
+    /// What a write changes and a `chmod` does not. Build tools give every member of a zip one fixed time, so there the
+    /// CRC counts too; and on an object store, whose times are whole seconds, the ETag.
+    pub fn written(&self) -> Option<(u64, i64, i64)> {
+        let has_ctime = is_local(&self.path) && !self.path.contains("!/");
+        self.stamp.map(|stamp| (stamp.size, stamp.modified, if has_ctime { 0 } else { stamp.changed }))
     }
 
     pub fn format(&self) -> &str {

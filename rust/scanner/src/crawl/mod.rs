@@ -25,6 +25,10 @@ fn below<'a>(path: &'a str, folder: &str) -> Option<&'a str> {
     if rest.is_empty() || folder.ends_with('/') { Some(rest) } else { rest.strip_prefix('/') }
 }
 
+fn is_local(path: &str) -> bool {
+    path.starts_with('/')
+}
+
 /// A path's folder, with its slash, and its name.
 fn split(path: &str) -> (&str, &str) {
     path.split_at(path.rfind('/').map_or(0, |slash| slash + 1))

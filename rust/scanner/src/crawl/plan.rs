@@ -6,8 +6,9 @@ use super::ledger::{Ledger, Record, from_msgpack, to_msgpack};
 use super::settle::{Settled, settle};
 use super::shard::{Job, Order};
 use super::walk::{Listing, Obstacle, Seen};
-use super::{Excludes, ancestors, below, split};
+use super::{Excludes, ancestors, below, is_local, split};
 use crate::hub::{self, Snapshots};
+use crate::model::Status;
 use crate::names::suffix;
 use crate::{Error, Result};
 
@@ -140,16 +141,18 @@ impl Plan {
             stale[at] |= matches[at].is_some() && record.owner.as_deref().is_some_and(|owner| owners.contains(owner));
         }
 
-        let mut was_model = vec![false; seen.len()];
+        let mut past = vec![(false, false); seen.len()];
         let (mut kept, mut replaced) = (Vec::with_capacity(seen.len()), Vec::new());
         for ((record, found), stale) in records.into_iter().zip(matches).zip(stale) {
             if let (Some(at), true) = (found, stale) {
-                (is_new[at], was_model[at]) = (true, record.artifact().is_some());
+                (is_new[at], past[at]) = (true, (record.artifact().is_some(), may_have_failed_checksum(&record)));
             }
             if stale { replaced.push(record) } else { kept.push(record) }
         }
-        let to_read = seen.into_iter().zip(was_model).zip(is_new).filter(|(_, read)| *read);
-        let mut jobs: Vec<_> = to_read.map(|((seen, was_model), _)| Job { seen, was_model }).collect();
+        let to_read = seen.into_iter().zip(past).zip(is_new).filter(|(_, read)| *read);
+        let mut jobs: Vec<_> = to_read
+            .map(|((seen, (was_model, suspect)), _)| Job { seen, was_model, checksum: policy.checksum || suspect })
+            .collect();
         jobs.sort_unstable_by(|a, b| a.seen.path.cmp(&b.seen.path));
         let (files_read, mounts_changed) = (jobs.len(), mounts != old_mounts);
         Ok(Self {
@@ -198,9 +201,7 @@ impl Plan {
     /// Take the records that a shard has returned.
     pub fn record(&mut self, records: &[u8]) -> Result<usize> {
         let mut records: Vec<Record> = from_msgpack(records)?;
-        let sign = |record: &mut Record| {
-            (record.reader, record.checksummed) = (self.policy.reader(record.format()), self.policy.checksum);
-        };
+        let sign = |record: &mut Record| record.reader = self.policy.reader(record.format());
         for record in &mut records {
             sign(record);
             record.links.iter_mut().flat_map(|links| &mut links.inner).for_each(sign);
@@ -236,11 +237,18 @@ fn match_up(records: &[Record], seen: &mut Vec<Seen>) -> Vec<Option<usize>> {
     match_up(records, seen)
 }
 
+/// Such a file is checksummed whenever it is read again, or a `chmod` would make it sound.
+fn may_have_failed_checksum(record: &Record) -> bool {
+    let is_faulty = |record: &Record| record.artifact().map_or(record.unread, |model| model.status != Status::Ok);
+    record.checksummed && record.with_inner().any(is_faulty)
+}
+
 fn is_current(record: &Record, seen: &Seen) -> bool {
     match (&record.stamp, &seen.stamp, seen.obstacle.as_deref()) {
         (Some(old), Some(new), None) => {
             old.is_same_version(new)
-                && record.role != super::ledger::Role::Skipped
+                // An archived object stays skipped: asking again would cost a request for each, every night.
+                && (record.role != super::ledger::Role::Skipped || !is_local(&record.path))
                 && record.note.as_deref() != Some(NAMED_BLOB)
         }
         (

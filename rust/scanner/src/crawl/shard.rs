@@ -11,8 +11,9 @@ use xxhash_rust::xxh3::{Xxh3Default, xxh3_64};
 use super::columns::{ModelRows, Tables};
 use super::ledger::{Indexed, Links, Record, Role, Stamp, from_msgpack, to_msgpack};
 use super::plan::SHARD_SHIFT;
-use super::split;
 use super::walk::{Obstacle, Seen};
+use super::{is_local, split};
+use crate::archive::has_archive_suffix;
 use crate::error::refused;
 use crate::model::Status;
 use crate::source::open_file;
@@ -26,6 +27,7 @@ const CLOCK_TICK: Duration = Duration::from_millis(11);
 pub(super) struct Job {
     pub seen: Seen,
     pub was_model: bool,
+    pub checksum: bool,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -53,8 +55,11 @@ pub struct Outcome {
 pub struct Inner {
     /// What follows the `!/` in its path.
     pub name: String,
+    /// The same, with links resolved.
+    pub real_name: String,
     pub size: u64,
     pub modified: i64,
+    pub crc32: u32,
     pub outcome: Outcome,
 }
 
@@ -79,22 +84,25 @@ impl Shard {
         })
     }
 
-    /// Read the local files that need no Python. The others come back, each with its number and size, for [`Self::add`].
-    pub fn scan(&mut self, checksum: bool) -> Vec<(usize, String, u64)> {
+    /// Read the local files that need no Python. The others come back for [`Self::add`], each as its number, its path,
+    /// its size, and whether to checksum it.
+    pub fn scan(&mut self) -> Vec<(usize, String, u64, bool)> {
         let mut waiting = Vec::new();
         for number in 0..self.jobs.len() {
             let Some(mut job) = self.jobs[number].take() else { continue };
+            let size = job.seen.stamp.unwrap_or_default().size;
             let outcome = match job.seen.obstacle.take() {
                 Some(obstacle) => Some(blocked(*obstacle)),
-                None if is_local(&job) => {
-                    read(&mut job.seen, checksum).unwrap_or_else(|error| Some(Outcome::failed(error)))
+                None if is_local(&job.seen.path) => {
+                    read(&mut job.seen, job.checksum).unwrap_or_else(|error| Some(Outcome::failed(error)))
                 }
+                None if size == 0 && !has_model_suffix(&job.seen.path) => Some(Outcome::default()),
                 None => None,
             };
             match outcome {
                 Some(outcome) => self.record(job, outcome),
                 None => {
-                    waiting.push((number, job.seen.path.clone(), job.seen.stamp.unwrap_or_default().size));
+                    waiting.push((number, job.seen.path.clone(), size, job.checksum));
                     self.jobs[number] = Some(job);
                 }
             }
@@ -109,7 +117,7 @@ impl Shard {
         let mut outcome = from_msgpack::<Outcome>(outcome).unwrap_or_else(|error| {
             Outcome::from(Model::default().failed(error.within("it holds a value that no table can")))
         });
-        if is_local(&job) && outcome.is_or_holds_a_model() && now() != job.seen.stamp {
+        if is_local(&job.seen.path) && outcome.is_or_holds_a_model() && now() != job.seen.stamp {
             outcome = Outcome::overtaken(outcome.model);
         }
         outcome
@@ -125,28 +133,32 @@ impl Shard {
         (self.rows.finish(), to_msgpack(&self.records))
     }
 
-    fn record(&mut self, Job { seen, was_model }: Job, mut outcome: Outcome) {
+    fn record(&mut self, Job { seen, was_model, checksum }: Job, mut outcome: Outcome) {
         if outcome.inner.len() as i64 >= self.last_id - self.next_id - self.jobs.len() as i64 {
             outcome = Outcome::failed(refused!("it holds too many models"));
         }
-        let record = self.index(seen.path, seen.stamp, was_model, outcome);
+        let mut record = self.index(seen.path, seen.stamp, was_model, outcome);
+        record.checksummed = checksum;
+        record.links.iter_mut().flat_map(|links| &mut links.inner).for_each(|inner| inner.checksummed = checksum);
         self.records.push(record);
     }
 
     fn index(&mut self, path: String, stamp: Option<Stamp>, was_model: bool, outcome: Outcome) -> Record {
-        let Outcome { mut model, role, note, failure, claims, watched, inner } = outcome;
+        let Outcome { mut model, mut role, note, failure, claims, watched, inner } = outcome;
         if let (None, Some(status), Role::Other) = (&model, failure, role)
             && (was_model || has_model_suffix(&path))
         {
             model = Some(Model { status, error: note.clone(), ..Model::default() });
         }
+        if failure.is_some() && role == Role::Other && has_archive_suffix(&path) {
+            role = Role::Archive;
+        }
         if let Some(model) = &mut model {
             crate::hub::origin(&path).iter().for_each(|(key, value)| model.note(key, value));
         }
         let outer = stamp.unwrap_or_default();
-        let member = |Inner { name, size, modified, outcome }| {
-            let stamp =
-                Stamp { size, modified, changed: 0, node: xxh3_64(format!("{}{name}", outer.file_id()).as_bytes()) };
+        let member = |Inner { name, real_name, size, modified, crc32, outcome }| {
+            let stamp = Stamp::of_member(&outer.file_id(), &real_name, size, modified, crc32);
             self.index(format!("{path}!/{name}"), Some(stamp), false, outcome)
         };
         let inner: Vec<_> = inner.into_iter().map(member).collect();
@@ -208,10 +220,6 @@ impl From<Model> for Outcome {
     fn from(model: Model) -> Self {
         Self { model: Some(model), ..Self::default() }
     }
-}
-
-fn is_local(job: &Job) -> bool {
-    job.seen.path.starts_with('/')
 }
 
 fn blocked(obstacle: Obstacle) -> Outcome {

@@ -1,0 +1,56 @@
+"""`--checksum`: every byte of a model and of its companions."""
+
+import hashlib
+from collections.abc import Callable
+
+from modelindex.errors import DamagedError, RefusedError, UnreadableError
+from modelindex.folders import ModelFile
+from modelindex.pipeline.reading import explain
+from modelindex.schema import Artifact
+
+_NAMED = 3
+
+
+def add_checksums(file: ModelFile, model: Artifact, expect: Callable[[int], None] = lambda size: None) -> None:
+    """`expect` hears the size of each companion before it is read."""
+    try:
+        model.sha256, corrupt = file.source.checksum()
+        if corrupt:
+            _mark_damaged(model, _blame(model, corrupt))
+        digests = []
+        for name in sorted(file.folder.claimed - {file.name}) if file.folder else ():
+            if file.folder and (source := file.folder.open(name)) is not None:
+                expect(source.size)
+                digest, corrupt = source.checksum()
+                model.note("companion_sha256", f"{digest}  {name}")
+                digests.append(digest)
+                if corrupt:
+                    _mark_damaged(model, f"{name}: the member {corrupt[0]} fails its CRC")
+        if file.folder and (parts := file.folder.corrupt() & {file.name, *file.folder.claimed}):
+            _mark_damaged(model, f"{min(parts)} fails its CRC in the archive")
+        # One program is often saved with different weights, and those are no duplicates.
+        if digests and model.status == "ok":
+            model.content_fingerprint = hashlib.sha256("".join([model.sha256, *digests]).encode()).hexdigest()[:16]
+    except (DamagedError, RefusedError, UnreadableError) as error:
+        if model.status == "ok" or isinstance(error, UnreadableError):
+            model.status, model.error = explain(error)
+
+
+def _mark_damaged(model: Artifact, cause: str) -> None:
+    """Stored CRCs no longer speak for the weights."""
+    if model.status == "ok":
+        model.status, model.error = "damaged", cause
+    model.weights_fingerprint = model.content_fingerprint = None
+    for tensor in model.tensors:
+        tensor.fingerprint = None
+
+
+def _blame(model: Artifact, members: list[str]) -> str:
+    member, others = members[0], len(members) - 1
+    storages = (member, member.partition("/")[2])
+    names = [tensor.name for tensor in model.tensors if tensor.name and tensor.storage in storages]
+    cause = f"the member {member} fails its CRC"
+    if names:
+        listed = ", ".join(names[:_NAMED]) + ", ..." * (len(names) > _NAMED)
+        cause = f"the tensor{'s' * (len(names) > 1)} {listed} {'are' if len(names) > 1 else 'is'} corrupt: {cause}"
+    return f"{cause} (and {others} more)" if others else cause

@@ -1,0 +1,75 @@
+//! Listing a tar: by seeking from header to header, or for a compressed one, by running through it once.
+
+use std::io::{self, Read};
+
+use tar::{Entries, Entry, EntryType};
+
+use super::packed::Packed;
+use super::{Content, MOST_MEDIA_EXAMINED, Member, is_media, link_target, member_name};
+use crate::error::{damaged, refused};
+use crate::{Error, Result, Source, limits};
+
+pub fn list_plain(source: &Source, members: &mut Vec<Member>) -> Result<()> {
+    let mut archive = tar::Archive::new(source.reader());
+    list(archive.entries_with_seek().map_err(explain)?, members, |_, entry| {
+        source.slice(entry.raw_file_position(), entry.size()).map(Content::Plain).map_err(|_| cut_short())
+    })
+}
+
+pub fn list_packed(source: &Source, members: &mut Vec<Member>) -> Result<()> {
+    let mut packed = Packed::new(source)?;
+    let mut archive = tar::Archive::new(packed.stream()?);
+    let mut media = 0;
+    list(archive.entries().map_err(explain)?, members, |name, entry| {
+        media += usize::from(is_media(name));
+        let (offset, size, is_wanted) =
+            (entry.raw_file_position(), entry.size(), media <= MOST_MEDIA_EXAMINED || !is_media(name));
+        packed.member(entry, offset, size, is_wanted).map(Content::Packed)
+    })?;
+    // The compression's own checksum comes last.
+    io::copy(&mut archive.into_inner(), &mut io::sink()).map(drop).map_err(explain)
+}
+
+fn list<R: Read>(
+    entries: Entries<R>,
+    members: &mut Vec<Member>,
+    mut content_of: impl FnMut(&str, &mut Entry<R>) -> Result<Content>,
+) -> Result<()> {
+    for entry in entries {
+        if members.len() as u64 == limits::ZIP_MEMBERS {
+            return Err(refused!("the tar has more than {} members", limits::ZIP_MEMBERS));
+        }
+        let mut entry = entry.map_err(explain)?;
+        let name = member_name(&entry.path_bytes());
+        let target = entry.link_name_bytes().unwrap_or_default().into_owned();
+        let mut fault = None;
+        let content = match entry.header().entry_type() {
+            EntryType::Link => Content::Link(member_name(&target)),
+            EntryType::Symlink => Content::Link(link_target(&name, &target)),
+            kind if kind.is_gnu_sparse() || name.contains("GNUSparseFile.") => {
+                Content::Faulty(refused!("it is a sparse member: pack the tar without --sparse").into())
+            }
+            EntryType::Regular | EntryType::Continuous => content_of(&name, &mut entry).unwrap_or_else(|error| {
+                fault = Some(error.clone().within(&name));
+                Content::Faulty(error.into())
+            }),
+            _ => continue,
+        };
+        let modified = entry.header().mtime().unwrap_or(0) as i64;
+        members.push(Member { name, size: entry.size(), modified, crc32: 0, number: members.len(), content });
+        fault.map_or(Ok(()), Err)?;
+    }
+    Ok(())
+}
+
+/// The library's own words may quote the file.
+pub(super) fn explain(error: io::Error) -> Error {
+    error.downcast().unwrap_or_else(|error| match error.kind() {
+        io::ErrorKind::UnexpectedEof => cut_short(),
+        _ => damaged!("the tar is cut short or garbled"),
+    })
+}
+
+pub(super) fn cut_short() -> Error {
+    damaged!("the tar is cut short")
+}
