@@ -31,7 +31,7 @@ def decode(file: ModelFile, artifact: Artifact) -> None:
         if shard := place.get("relative_path"):
             needed[shard] = max(needed.get(shard, 0), place["offset"] + place["length"])
             if (name := _fields(index).get("fqn")) in values and not place.get("transform_descriptors"):
-                pickled.append((name, place))
+                pickled.append((str(name), place))
     artifact.note("shard_count", len(needed))
     if file.folder is not None:
         claim_data(file.folder, needed, "shard")

@@ -4,7 +4,7 @@ import os
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
-from modelindex import scanner
+from modelindex import _native, scanner
 from modelindex.errors import FormatError, UnreadableError
 from modelindex.paths import PathLike, is_url, shown, spell
 from modelindex.pipeline.reading import read_file
@@ -23,7 +23,7 @@ _MODELS_THAT_ARE_FOLDERS = [
 
 
 def inspect(target: Target, *, checksum: bool = False) -> Artifact:
-    """The rows that a crawl would give a model: a path or URL, bytes, a seekable file, a model's folder or a Paddle prefix.
+    """The rows that a crawl would give a model: a path or URL, bytes, a seekable file, its folder or a Paddle prefix.
 
     `checksum` reads every byte, for the SHA-256 and the CRCs of a zip.
     A damaged model is an artifact with that status. FormatError says that the file is no model.

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable
 
 import msgspec
 
-from modelindex._native import Source
+from modelindex._native import Source, has_model_suffix
 from modelindex.decoders.neighbours.facts import some
 from modelindex.errors import DamagedError, FormatError
 from modelindex.folders import Folder, ModelFile
@@ -30,7 +30,10 @@ def decode_index(file: ModelFile, artifact: Artifact) -> None:
     except ValueError:
         raise DamagedError("the shard index is cut short or garbled: it is not JSON") from None
     if file.folder is not None:
-        _require(file.folder, set(places.values()))
+        shards, weights = set(places.values()), set(filter(has_model_suffix, file.folder.names()))
+        # A download of `*.json` and `*.safetensors` brings along the index of the same weights as pickles.
+        if shards & weights or not weights:
+            _require(file.folder, shards)
     raise FormatError("it is a shard index")
 
 
