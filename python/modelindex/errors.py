@@ -39,3 +39,13 @@ class QueryError(ModelIndexError):
 
 class FrameworkError(ModelIndexError):
     """A framework is missing, refused a model, crashed, or went past a limit."""
+
+    where = ""
+    """The framework and the model, once they are known."""
+
+    @property
+    def cause(self) -> str:
+        return super().__str__()
+
+    def __str__(self) -> str:
+        return f"{self.where}: {self.cause}" if self.where else self.cause

@@ -18,6 +18,10 @@ def complain(error: object) -> None:
     print(f"{styled('error:', 'red', sys.stderr)} {message}", file=sys.stderr)
 
 
+def note(text: str) -> None:
+    print(f"note: {printable(text)}", file=sys.stderr)
+
+
 @contextmanager
 def opened(output: Path | None) -> Iterator[IO[str]]:
     """The stream for a command's result: always UTF-8."""

@@ -22,7 +22,7 @@ import warnings
 import zipfile
 from functools import partial
 from pathlib import Path
-from typing import Any, Callable, Dict, Iterable, List, Optional
+from typing import Any, Callable, Dict, Iterable, List, Optional, Tuple
 
 Facts = Dict[str, Any]
 
@@ -37,8 +37,15 @@ SYNTAX = {
     "Union": MODULE + "  def f(self: __torch__.M, x: Union[int, str]) -> int:\n    return 1\n",
     "Await": MODULE + "  def f(self: __torch__.M, x: Await[int]) -> int:\n    return 1\n",
     "Enum": MODULE + "  def f(self: __torch__.M, x: __torch__.E) -> int:\n    return 1\nclass E(Enum):\n  A = 1\n",
+    "complex": MODULE + FORWARD + "    y = 2.j\n    return x\n",
+    "__buffers__": MODULE.replace("  training", "  __buffers__ = []\n  training") + IDENTITY,
     "__forward_hooks__": MODULE + '  __forward_hooks__ = ["hook", ]\n' + IDENTITY + HOOK.format(", o: Tensor"),
     "__forward_pre_hooks__": MODULE + '  __forward_pre_hooks__ = ["hook", ]\n' + IDENTITY + HOOK.format(""),
+}
+BYTECODE_TYPES = {
+    "named_tuple": "__torch__.T[NamedTuple, [[a, Tensor]]]",
+    "torch_named_tuple": "__torch__.torch.nn.T[NamedTuple, [[a, Tensor]]]",
+    "undefined_class": "__torch__.T",
 }
 PICKLED_MODULES = (
     "torch",
@@ -91,9 +98,9 @@ def script_archive(code: str = MODULE + IDENTITY, version: int = 1, **members: b
     return zipped({**base, **members})
 
 
-def lite_archive(version: int, **members: bytes) -> io.BytesIO:
+def lite_archive(version: int, types: Tuple[str, ...] = (), **members: bytes) -> io.BytesIO:
     instructions = (("STOREN", 1, 2), ("DROPR", 1, 0), ("MOVE", 2, 0), ("RET", 0, 0))
-    table = ("instructions", instructions), ("operators", ()), ("constants", ()), ("types", ()), ("register_size", 2)
+    table = ("instructions", instructions), ("operators", ()), ("constants", ()), ("types", types), ("register_size", 2)
     schema = ("arguments", ()), ("returns", ())
     name = "__torch__.M.forward"
     bytecode = ((name, table),) if version == 3 else (version, (name, table, schema))  # 3 was written with no number
@@ -101,6 +108,8 @@ def lite_archive(version: int, **members: bytes) -> io.BytesIO:
 
 
 def torch_features(torch: Any, bytecode: Optional[List[int]]) -> Dict[str, bool]:
+    newest = bytecode[1] if bytecode else 0
+
     def flatbuffer() -> None:
         with tempfile.TemporaryDirectory() as folder:
             path = str(Path(folder, "model.ff"))
@@ -109,7 +118,7 @@ def torch_features(torch: Any, bytecode: Optional[List[int]]) -> Dict[str, bool]
 
     def debug_string_table() -> None:
         debug = {"code/__torch__.py.debug_pkl": pickled(("FORMAT_WITH_STRING_TABLE", (), ()))}
-        load_lite(torch, lite_archive(bytecode[1] if bytecode else 0, **debug))
+        load_lite(torch, lite_archive(newest, (), **debug))
 
     def object_constants() -> None:
         code = MODULE + FORWARD + "    c = CONSTANTS.c0\n    return x\nclass C:\n  n : int\n"
@@ -137,6 +146,7 @@ def torch_features(torch: Any, bytecode: Optional[List[int]]) -> Dict[str, bool]
         "export_raw_weights": lambda: importlib.import_module("torch._export.serde.schema").PayloadConfig,
     }
     attempts.update({name: partial(torch.jit.load, script_archive(code)) for name, code in SYNTAX.items()})
+    attempts.update({name: partial(load_lite, torch, lite_archive(newest, (t,))) for name, t in BYTECODE_TYPES.items()})
     return {feature: works(attempt) for feature, attempt in attempts.items()}
 
 
@@ -249,6 +259,17 @@ def pir_operators(paddle: Any) -> List[str]:
     return [name.decode() for name in names]
 
 
+def has_wide_pooling(paddle: Any) -> bool:
+    paddle.enable_static()
+    program = paddle.static.Program()
+    with paddle.static.program_guard(program), tempfile.TemporaryDirectory() as folder:
+        paddle.nn.functional.max_pool2d(paddle.static.data("x", [1, 1, 2, 2]), 2)
+        path = Path(folder, "model.json")
+        paddle.static.io.save_pir(program, str(path.with_suffix("")))
+        operators = json.loads(path.read_text(encoding="utf-8"))["program"]["regions"][0]["blocks"][0]["ops"]
+    return any(it["N"] == "strides" and "a_i64" in str(it) for operator in operators for it in operator["A"])
+
+
 def describe_paddle() -> Facts:
     paddle = importlib.import_module("paddle")
     core = importlib.import_module("paddle.base.core" if hasattr(paddle, "base") else "paddle.fluid.core")
@@ -261,7 +282,7 @@ def describe_paddle() -> Facts:
     return {
         "release": paddle.__version__,
         "operators": dict.fromkeys(operators + (pir_operators(paddle) if reads_pir else []), "..."),
-        "features": {"pir": reads_pir},
+        "features": {"pir": True, "pir_wide_pooling": has_wide_pooling(paddle)} if reads_pir else {"pir": False},
     }
 
 

@@ -1,0 +1,111 @@
+"""Arrays that a model took or gave: their statistics, how two of them differ, and their files."""
+
+import json
+import math
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+DEFAULT_TOLERANCE = 1e-4
+_NOISE = 1e-6
+_TOLERANCE_OF_NARROW_TYPES = {"float16": 1e-2, "bfloat16": 5e-2}
+_LONGEST_FILE_NAME = 120
+
+
+@dataclass
+class Value:
+    """`array` is float32 where numpy lacks `dtype`, as for bfloat16."""
+
+    name: str
+    dtype: str
+    array: NDArray[Any] = field(repr=False)
+    operator: str | None = None
+    lod: list[list[int]] = field(default_factory=list)
+    """Of a Paddle sequence input: for each level, the lengths."""
+
+    @property
+    def shape(self) -> list[int]:
+        return list(self.array.shape)
+
+    @property
+    def finite(self) -> bool:
+        return bool(np.isfinite(self.array).all())
+
+    @np.errstate(all="ignore")
+    def statistics(self) -> dict[str, Any]:
+        """NaNs are counted, and left out of the rest. A complex number stands for its magnitude."""
+        numbers = (np.abs(self.array) if self.array.dtype.kind == "c" else self.array).ravel()
+        numbers = numbers.astype(np.uint8) if numbers.dtype == bool else numbers
+        nans = np.isnan(numbers)
+        known = numbers[~nans] if nans.any() else numbers
+        total = float(known.sum(dtype=np.float64))
+        return {
+            "sum": total,
+            "min": known.min().item() if known.size else None,
+            "max": known.max().item() if known.size else None,
+            "mean": total / known.size if known.size else None,
+            "nan_count": int(nans.sum()),
+            "inf_count": int(np.isinf(known).sum()),
+            "first": numbers[:4].tolist(),
+        }
+
+
+@dataclass
+class Comparison:
+    """Two values that should be equal. The errors are infinite if the shapes differ, or only one has a NaN."""
+
+    name: str
+    other_name: str
+    operator: str | None
+    shape: list[int]
+    other_shape: list[int]
+    max_error: float
+    relative_error: float
+    """`max_error`, over the largest magnitude in the first value."""
+    agrees: bool
+
+
+@np.errstate(all="ignore")
+def compare(one: Value, other: Value, tolerance: float | None = None) -> Comparison:
+    """Shapes may differ in dimensions of 1: older frameworks have no scalars."""
+    if tolerance is None:
+        tolerance = max(_TOLERANCE_OF_NARROW_TYPES.get(value.dtype, DEFAULT_TOLERANCE) for value in (one, other))
+    error, scale = math.inf, 1.0
+    a, b = (value.array.squeeze() for value in (one, other))
+    if a.shape == b.shape:
+        differs = (a != b) & ~(np.isnan(a) & np.isnan(b))
+        wide = np.result_type(a, b, np.float64)
+        gaps = np.abs(a[differs].astype(wide) - b[differs].astype(wide))
+        error = float(np.where(np.isnan(gaps), np.inf, gaps).max(initial=0))
+        scale = float(np.abs(a[np.isfinite(a)].astype(wide)).max(initial=0))
+    is_exact = a.dtype.kind in "biu" or not tolerance
+    agrees = error <= (0 if is_exact else tolerance * scale + _NOISE)
+    relative = error / scale if scale else (error and math.inf)
+    return Comparison(one.name, other.name, one.operator, one.shape, other.shape, error, relative, agrees)
+
+
+def save_values(values: Iterable[Value], folder: Path, as_text: bool = False) -> None:
+    """A file for each value, and `index.json`, which gives each name its file."""
+    folder.mkdir(parents=True, exist_ok=True)
+    files: dict[str, str] = {}
+    taken = set()
+    for value in values:
+        stem = safe = re.sub(r"[^A-Za-z0-9_%.-]|^[.-]", "_", value.name)[:_LONGEST_FILE_NAME] or "_"
+        while stem.lower() in taken:  # some file systems ignore case
+            stem = f"{safe}~{len(files)}" if stem == safe else f"{stem}~"
+        taken.add(stem.lower())
+        path = folder / f"{stem}.{'txt' if as_text else 'npy'}"
+        files[value.name] = path.name
+        path.unlink(missing_ok=True)  # a link under this name is not followed
+        if as_text:
+            rows = value.array.reshape(-1, value.shape[-1]) if value.array.size and value.shape else value.array.ravel()
+            digits = "%d" if rows.dtype.kind in "biu" else "%.17g" if rows.dtype.itemsize >= 8 else "%.9g"
+            np.savetxt(path, rows, digits, header=f"{value.dtype} {value.shape}")
+        else:
+            np.save(path, value.array)
+    (folder / "index.json").write_text(json.dumps(files, indent=2) + "\n", encoding="utf-8")

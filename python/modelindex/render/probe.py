@@ -1,0 +1,79 @@
+"""What `probe` found."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import asdict
+from typing import IO, TYPE_CHECKING, Any
+
+from modelindex.render.rows import write_rows
+from modelindex.render.text import columns, plural, printable, styled, width_of
+
+if TYPE_CHECKING:
+    from modelindex.frameworks.probing import Probe
+    from modelindex.frameworks.signature import Variable
+
+_STATISTICS = ["sum", "min", "max", "mean", "nan_count"]
+_VALUE = ["name", "operator", "dtype", "shape", *_STATISTICS]
+_VALUE_DETAILS = ["inf_count", "first", "first_nonfinite", "reference_error"]
+_COMPARISON = ["name", "other_name", "operator", "shape", "other_shape", "max_error", "relative_error", "agrees"]
+
+
+def write_variables(variables: Sequence[Variable], format: str, stream: IO[str]) -> None:
+    names = ["name", "operator", "dtype", "shape", "output"]
+    _write(names, names, [{name: getattr(each, name) for name in names} for each in variables], format, stream)
+
+
+def write_values(probe: Probe, format: str, stream: IO[str]) -> None:
+    first, errors = probe.first_nonfinite, {each.name: each.max_error for each in probe.outputs}
+    rows = [
+        {"name": value.name, "operator": value.operator, "dtype": value.dtype, "shape": value.shape}
+        | value.statistics()
+        | {"first_nonfinite": value is first, "reference_error": errors.get(value.name)}
+        | {"": "<- first NaN or infinity" if value is first else ""}
+        for value in probe.values
+    ]
+    _write([*_VALUE, ""], _VALUE + _VALUE_DETAILS, rows, format, stream)
+    if format == "table":
+        for each in probe.outputs:
+            verdict = "agrees with" if each.agrees else "differs from"
+            print(f"{printable(each.name)} {verdict} the reference output: error {each.max_error:.3g}", file=stream)
+
+
+def write_comparisons(probe: Probe, format: str, stream: IO[str]) -> None:
+    """The outputs, after the first inner value at which the models part."""
+    parting, outputs = probe.first_parting, {each.name for each in probe.outputs}
+    inner = [parting] if parting and parting.name not in outputs else []
+    rows = [
+        asdict(each)
+        | {"output": each.name in outputs, "first_parting": is_first, "": "<- they part here" if is_first else ""}
+        for each in inner + probe.outputs
+        for is_first in [parting is not None and each.name == parting.name]
+    ]
+    shown = [name for name in _COMPARISON if not name.startswith("other_") or any(r[name] != r[name[6:]] for r in rows)]
+    _write([*shown, ""], [*_COMPARISON, "output", "first_parting"], rows, format, stream)
+    if format == "table":
+        differing = sum(not each.agrees for each in probe.outputs)
+        verdict = f"{differing} of {plural(len(probe.outputs), 'output')} differ" if differing else "The outputs agree"
+        print(f"\n{verdict}. The models share {plural(len(probe.shared), 'variable')}.", file=stream)
+
+
+def _write(shown: list[str], every: list[str], rows: list[dict[str, Any]], format: str, stream: IO[str]) -> None:
+    if format != "table":
+        write_rows(every, ([row[name] for name in every] for row in rows), format, stream)
+        return
+    right = [name in _STATISTICS or name.endswith("_error") for name in shown]
+    lines = columns([shown, *([_cell(row[name]) for name in shown] for row in rows)], right, width_of(stream))
+    print(styled(next(lines), "bold", stream), file=stream)
+    stream.writelines(f"{line}\n" for line in lines)
+
+
+def _cell(value: object) -> str:
+    match value:
+        case None:
+            return "-"
+        case bool():
+            return "yes" if value else "no"
+        case float():
+            return f"{value:.6g}"
+    return printable(str(value))
