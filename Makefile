@@ -16,7 +16,7 @@ export WEED ?= $(SERVICES)/bin/weed
 
 NATIVE := python/modelindex/_native.abi3.so
 
-.PHONY: build demo test test-frameworks test-services lint fixtures
+.PHONY: build demo test test-browser test-frameworks test-services lint fixtures
 
 build: $(NATIVE)
 
@@ -27,6 +27,11 @@ demo: build
 test: build
 	cargo test --release --quiet --package modelindex-scanner
 	pytest --quiet
+
+# It drives the `chromium` on the PATH, or the program that CHROMIUM names.
+test-browser: build
+	$(BIN)/pip install --quiet --disable-pip-version-check 'playwright>=1.49'
+	pytest --quiet -m browser
 
 test-frameworks: build $(FRAMEWORK_PYTHON)
 	pytest --quiet -m frameworks

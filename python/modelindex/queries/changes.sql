@@ -2,5 +2,5 @@
 -- $crawl = last: the crawl's number
 SELECT change, path
 FROM changes
-WHERE crawl_id = coalesce(nullif($crawl::VARCHAR, 'last')::BIGINT, (SELECT max(crawl_id) FROM crawls))
+WHERE crawl_id = coalesce(nullif($crawl::VARCHAR, 'last')::BIGINT, last_crawl())
 ORDER BY change, path

@@ -11,7 +11,7 @@ from modelindex.schema import DETAIL_TABLES, Crawl
 from modelindex.warehouse.engine import columns, file_list, literal, open_engine, read_parquet, stored_columns
 from modelindex.warehouse.store import CRAWLS, Manifest, Store, commit_name
 
-STORED_TABLES = ["artifacts", "files", *DETAIL_TABLES, "changes", "retired"]
+STORED_TABLES = ["artifacts", "files", *DETAIL_TABLES, "verifications", "changes", "retired"]
 CRAWL_SHIFT = 40
 """`entry >> CRAWL_SHIFT` is the crawl that wrote a row."""
 
@@ -64,7 +64,12 @@ def _definitions(store: Store, manifest: Manifest, crawl_id: int, kind: str) -> 
     types = ", ".join(f"{name}: {literal(sql_type)}" for name, sql_type in columns("crawls").items())
     return [
         *statements,
+        f"""CREATE VIEW stored.latest_verifications AS FROM {scope}.verifications
+            QUALIFY row_number() OVER (PARTITION BY entry, framework_version ORDER BY verified_at DESC) = 1""",
+        """CREATE VIEW verifications AS SELECT artifact.path, latest.* EXCLUDE (entry)
+            FROM stored.latest_verifications AS latest JOIN stored.live_artifacts AS artifact USING (entry)""",
         f"CREATE VIEW changes AS SELECT crawl_id, path, change FROM stored.changes WHERE crawl_id <= {crawl_id}",
+        f"CREATE MACRO last_crawl() AS {crawl_id}",  # a constant reaches the scans, where max(crawl_id) would not
         f"CREATE VIEW differences AS FROM ({differences_query()}) WHERE crawl_id <= {crawl_id}",
         f"""CREATE {kind} crawls AS
             FROM read_json({log}, format = 'newline_delimited', columns = {{{types}}}, hive_partitioning = false)

@@ -43,11 +43,10 @@ class Kind(NamedTuple):
 
 
 def blocks(fleet: Fleet) -> Iterator[Block]:
-    crawl = fleet.crawls[-1]
-    since = (fleet.since or crawl).crawl_id
+    since = (fleet.since or fleet.crawls[-1]).crawl_id
     groups = group_findings(fleet.now, fleet.before)
     _run(fleet, "setup")
-    rows = _run(fleet, "models", crawl=crawl.crawl_id, since=since).fetchall()
+    rows = _run(fleet, "models", since=since).fetchall()
     kinds, kind_of_row = _sort_into_kinds(rows, groups, fleet.unoptimized)
     trend = [point for (point,) in _run(fleet, "trend", first=fleet.crawls[0].crawl_id).fetchall()]
     yield "summary", _summary(fleet, groups) | {"kinds": kinds, "trend": trend}

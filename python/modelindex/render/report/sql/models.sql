@@ -4,12 +4,17 @@ WITH
         SELECT path, sum(size_bytes)::BIGINT AS room
         FROM (
             SELECT min(path) AS path, max(size_bytes) AS size_bytes
-            FROM holdings WHERE born <= $crawl AND (died IS NULL OR died > $crawl) GROUP BY identity
+            FROM holdings WHERE born <= last_crawl() AND (died IS NULL OR died > last_crawl()) GROUP BY identity
         )
         GROUP BY path
     ),
-    companions AS (SELECT artifact AS path, sum(size_bytes) AS companion_bytes FROM files WHERE role = 'companion' GROUP BY ALL),
-    changed AS (SELECT path, if(arg_min(change, crawl_id) = 'added', 'added', 'modified') AS change FROM changes WHERE crawl_id > $since GROUP BY path)
+    companions AS (
+        SELECT artifact AS path, sum(size_bytes) AS companion_bytes FROM files WHERE role = 'companion' GROUP BY ALL
+    ),
+    changed AS (
+        SELECT path, if(arg_min(change, crawl_id) = 'added', 'added', 'modified') AS change
+        FROM changes WHERE crawl_id > $since GROUP BY path
+    )
 SELECT
     path,
     (size_bytes + coalesce(companion_bytes, 0))::BIGINT,

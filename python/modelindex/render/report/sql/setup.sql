@@ -2,6 +2,8 @@
 CREATE TEMP TABLE holdings AS
 WITH
     versions AS (SELECT *, entry >> 40 AS born FROM stored.artifacts),
+    -- The version that a companion came with may have left the history. The oldest that is kept stands in.
+    owners AS (SELECT path, file_id, if(born = min(born) OVER (PARTITION BY path), 0, born) AS born FROM versions),
     companions AS (SELECT *, entry >> 40 AS born FROM stored.files WHERE role = 'companion'),
     held AS (
         SELECT entry, born, path, true AS is_model, hash(coalesce(file_id, path)) AS identity, size_bytes FROM versions
@@ -10,7 +12,7 @@ WITH
             file.entry, file.born, model.path, false,
             hash(coalesce(model.file_id, model.path), parse_filename(file.path), file.size_bytes, file.modified_at),
             file.size_bytes
-        FROM companions AS file ASOF JOIN versions AS model ON model.path = file.artifact AND model.born <= file.born
+        FROM companions AS file ASOF JOIN owners AS model ON model.path = file.artifact AND model.born <= file.born
     )
 SELECT held.* REPLACE (coalesce(size_bytes, 0) AS size_bytes), died
 FROM held LEFT JOIN (SELECT entry, min(crawl_id) AS died FROM stored.retired GROUP BY entry) USING (entry);

@@ -20,7 +20,7 @@ function showTotals({ kinds, groups, since, trend }) {
     const all = sum(own, (group) => group.findings);
     const fresh = sum(own, (group) => (group.isNew ? group.findings : 0));
     const affected = modelsWhere(kinds, (kind) => kind.groups.some((group) => group.severity === severity));
-    const note = `in ${plural(affected, "model")}${since ? `, ${count(fresh)} new` : ""}`;
+    const note = `in ${plural(affected, "model")}${since ? ` · ${count(fresh)} new` : ""}`;
     return tile(name, count(all), note, all ? severity : "good");
   };
   const [models, bytes] = [modelsOf(kinds), bytesOf(kinds)];
@@ -37,7 +37,7 @@ function showTotals({ kinds, groups, since, trend }) {
 }
 
 function showCharts({ kinds }) {
-  const isOutdated = (kind) => kind.groups.some((group) => group.rule === "outdated-version");
+  const isOutdated = (kind) => kind.groups.some(({ rule, severity }) => rule === "outdated-version" && severity !== "note");
   const split = (own, tone, isFlagged, otherTone = "") => {
     const flagged = modelsWhere(own, isFlagged);
     return [[otherTone, modelsOf(own) - flagged], [tone, flagged]];
@@ -58,6 +58,7 @@ function showCharts({ kinds }) {
       value: count(modelsOf(own)),
       parts: split(own, "warning", isOutdated),
       filters: { format, version },
+      isUrgent: own.some(isOutdated),
     })),
   );
   showBars("versions", versions, key("warning", "outdated"));
@@ -81,14 +82,15 @@ function showCharts({ kinds }) {
   showBars("storage", storage);
 }
 
-/** Longest first. A click on a bar lists its models. */
+/** Urgent bars first, then the longest. A click on a bar lists its models. */
 function showBars(id, bars, ...legend) {
   const length = (bar) => sum(bar.parts, ([, amount]) => amount);
-  bars.sort((a, b) => length(b) - length(a) || a.name.localeCompare(b.name));
+  const longest = bars.reduce((most, bar) => Math.max(most, length(bar)), 0);
+  bars.sort((a, b) => b.isUrgent - a.isUrgent || length(b) - length(a) || a.name.localeCompare(b.name));
   const draw = (bar) => {
     const track = el("span.track");
     for (const [tone, amount] of bar.parts.filter(([, amount]) => amount)) {
-      track.appendChild(el(`i.${tone}`)).style.width = `${(100 * amount) / (bar.whole ?? length(bars[0]))}%`;
+      track.appendChild(el(`i.${tone}`)).style.width = `${(100 * amount) / (bar.whole ?? longest)}%`;
     }
     const list = () => listModels(bar.filters, bar.order);
     const row = button(".plain.bar", list, el("span", bar.name), el("span.number", bar.value), track);

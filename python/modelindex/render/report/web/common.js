@@ -44,10 +44,11 @@ function button(classes, onclick, ...children) {
 
 const tag = (tone, text) => el(`span.tag.${tone}`, text);
 
-/** The folder is dimmed, so that the name stands out. */
+/** The folder is dimmed, so that the name stands out, and a line may break after any slash. */
 function pathParts(path) {
-  const cut = path.lastIndexOf("/") + 1;
-  return [el("span", path.slice(0, cut)), path.slice(cut)];
+  const names = path.split("/");
+  const name = names.pop();
+  return [el("span", names.flatMap((folder) => [`${folder}/`, el("wbr")])), name];
 }
 
 const WHOLE = new Intl.NumberFormat("en");
@@ -63,7 +64,8 @@ const sum = (items, measure) => items.reduce((total, item) => total + measure(it
 
 /** Only all is 100%, and only none is 0%. */
 function percent(part, whole) {
-  return `${part === 0 || part === whole ? (100 * part) / whole : Math.min(99, Math.max(1, Math.round((100 * part) / whole)))}%`;
+  const share = (100 * part) / whole;
+  return `${share === 0 || share === 100 ? share : Math.min(99, Math.max(1, Math.round(share)))}%`;
 }
 
 function size(bytes) {

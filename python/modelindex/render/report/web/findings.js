@@ -48,4 +48,7 @@ async function findingList(group) {
   return body;
 }
 
-const remedy = (fix) => (fix ? el("p.quiet", `Fix: ${fix}`) : null);
+/** A rule writes commands between backticks. */
+function remedy(fix) {
+  return fix ? el("p.quiet", "Fix: ", fix.split("`").map((part, at) => (at % 2 ? el("code", part) : part))) : null;
+}

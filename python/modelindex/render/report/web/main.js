@@ -15,6 +15,7 @@ byId("theme").onclick = () => {
 
 async function showPageContent() {
   const summary = await load("summary");
+  if (!byId("end")) throw new Error("its end is missing");
   summary.groups.forEach((group, id) => (group.id = id));
   for (const kind of summary.kinds) kind.groups = kind.groups.map((id) => summary.groups[id]);
   for (const show of [showMasthead, showTotals, showFindings, showCharts, showTrend]) show(summary);
