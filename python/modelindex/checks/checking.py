@@ -96,8 +96,8 @@ def check(
         spared=spared,
         by_rule={name: by_rule[name] for name in chosen},
         runtimes=runtime_names,
-        policy=policy.file and spell(policy.file),
-        baseline=baseline_file and spell(baseline_file),
+        policy=spell(policy.file) if policy.file else None,
+        baseline=spell(baseline_file) if baseline_file else None,
         notices=notices,
     )
     return CheckResult(findings, summary, chosen)
@@ -158,7 +158,7 @@ def _coverage(rules: dict[str, Rule], runtimes: list[str], roots: list[str] | No
 
     def was_checked(key: Key) -> bool:
         rule, path, subject = key
-        if rule not in rules or (rule == "incompatible-runtime" and subject not in runtimes):
+        if rule not in rules or (rule in ("incompatible-runtime", "failing-call") and subject not in runtimes):
             return False
         return roots is None or any(is_within(path.partition("!/")[0], root) for root in roots)
 

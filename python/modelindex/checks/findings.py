@@ -6,7 +6,7 @@ from typing import Literal
 from msgspec import Struct
 
 Severity = Literal["error", "warning", "note"]
-FailOn = Severity | Literal["never"]
+FailOn = Literal[Severity, "never"]
 SEVERITIES: tuple[Severity, ...] = ("error", "warning", "note")
 
 Key = tuple[str, str, str]
@@ -23,7 +23,7 @@ class Finding(Struct, frozen=True, gc=False):
     message: str
     fix: str
     subject: str
-    """Which import, which runtime: it tells one rule's findings on one path apart, and is empty if there is just one."""
+    """Which import, which runtime: it tells one rule's findings on one path apart, and may be empty."""
 
     @property
     def key(self) -> Key:

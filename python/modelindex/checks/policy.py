@@ -19,7 +19,7 @@ from modelindex.checks.rules import find_rule, load_rules
 from modelindex.errors import UsageError
 from modelindex.paths import PathLike
 
-Level = Severity | Literal["off"]
+Level = Literal[Severity, "off"]
 Versioned = Literal[
     "bytecode", "torch-export", "paddle", "paddle-pir", "paddle-lite", "onnx", "onnx-opset", "gguf", "tflite",
     "scikit-learn",

@@ -17,7 +17,7 @@ from modelindex.cli.options import (
 )
 from modelindex.cli.output import opened
 from modelindex.render.findings import write_findings
-from modelindex.render.text import printable, styled
+from modelindex.render.text import plural, printable, styled
 
 _MOST_NOTICES = 10
 
@@ -111,7 +111,7 @@ def _tell(result: "modelindex.CheckResult", everything: bool, wrote_baseline: bo
     if len(lines) > _MOST_NOTICES and not everything:
         lines[_MOST_NOTICES:] = [f"... and {len(lines) - _MOST_NOTICES:,} more; --all lists them"]
     if wrote_baseline:
-        lines.append(f"recorded {summary.baselined:,} findings in {summary.baseline}")
+        lines.append(f"recorded {plural(summary.baselined, 'finding')} in {summary.baseline}")
     for line in lines:
         print(f"{styled('notice:', 'yellow', sys.stderr)} {printable(line)}", file=sys.stderr)
 

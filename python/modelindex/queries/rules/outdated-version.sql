@@ -65,8 +65,8 @@ WITH
         SELECT path, name, arg_max(minimum, scope) AS minimum FROM minimums JOIN policy.matches USING (scope) GROUP BY ALL
     ),
     opsets AS (
-        SELECT path, min(regexp_extract(value, '\d+$')) AS opset FROM facts
-        WHERE key = 'opset' AND regexp_full_match(value, '((ai\.onnx)?=)?\d+')
+        SELECT path, min(split_part(value, ':', 2)) AS opset FROM facts
+        WHERE key = 'opset' AND starts_with(value, 'ai.onnx:')
         GROUP BY path
     ),
     versions AS (

@@ -6,7 +6,7 @@
 --   count because torch 1.6 wrote no tag, and freezing or wrapping an optimized module drops it. A model that was
 --   prepared for Vulkan, Metal, NNAPI or another backend counts as optimized.
 -- - Plain TorchScript likewise, as a note: servers run it as it is. It is a warning under a target that has
---   `mobile = true`, or for a `torch-lite` runtime.
+--   `mobile = true`, or for a `torch-lite` runtime. One with only an optimized submodule is always a note.
 -- - A .pte, bundled program or ETRecord that runs convolution, matrix products or attention outside a delegate, and has
 --   no vendor kernels.
 -- - A Paddle inference model that still holds backward or optimizer operators. An unfused one is no finding, since the
@@ -73,6 +73,17 @@ SELECT
     END AS fix,
     if(runtime IS NULL AND is_doubtful IS NULL AND (is_lite OR path IN (FROM mobile)), 'warning', 'note') AS severity
 FROM untagged LEFT JOIN without_xnnpack USING (path) LEFT JOIN before_the_tag USING (path)
+
+UNION ALL
+-- optimize_for_mobile always freezes the module that it is given.
+SELECT
+    path,
+    'a submodule has prepacked weights, but its root module was never optimized',
+    'if the rest of it does much of the work, optimize the whole module, not its parts',
+    'note'
+FROM artifacts SEMI JOIN (FROM metadata WHERE key = 'prepacked') USING (path)
+WHERE status = 'ok' AND format = 'torchscript' AND NOT mobile_optimized
+  AND path NOT IN (SELECT path FROM metadata WHERE key = 'frozen')
 
 UNION ALL
 SELECT

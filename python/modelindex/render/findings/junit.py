@@ -15,6 +15,7 @@ def write(result: CheckResult, stream: IO[str]) -> None:
     for finding in result.findings:
         by_rule[finding.rule].append(finding)
     failures = {rule: sum(fails(it.severity, summary.fail_on) for it in by_rule[rule]) for rule in result.rules}
+    timestamp = f"{summary.checked_at:%Y-%m-%dT%H:%M:%S}"
     tests = sum(len(by_rule[rule]) or 1 for rule in result.rules)
 
     stream.write('<?xml version="1.0" encoding="UTF-8"?>\n')
@@ -23,7 +24,7 @@ def write(result: CheckResult, stream: IO[str]) -> None:
         findings, name = by_rule[rule], _text(rule)
         stream.write(
             f' <testsuite name="{name}" tests="{len(findings) or 1}" failures="{failures[rule]}" errors="0"'
-            f' skipped="{len(findings) - failures[rule]}" time="0" timestamp="{summary.checked_at:%Y-%m-%dT%H:%M:%S}">\n'
+            f' skipped="{len(findings) - failures[rule]}" time="0" timestamp="{timestamp}">\n'
         )
         stream.writelines(_case(finding, name, summary.fail_on, here) for finding in findings)
         if not findings:

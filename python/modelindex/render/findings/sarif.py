@@ -54,7 +54,7 @@ def _result(finding: Finding, rule_index: int, here: str) -> dict[str, object]:
         # A model has no lines, but GitHub shows no result without one.
         "locations": [{"physicalLocation": {"artifactLocation": artifact, "region": {"startLine": 1}}}],
         "partialFingerprints": {"modelindex/v1": sha256(identity.encode()).hexdigest()[:32]},
-        "properties": {"path": finding.path, "subject": finding.subject},
+        "properties": {"path": printable(finding.path), "subject": printable(finding.subject)},
     }
 
 

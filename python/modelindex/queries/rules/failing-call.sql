@@ -1,0 +1,23 @@
+-- A lite model that a named runtime loads, but with a call that fails there.
+-- severity: warning
+--
+-- ## What it finds
+-- Bytecode that passes an operator more arguments than the runtime's version of it takes. A model that the runtime
+-- refuses is left to `incompatible-runtime`. There is one finding for each model and runtime, which is its subject.
+--
+-- ## Why it matters
+-- The lite interpreter does not count arguments when it loads a model. The app starts, and fails when it first reaches
+-- the call. A call in a branch that is never taken does no harm, which only running the model can tell.
+--
+-- ## Remedy
+-- Export the model again with the release that will load it, or ship a newer runtime.
+SELECT
+    path,
+    runtime AS subject,
+    arg_min(message, calls.subject) || ', so the model loads, and fails if it reaches that call'
+        || if(count(*) > 1, format('. And {} more', count(*) - 1), '') AS message,
+    arg_min(fix, calls.subject) AS fix
+FROM main.failing_calls calls
+SEMI JOIN policy.runtimes USING (path, runtime)
+ANTI JOIN policy.refusals USING (path, runtime)
+GROUP BY path, runtime
