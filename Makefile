@@ -18,7 +18,9 @@ NATIVE := python/modelindex/_native.abi3.so
 
 .PHONY: build demo test test-browser test-frameworks test-services lint fixtures
 
+# Python may be told to write no bytecode, and would then compile the package at every start.
 build: $(NATIVE)
+	@$(BIN)/python -m compileall -q python
 
 demo: build
 	modelindex crawl tests/fixtures --warehouse target/demo

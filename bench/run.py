@@ -126,7 +126,8 @@ class Bench:
         # Written by tests/fixtures/make_executorch.py and make_paddle.py with --large.
         for path in sorted(self.scratch.parent.glob("frameworks/**/*")):
             if path.suffix in (*inputs.DEEP_SUFFIXES, ".ff", ".json"):
-                nodes = sum(graph.node_count or 0 for graph in (model := modelindex.inspect(path)).graphs)
+                model = modelindex.inspect(path)
+                nodes = sum(graph.node_count or 0 for graph in model.graphs)
                 files[f"`{path.name}` ({model.format}), {nodes:,} nodes, 1 GB"] = path
         cost_table("`inspect`", race({name: [MODELINDEX, "inspect", path] for name, path in files.items()}))
 
