@@ -21,10 +21,14 @@ if TYPE_CHECKING:
     from modelindex.errors import UsageError as UsageError
     from modelindex.errors import WarehouseError as WarehouseError
     from modelindex.frameworks.feeds import Feed as Feed
+    from modelindex.frameworks.fixing import Fix as Fix
+    from modelindex.frameworks.fixing import fix as fix
     from modelindex.frameworks.launcher import Environment as Environment
     from modelindex.frameworks.probing import Probe as Probe
     from modelindex.frameworks.probing import list_variables as list_variables
     from modelindex.frameworks.probing import probe as probe
+    from modelindex.frameworks.verifying import Verdict as Verdict
+    from modelindex.frameworks.verifying import verify as verify
     from modelindex.pipeline.crawling import crawl as crawl
     from modelindex.pipeline.crawling import forget as forget
     from modelindex.pipeline.diffing import Diff as Diff
@@ -52,8 +56,10 @@ _MODULES = {
     "errors": "DamagedError FormatError FrameworkError ModelIndexError QueryError RefusedError UnreadableError"
     " UsageError WarehouseError",
     "frameworks.feeds": "Feed",
+    "frameworks.fixing": "Fix fix",
     "frameworks.launcher": "Environment",
     "frameworks.probing": "Probe list_variables probe",
+    "frameworks.verifying": "Verdict verify",
     "pipeline.crawling": "crawl forget",
     "pipeline.diffing": "Diff diff",
     "pipeline.inspection": "inspect",

@@ -33,6 +33,10 @@ class WarehouseError(ModelIndexError):
     """The warehouse cannot be opened or written."""
 
 
+class BusyError(WarehouseError):
+    """Another process is writing to the warehouse."""
+
+
 class QueryError(ModelIndexError):
     """DuckDB rejected a query."""
 

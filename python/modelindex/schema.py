@@ -7,6 +7,7 @@ from msgspec import Struct
 
 Status = Literal["ok", "damaged", "unreadable", "refused"]
 Role = Literal["artifact", "companion", "archive", "other", "skipped"]
+VerificationResult = Literal["loaded", "ran", "refused", "failed", "crashed", "stopped"]
 Aspect = Literal[
     "file", "version", "model", "import", "graph", "input", "output", "operator", "delegate", "tensor", "weights",
     "metadata", "member", "companion",
@@ -178,6 +179,18 @@ class CrawlDifference(Difference):
     path: str
 
 
+class Verification(Struct, kw_only=True):
+    """What a release's real loader did with a model: `failed` is of a run, and `stopped` is by a limit."""
+
+    framework: str
+    framework_version: str
+    loader: str
+    result: VerificationResult
+    message: str | None
+    run_asked: bool
+    verified_at: datetime
+
+
 class Crawl(Struct, kw_only=True):
     """A crawl, or a `forget`. The counts are of what lies under its roots once it is done.
 
@@ -228,4 +241,5 @@ TABLES: dict[str, type[Struct]] = {
     "crawls": Crawl,
     "changes": Change,
     "differences": CrawlDifference,
+    "verifications": Verification,
 }

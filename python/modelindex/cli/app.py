@@ -19,6 +19,8 @@ COMMANDS = {
     "diff": "Show what differs between two models.",
     "runtime": "List the known runtimes, describe your own, or see which load a model.",
     "probe": "Run a model in its framework and show any intermediate value.",
+    "verify": "Load indexed models in their real loaders and store the results.",
+    "fix": "Write a repaired copy of a model.",
     "export": "Write the inventory as a CycloneDX ML-BOM.",
     "forget": "Retire what is really gone from the warehouse.",
 }

@@ -1,7 +1,5 @@
 """Ask another Python what its frameworks can load."""
 
-import subprocess
-import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -16,7 +14,8 @@ from modelindex.checks.runtimes.facts import (
     LoaderName,
     loader_names,
 )
-from modelindex.errors import UsageError
+from modelindex.errors import FrameworkError, UsageError
+from modelindex.frameworks.launcher import Child, Environment
 
 _SCRIPT = Path(__file__).with_name("describe_runtime.py")
 _DEADLINE_SECONDS = 600
@@ -36,22 +35,14 @@ def dump_runtime(python: str, loaders: Sequence[LoaderName] = (), imports: Seque
 
 def describe(python: str, framework: Framework, imports: Sequence[str] = ()) -> Facts | None:
     """None if the framework is not installed. Each gets a process, as some cannot be imported together."""
-    with tempfile.TemporaryDirectory() as folder:
-        output = Path(folder, "facts.json")
-        command = [python, str(_SCRIPT), str(output), "--framework", framework, *(f"--import={m}" for m in imports)]
+    with Child(Environment(python, timeout=_DEADLINE_SECONDS)) as child:
+        output = child.folder / "facts.json"
+        arguments = [str(_SCRIPT), str(output), "--framework", framework, *(f"--import={m}" for m in imports)]
         try:
-            done = subprocess.run(
-                command, stdin=subprocess.DEVNULL, capture_output=True, errors="replace", timeout=_DEADLINE_SECONDS
-            )
-        except OSError as error:
-            raise UsageError(f"cannot run {python}: {error.strerror}") from None
-        except subprocess.TimeoutExpired:
-            raise UsageError(f"{python} did not describe {framework} in {_DEADLINE_SECONDS} seconds") from None
-        if not output.exists():
-            cause = done.stderr.strip().rpartition("\n")[2] or f"exit status {done.returncode}"
+            child.call("run_script", arguments=arguments)
+        except FrameworkError as error:
             raise UsageError(
-                f"{python} could not describe {framework}: {cause}. It must be Python 3.6 or later; "
-                "--loader leaves out the frameworks that you do not use"
-            )
+                f"{python} could not describe {framework}: {error}. --loader leaves out the frameworks that you do not use"
+            ) from None
         facts: Facts | None = msgspec.json.decode(output.read_bytes(), type=Facts | None)
         return facts

@@ -76,7 +76,7 @@ class Frameworks:
     def __init__(self, environment: Environment, sharing: int = 1) -> None:
         self._environment, self._sharing = environment, sharing
         self._children: dict[str, Child] = {}
-        self._handles = 0
+        self._handles, self._stopped = 0, False
         self.versions: dict[str, str] = {}
 
     def __enter__(self) -> Self:
@@ -86,12 +86,15 @@ class Frameworks:
         while self._children:
             self._children.popitem()[1].close()
 
-    def kill(self) -> None:
+    def stop(self) -> None:
         """From another thread."""
+        self._stopped = True
         for child in list(self._children.values()):
             child.kill()
 
     def child(self, framework: str) -> Child:
+        if self._stopped:
+            raise MissingError("the work was stopped")
         child = self._children.get(framework)
         if child is None or not child.alive:
             if child:
@@ -105,10 +108,8 @@ class Frameworks:
         return child
 
     @contextmanager
-    def load(
-        self, artifact: Artifact, trust: bool, inference: bool = False, loader: Loader | None = None
-    ) -> Iterator[Model]:
-        """`inference` takes a model that was saved in training mode out of it."""
+    def load(self, artifact: Artifact, trust: bool, loader: Loader | None = None, **manner: bool) -> Iterator[Model]:
+        """`inference=True` takes a model out of training mode. `unaided=True` makes up for no fault of the loader."""
         loader = loader or loader_of(artifact)
         if not trust:
             require_harmless_look(artifact)
@@ -118,7 +119,7 @@ class Frameworks:
         with _staged_paddle(artifact, child.folder) if is_paddle else _staged(artifact) as options:
             where = f"{loader.framework} {self.versions[loader.framework]} failed on {artifact.path}"
             model = (PaddleModel if is_paddle else Model)(artifact, child, self._handles, where)
-            model.call("load", loader=loader.in_child, options={**options, "inference": inference})
+            model.call("load", loader=loader.in_child, options={**options, **manner})
             try:
                 yield model
             finally:
@@ -131,7 +132,7 @@ class Model:
     def __init__(self, artifact: Artifact, child: Child, handle: int, where: str) -> None:
         self.artifact, self._child, self._handle, self._where = artifact, child, handle, where
 
-    def call(self, name: str, **arguments: object) -> Any:
+    def call(self, name: str, **arguments: Any) -> Any:
         try:
             return self._child.call(name, handle=self._handle, **arguments)
         except FrameworkError as error:

@@ -5,7 +5,7 @@ import re
 _LONGEST = 600
 _ERROR_LINE = re.compile(r"^\s*(?:[\w.]*(?:Error|Exception)\w*: |(?=\([A-Z]\w+\) ))", re.MULTILINE)
 _AFTER_CAUSE = re.compile(
-    r"Exception raised from |frame #\d|^\s*File \"|^Serialized |^While executing |^Original traceback"
+    r"Exception raised from |frame #\d|^\s*File \"|^Serialized +File|^While executing |^Original traceback"
     r"|^ *(\(no backtrace|Here are some suggestions|The original call is|-{10})|, please report a bug|\s*at code/",
     re.MULTILINE,
 )
@@ -15,7 +15,7 @@ _RUNTIME_LOG = re.compile(r"^\[(?!operator_registry|cpuinfo)\w+\.cpp:\d+\] (.*)"
 
 
 def cause_of(text: str) -> str:
-    if "Traceback" in text and "Original traceback" not in text:
+    if ("Traceback" in text or text.startswith("In user code")) and "Original traceback" not in text:
         starts = [found.end() for found in _ERROR_LINE.finditer(text)]
         text = text[starts[-1] :] if starts else text.partition("Traceback")[0]
     text = _AFTER_CAUSE.split(text, maxsplit=1)[0]

@@ -12,6 +12,7 @@ from msgspec import inspect
 
 from modelindex import schema
 
+_PATH_BY_ENTRY = (*schema.DETAIL_TABLES, "verifications")
 _SQL_TYPES: dict[type, str] = {
     inspect.BoolType: "BOOLEAN",
     inspect.DateTimeType: "TIMESTAMPTZ",
@@ -55,7 +56,7 @@ def columns(table: str) -> dict[str, str]:
     own = {field.name: _sql_type(field.type) for field in row.fields if field.name not in schema.DETAIL_TABLES}
     if "fingerprint" in own:
         own["fingerprint"] = "UBIGINT"
-    return {"path": "VARCHAR"} | own if table in schema.DETAIL_TABLES else own
+    return {"path": "VARCHAR"} | own if table in _PATH_BY_ENTRY else own
 
 
 def stored_columns(table: str) -> dict[str, str]:
@@ -66,7 +67,7 @@ def stored_columns(table: str) -> dict[str, str]:
         return columns(table) | {"entry": "BIGINT", "previous_entry": "BIGINT"}
     shown = columns(table).items()
     return {"entry": "BIGINT"} | {
-        name: kind for name, kind in shown if name != "path" or table not in schema.DETAIL_TABLES
+        name: kind for name, kind in shown if name != "path" or table not in _PATH_BY_ENTRY
     }
 
 

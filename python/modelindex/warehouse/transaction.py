@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING
 import msgspec
 from msgspec.structs import replace
 
-from modelindex.errors import ModelIndexError, WarehouseError
+from modelindex.errors import BusyError, ModelIndexError, WarehouseError
 from modelindex.schema import Crawl
 from modelindex.warehouse import cleanup, retention
 from modelindex.warehouse.store import CRAWLS, LEDGER, MANIFEST, Manifest, Parts, Store, commit_name
@@ -37,7 +37,7 @@ def writing(store: Store) -> Iterator[Transaction]:
             try:
                 fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
             except BlockingIOError:
-                raise WarehouseError(f"another crawl is writing to {store.folder}: wait until it is done") from None
+                raise BusyError(f"another crawl is writing to {store.folder}: wait until it is done") from None
             base = store.manifest() or Manifest()
             cleanup.remove_abandoned(store)
             with Transaction(store, base) as transaction:
@@ -101,24 +101,29 @@ class Transaction:
             self._parts.write(table, batch)
 
     def commit_crawl(self, crawl: Crawl, ledger: bytes | None, live_rows: int, retired_rows: int) -> None:
-        added = self._parts.close() if self._parts else {}
-        parts: Parts = {table: list(names) for table, names in self.base.parts.items()}
-        for table, names in added.items():
-            parts.setdefault(table, []).extend(f"{self.name}/{name}" for name in names)
         if ledger is not None:
             (self.folder / LEDGER).write_bytes(ledger)
         manifest = replace(
-            self.base,
+            self._with_new_parts(),
             crawl_id=crawl.crawl_id,
             ledger=self.base.ledger if ledger is None else f"{self.name}/{LEDGER}",
-            parts=parts,
-            segments=self.base.segments + bool(added),
             live_rows=live_rows,
             retired_rows=self.base.retired_rows + retired_rows,
         )
         self.commit(manifest, msgspec.json.encode(crawl) + b"\n")
         if self.base.ledger and ledger is not None:  # no reader ever opens one
             (self.store.commits / self.base.ledger).unlink(missing_ok=True)
+
+    def commit_rows(self) -> None:
+        """Rows that hang on artifacts of earlier crawls. This is no crawl."""
+        self.commit(self._with_new_parts())
+
+    def _with_new_parts(self) -> Manifest:
+        added = self._parts.close() if self._parts else {}
+        parts: Parts = {table: list(names) for table, names in self.base.parts.items()}
+        for table, names in added.items():
+            parts.setdefault(table, []).extend(f"{self.name}/{name}" for name in names)
+        return replace(self.base, parts=parts, segments=self.base.segments + bool(added))
 
     def commit(self, manifest: Manifest, new_crawls: bytes = b"") -> None:
         manifest = replace(manifest, commit=self.base.commit + 1)

@@ -112,6 +112,17 @@ class Pir(_Program):
 
     pir = True
 
+    def __init__(self, prefix: str, unaided: bool = False, **options: Any) -> None:
+        super().__init__(prefix, **options)
+        parameters = [op.result(0) for op in self.program.global_block().ops if op.name() == "builtin.parameter"]
+        # A program that was saved as not trainable marks nothing as stored, so Paddle loads none of its weights.
+        if parameters and not unaided and not any(value.persistable for value in parameters):
+            for value in parameters:
+                value.persistable = True
+            with self.entered():
+                tools, path = importlib.import_module("paddle.static.pir_io"), Path(prefix + ".pdiparams")
+                tools.load_vars_pir(self.executor, str(path.parent), self.program, filename=path.name)
+
     def fetching(self, fetches: list[Any]) -> tuple[Any, list[Any]]:
         program = self.program.clone()
         targets = _values(program, fetches)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import importlib
+import shutil
 from typing import Any
 
 import torch
@@ -85,6 +86,9 @@ class Script:
             module._save_for_lite_interpreter(output, _extra_files=extras, **encoding)
         else:
             torch.jit.save(module, output, _extra_files=extras)
+
+    def copy(self, output: str) -> None:
+        shutil.copyfile(self.path, output)
 
     def backport(self, source: str, output: str, version: int) -> None:
         backport = getattr(torch._C, "_backport_for_mobile", None)

@@ -1,0 +1,145 @@
+"""`fix`: write a repaired copy of a model, once it is shown to compute what the original does."""
+
+import os
+import re
+import shutil
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from modelindex.checks.checking import check
+from modelindex.checks.findings import Finding
+from modelindex.checks.runtimes.features import RESAVE_LITE
+from modelindex.drafts import replacing
+from modelindex.errors import FormatError, FrameworkError, UsageError
+from modelindex.frameworks import paddle_repair, torch_repair
+from modelindex.frameworks.feeds import Feed
+from modelindex.frameworks.launcher import Environment
+from modelindex.frameworks.loading import Frameworks
+from modelindex.frameworks.repair import SCRIPT_FORMATS, Remedy, Repair, Workshop
+from modelindex.paths import PathLike, spell, system_path
+from modelindex.pipeline.inspection import inspect
+from modelindex.pipeline.reading import read_file
+from modelindex.schema import Artifact
+from modelindex.sources import open_path
+
+_REPAIRS: dict[str, Callable[[Artifact, Remedy, Path, Workshop], Repair]] = {
+    **dict.fromkeys(SCRIPT_FORMATS, torch_repair.rewrite_script),
+    "torch_legacy": torch_repair.rewrite_checkpoint,
+    "paddle_program": paddle_repair.rewrite_program,
+    "paddle_pir": paddle_repair.rewrite_program,
+}
+_COMMAND_IN_REMEDY = re.compile(r"`([^`]*)`")
+_BYTECODE_IN_COMMAND = re.compile(r"(?:--bytecode |_backport_for_mobile\(IN, OUT, )(\d+)")
+
+
+@dataclass
+class Fix(Repair):
+    files: list[str] = field(default_factory=list)
+    gone: list[Finding] = field(default_factory=list)
+    """What `check` finds in the original, and not in the copy."""
+    remaining: list[Finding] = field(default_factory=list)
+    """What it finds in the copy."""
+
+
+def fix(
+    path: PathLike,
+    output: PathLike,
+    *,
+    optimize: bool = False,
+    lite: bool = False,
+    bytecode: int | None = None,
+    strip_debug: bool = False,
+    feeds: Sequence[str] = (),
+    fetches: Sequence[str] = (),
+    inputs: Feed | None = None,
+    compare: bool = True,
+    tolerance: float | None = None,
+    runtimes: str | Iterable[str] = (),
+    config: PathLike | None = None,
+    environment: Environment | None = None,
+    trust: bool = False,
+) -> Fix:
+    """Apply the named remedies, or else those that `check` names. `inputs` are what both models are compared on."""
+    artifact = inspect(path)
+    runtimes = [runtimes] if isinstance(runtimes, str) else list(runtimes)
+
+    def findings(model: PathLike) -> list[Finding]:
+        return [each for each in check([model], runtimes=runtimes, config=config).findings if each.path == spell(model)]
+
+    before = findings(system_path(artifact.path))
+    if artifact.format not in _REPAIRS:
+        raise FormatError(
+            f"fix has no remedy for {artifact.path} ({artifact.format or artifact.status}){_advice(before)}"
+        )
+    remedy = Remedy(optimize, lite, bytecode, strip_debug, tuple(feeds), tuple(fetches))
+    remedy.require_fit(artifact)
+    if remedy == Remedy() and artifact.format in SCRIPT_FORMATS:
+        remedy = _named_in(before)
+        if remedy == Remedy():
+            raise UsageError(
+                f"check names no remedy that fix has for {artifact.path}: pass --optimize, --lite or --bytecode N"
+                + _advice(before)
+            )
+    targets = paddle_repair.files_for(output, artifact) if artifact.framework == "paddle" else [Path(output)]
+    _require_other_files(targets, artifact)
+    with Frameworks(environment or Environment()) as frameworks, TemporaryDirectory(prefix="modelindex-") as folder:
+        drafts = [Path(folder, target.name) for target in targets]
+        workshop = Workshop(frameworks, trust, inputs or Feed(), compare, tolerance)
+        repair = _REPAIRS[artifact.format](artifact, remedy, drafts[0], workshop)
+        _require_agreement(repair)
+        written = _publish({target: draft for target, draft in zip(targets, drafts, strict=True) if draft.exists()})
+    after = findings(targets[0])
+    kept = {(each.rule, each.subject) for each in after}
+    gone = [each for each in before if (each.rule, each.subject) not in kept]
+    return Fix(repair.steps, repair.comparisons, repair.notes, written, gone, after)
+
+
+def _named_in(findings: list[Finding]) -> Remedy:
+    """A remedy quotes a command: that of `fix`, or the framework's own for the same step."""
+    commands = " ".join(command for each in findings for command in _COMMAND_IN_REMEDY.findall(each.fix))
+    return Remedy(
+        optimize="--optimize" in commands,
+        lite="--lite" in commands or RESAVE_LITE in commands,
+        bytecode=min(map(int, _BYTECODE_IN_COMMAND.findall(commands)), default=None),
+        strip_debug="--strip-debug" in commands or "*.debug_pkl" in commands,
+    )
+
+
+def _advice(findings: list[Finding]) -> str:
+    return "".join(f"\n{each.rule}: {each.message}; {each.fix}" for each in findings)
+
+
+def _require_other_files(targets: list[Path], artifact: Artifact) -> None:
+    """By any of their names. The input may be inside an archive, which is then one of its files too."""
+    folder = artifact.path.rpartition("/")[0]
+    companions = [f"{folder}/{name}" for name in read_file(open_path(artifact.path)).claims]
+    own = [Path(system_path(name)) for name in (artifact.path, artifact.path.partition("!/")[0], *companions)]
+    for target in targets:
+        if target.is_dir():
+            raise UsageError(f"cannot write {target}: it is a folder")
+        if target.exists() and any(file.exists() and file.samefile(target) for file in own):
+            raise UsageError(f"{target} belongs to the model itself, and fix never overwrites its input")
+
+
+def _require_agreement(repair: Repair) -> None:
+    if parted := next((each for each in repair.comparisons if not each.agrees), None):
+        raise FrameworkError(
+            f"nothing was written: {parted.name} of the new model differs from the old one's by {parted.max_error:.3g}"
+            f" ({parted.relative_error:.3g} of its magnitude). --tolerance allows more"
+        )
+
+
+def _publish(drafts: dict[Path, Path]) -> list[str]:
+    """All files are copied before any is renamed, and a program appears after its weights."""
+    with ExitStack() as stack:
+        for target, draft in drafts.items():
+            target.parent.mkdir(parents=True, exist_ok=True)
+            with draft.open("rb") as source, stack.enter_context(replacing(target)).open("wb") as copy:
+                shutil.copyfileobj(source, copy)
+                copy.flush()
+                if target.is_file() or not target.exists():
+                    os.fsync(copy.fileno())
+    return [spell(target) for target in drafts]
