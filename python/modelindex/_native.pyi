@@ -1,6 +1,6 @@
 """The Rust scanner. Facts cross this border as MessagePack, and a crawl's rows as Arrow columns."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import final
 
 __version__: str
@@ -118,7 +118,7 @@ class Listing:
 
     def __new__(cls, excludes: list[str]) -> Listing: ...
     def walk(self, roots: list[str], *, follow_links: bool, avoid: str, threads: int) -> None: ...
-    def add_objects(self, root: str, objects: list[tuple[str, int, int, str]]) -> None:
+    def add_objects(self, root: str, objects: Sequence[tuple[str, int, int, str]]) -> None:
         """Each object's URL, size, time in nanoseconds, and ETag."""
 
 @final

@@ -23,7 +23,7 @@ _MODELS_THAT_ARE_FOLDERS = [
 
 
 def inspect(target: Target, *, checksum: bool = False) -> Artifact:
-    """The rows that a crawl would give a model: a path or URL, bytes, a seekable file, its folder or a Paddle prefix.
+    """A crawl's rows for a model: a path or URL, bytes, a seekable file, its folder or a Paddle prefix.
 
     `checksum` reads every byte, for the SHA-256 and the CRCs of a zip.
     A damaged model is an artifact with that status. FormatError says that the file is no model.

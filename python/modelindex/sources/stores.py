@@ -65,7 +65,8 @@ def _from_aws_profile() -> dict[str, Any]:
 
     try:
         session = Session()
-        profile, credentials = session.get_scoped_config(), None if has_keys else session.get_credentials()
+        profile = session.get_scoped_config()
+        credentials: Any = None if has_keys else session.get_credentials()
     except BotoCoreError as error:
         raise UsageError(f"the AWS profile cannot be used ({type(error).__name__}): check AWS_PROFILE") from None
     if not has_keys and credentials is None:
