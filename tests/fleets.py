@@ -1,46 +1,51 @@
-"""Small fleets for the tests of `check`, made of the fixtures and of edited copies."""
+"""Fleets to crawl, and their rows in a form that does not depend on where they lie."""
 
 import shutil
 import zipfile
 from pathlib import Path
 
 import modelindex
+from modelindex.schema import DETAIL_TABLES
 
 FIXTURES = Path(__file__).parent / "fixtures"
 
 
-def copy(fixture, to):
-    to.parent.mkdir(parents=True, exist_ok=True)
-    source = FIXTURES / fixture
-    return (shutil.copytree if source.is_dir() else shutil.copyfile)(source, to)
+def copy_fleet(folder):
+    """Every family of fixtures."""
+    return Path(shutil.copytree(FIXTURES, folder, ignore=shutil.ignore_patterns("*.py", "__pycache__")))
 
 
-def write(path, content):
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_bytes(content.encode() if isinstance(content, str) else content)
+def rows_below(prefix, warehouse=None):
+    """By table, with paths relative to the prefix and without the columns that say when and where a file was stored."""
+    queries = {
+        "artifacts": "SELECT * EXCLUDE (modified_at, file_id) FROM artifacts",
+        "files": "SELECT path, size_bytes, role, substr(artifact, len($prefix) + 1), unread FROM files"
+        " WHERE role IN ('artifact', 'companion', 'archive')",
+        **{table: f"FROM {table}" for table in DETAIL_TABLES},
+    }
+    below = "SELECT * REPLACE (substr(path, len($prefix) + 1) AS path) FROM ({}) WHERE starts_with(path, $prefix)"
+    with modelindex.connect(warehouse) as connection:
+        return {
+            table: connection.execute(f"{below.format(query)} ORDER BY ALL", {"prefix": prefix}).fetchall()
+            for table, query in queries.items()
+        }
+
+
+def write_checkpoint(path, tensors):
+    """Float32 vectors, from names and bytes, laid out as `torch.save` does it."""
+
+    def text(value):
+        return b"X" + len(value).to_bytes(4, "little") + value.encode()
+
+    items = b""
+    for key, (name, data) in enumerate(tensors.items()):
+        count = b"J" + (len(data) // 4).to_bytes(4, "little")
+        storage = b"(" + text("storage") + b"ctorch\nFloatStorage\n" + text(str(key)) + text("cpu") + count + b"tQ"
+        layout = b"K\x00" + count + b"\x85K\x01\x85\x89ccollections\nOrderedDict\n)R"
+        items += text(name) + b"ctorch._utils\n_rebuild_tensor_v2\n(" + storage + layout + b"tR"
+    with zipfile.ZipFile(path, "w") as archive:
+        archive.writestr("model/data.pkl", b"\x80\x02}(" + items + b"u.")
+        for key, data in enumerate(tensors.values()):
+            archive.writestr(f"model/data/{key}", data)
+        archive.writestr("model/version", "3\n")
     return path
-
-
-def edited_zip(fixture, to, *replacements):
-    """Each replacement is a member's last name, bytes that it holds, and the bytes to put there."""
-    with zipfile.ZipFile(FIXTURES / fixture) as source, zipfile.ZipFile(to, "w") as target:
-        for name in source.namelist():
-            content = source.read(name)
-            for member, old, new in replacements:
-                if name.endswith(f"/{member}"):
-                    assert old in content
-                    content = content.replace(old, new)
-            target.writestr(name, content)
-    return to
-
-
-def pickle_calling(module, name):
-    """A pickle of a call with one harmless argument. Nothing ever loads it."""
-    strings = b"".join(b"X" + len(text).to_bytes(4, "little") + text for text in (module.encode(), name.encode()))
-    return b"\x80\x04" + strings + b"\x93K\x01\x85R."
-
-
-def found(rule, paths=None, **options):
-    """One rule's findings, as (file name, severity) and the subject, if there is one."""
-    findings = modelindex.check(paths, rules=rule, **options).findings
-    return [(Path(it.path).name, it.severity, *filter(None, [it.subject])) for it in findings]

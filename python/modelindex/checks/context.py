@@ -68,11 +68,11 @@ def register_policy(
     create_table(connection, "unexpected_imports", "name VARCHAR, reach VARCHAR", unexpected)
     _register_targets(connection, policy)
     connection.execute(Path(__file__).with_suffix(".sql").read_text(encoding="utf-8"))
-    kind = "TABLE" if runtimes else "VIEW"  # without runtimes nothing is worth working out
-    connection.execute(
-        f"""CREATE {kind} policy.refusals AS
-            FROM main.refusals SEMI JOIN policy.runtimes USING (path, runtime) WHERE {bool(runtimes)}"""
-    )
+    for name in ("refusals", "failing_calls"):  # with `WHERE false`, DuckDB does not work the view out
+        connection.execute(
+            f"""CREATE TABLE policy.{name} AS
+                FROM main.{name} SEMI JOIN policy.runtimes USING (path, runtime) WHERE {bool(runtimes)}"""
+        )
 
 
 def create_table(connection: DuckDBPyConnection, name: str, columns: str, rows: Iterable[Sequence[object]]) -> None:

@@ -37,8 +37,8 @@ CREATE MACRO policy.version(text) AS (
 );
 
 -- `a, b, c and 2 more`
-CREATE MACRO policy.first_few(items) AS (
-    array_to_string(list_sort(items)[:3], ', ') || if(len(items) > 3, ' and ' || len(items) - 3 || ' more', '')
+CREATE MACRO policy.first_few(items, most) AS (
+    array_to_string(list_sort(items)[:most], ', ') || if(len(items) > most, ' and ' || len(items) - most || ' more', '')
 );
 
 -- `36 hours`, `9 days`

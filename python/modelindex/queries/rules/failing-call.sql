@@ -17,7 +17,6 @@ SELECT
     arg_min(message, calls.subject) || ', so the model loads, and fails if it reaches that call'
         || if(count(*) > 1, format('. And {} more', count(*) - 1), '') AS message,
     arg_min(fix, calls.subject) AS fix
-FROM main.failing_calls calls
-SEMI JOIN policy.runtimes USING (path, runtime)
+FROM policy.failing_calls calls
 ANTI JOIN policy.refusals USING (path, runtime)
 GROUP BY path, runtime

@@ -11,27 +11,39 @@
 -- The app fails when it loads the model, often at start and only on the devices that still have the old runtime.
 --
 -- ## Remedy
--- Each finding names its own. `modelindex runtime --help` shows how to list the releases that do load a model, and
--- how to describe a build that has operators or backends of its own.
-WITH ranked AS (
-    -- A wrong format or version comes first: converting the model may well end the rest.
-    SELECT *, CASE
-        WHEN reason IN ('no-bytecode', 'format') THEN 0 WHEN ends_with(reason, '-version') THEN 1
-        WHEN reason IN ('operator', 'arguments', 'not-selected') THEN 3 ELSE 2
-    END AS rank
+-- Each finding names its own. `modelindex runtime which FILE` lists the releases that do load a model, and
+-- `modelindex runtime --help` shows how to describe a build that has operators or backends of its own.
+WITH reasons AS (
+    -- Refusals that differ only in the name that is missing become one, with a list of names.
+    SELECT
+        path,
+        runtime,
+        -- A wrong format or version comes first: converting the model may well end the rest.
+        CASE WHEN reason = 'no-bytecode' THEN 0 WHEN reason = 'format' THEN 1 WHEN ends_with(reason, '-version') THEN 2 ELSE 3 END AS rank,
+        if(count(*) = 1, min(message), replace(arg_min(message, subject), min(subject), policy.first_few(list(subject), 8))) AS message,
+        arg_min(fix, subject) AS fix,
+        count(*) AS refusals
     FROM policy.refusals
+    GROUP BY path, runtime, reason, split_part(fix, ';', 1),
+        if(reason IN ('operator', 'not-selected', 'import', 'class'), replace(message, subject, ''), message)
 ), gathered AS (
-    SELECT path, runtime, list_sort(list({rank: rank, message: message, fix: fix})) AS reasons
-    FROM ranked
+    SELECT path, runtime, list_sort(list({rank: rank, message: message, fix: fix})) AS reasons, sum(refusals) > 1 AS has_many
+    FROM reasons
     GROUP BY path, runtime
+), worded AS (
+    -- A fleet has few distinct lists of reasons. The releases that lift one refusal need not lift another.
+    SELECT
+        reasons,
+        has_many,
+        array_to_string([reason.message FOR reason IN reasons[:5]], '. Also, ')
+            || if(len(reasons) > 5, format('. And {} more', len(reasons) - 5), '') AS message,
+        [split_part(reason.fix, '; or use a release', 1) FOR reason IN reasons[:5]] AS remedies
+    FROM (SELECT DISTINCT reasons, has_many FROM gathered)
 )
-SELECT
-    path,
-    runtime AS subject,
-    array_to_string([reason.message FOR reason IN reasons[:5]], '. Also, ')
-        || if(len(reasons) > 5, format('. And {} more', len(reasons) - 5), '') AS message,
-    array_to_string([
-        reason.fix FOR reason, position IN reasons[:5]
-        IF list_position([split_part(other.fix, ';', 1) FOR other IN reasons], split_part(reason.fix, ';', 1)) = position
-    ], '. Also, ') AS fix
+SELECT path, runtime AS subject, message, if(has_many, all_remedies, reasons[1].fix) AS fix
 FROM gathered
+JOIN (
+    SELECT *, array_to_string([it FOR it, position IN remedies IF list_position(remedies, it) = position], '. Also, ')
+        || '. Or see which releases load it, with `modelindex runtime which FILE`' AS all_remedies
+    FROM worded
+) USING (reasons, has_many)

@@ -24,11 +24,13 @@
 -- The others must be exported again from their source.
 WITH
     models AS (
-        SELECT path, format, format_version, bytecode_version, producer_version FROM artifacts WHERE status = 'ok'
+        SELECT entry, path, format, format_version, bytecode_version, producer_version
+        FROM stored.live_artifacts
+        WHERE status = 'ok'
     ),
     facts AS (
-        SELECT path, format, key, value FROM metadata JOIN models USING (path)
-        WHERE key IN ('outdated', 'layout') OR (key = 'opset' AND 'onnx-opset' IN (SELECT name FROM policy.minimums))
+        SELECT path, format, key, value FROM stored.metadata JOIN models USING (entry)
+        WHERE key IN ('outdated', 'layout', 'opset')
     ),
     -- The newest generation that all of a model's runtimes take.
     ceilings AS (
@@ -112,8 +114,8 @@ SELECT
             'run `modelindex fix FILE -o OUT --bytecode {}` with torch 1.13 or 2.10 (2.13 loads no prepacked model); '
             || 'if an older runtime needs it as it is, name that runtime in the policy', least
         )
-        WHEN wants_pir THEN 'run `modelindex fix FILE -o OUT` with Paddle 3; if it is served by Paddle 2, name that '
-            || 'runtime in the policy'
+        WHEN wants_pir THEN 'run `modelindex fix FILE -o OUT` with Paddle 3 (for a training program, add --fetch NAME); '
+            || 'if Paddle 2 serves it, name that runtime in the policy'
         ELSE 'export it again with a newer release'
     END AS fix,
     if(is_below IS false, 'note', 'warning') AS severity

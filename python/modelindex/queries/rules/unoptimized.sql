@@ -24,18 +24,29 @@
 -- `XnnpackPartitioner`. Save a Paddle model with `save_inference_model` from the program before `minimize`.
 WITH
     facts AS (
-        SELECT path, key, value FROM metadata
-        WHERE key IN ('heavy_kernel', 'vendor_kernel', 'backward_operator', 'optimizer_operator', 'program_kind')
+        SELECT
+            entry,
+            bool_or(key = 'prepacked') AS is_prepacked,
+            bool_or(key = 'frozen') AS is_frozen,
+            bool_or(key = 'custom_class') AS has_backend,
+            bool_or(key IN ('vendor_kernel', 'program_kind')) AS is_exempt,
+            list(value) FILTER (key = 'heavy_kernel') AS heavy,
+            list(value) FILTER (key IN ('backward_operator', 'optimizer_operator')) AS training
+        FROM stored.metadata
+        WHERE key IN (
+            'prepacked', 'frozen', 'custom_class', 'heavy_kernel', 'vendor_kernel', 'program_kind', 'backward_operator',
+            'optimizer_operator'
+        ) AND CASE key
+            WHEN 'custom_class' THEN regexp_matches(value, '^(vulkan|metal|_nnapi|__backends__)\.')
+            WHEN 'program_kind' THEN value = 'training'
+            ELSE true
+        END
+        GROUP BY entry
     ),
-    prepared AS (
-        SELECT path FROM metadata
-        WHERE key IN ('prepacked', 'custom_class')
-          AND (value = 'true' OR regexp_matches(value, '^(vulkan|metal|_nnapi|__backends__)\.'))
-    ),
-    untagged AS (
-        SELECT path, format <> 'torchscript' AS is_lite, bytecode_version
-        FROM artifacts ANTI JOIN prepared USING (path)
-        WHERE status = 'ok' AND NOT mobile_optimized
+    models AS (
+        SELECT path, format, bytecode_version, mobile_optimized, facts.*, entry IN (SELECT entry FROM stored.delegates) AS has_delegate
+        FROM stored.live_artifacts LEFT JOIN facts USING (entry)
+        WHERE status = 'ok' AND (NOT mobile_optimized OR heavy IS NOT NULL OR training IS NOT NULL)
     ),
     mobile AS (
         SELECT path FROM policy.targets WHERE mobile
@@ -44,18 +55,10 @@ WITH
         WHERE loader = 'torch-lite' AND list_contains(formats, 'torchscript')
     ),
     without_xnnpack AS (SELECT path, min(runtime) AS runtime FROM policy.runtimes WHERE NOT loads_prepacked GROUP BY path),
-    before_the_tag AS (
-        SELECT path, true AS is_doubtful FROM untagged
-        WHERE bytecode_version = 3 AND path IN (SELECT path FROM metadata WHERE key = 'frozen')
-    ),
-    gathered AS (
-        SELECT
-            path,
-            list(value) FILTER (key = 'heavy_kernel') AS heavy,
-            list(value) FILTER (key IN ('backward_operator', 'optimizer_operator')) AS training
-        FROM facts
-        GROUP BY path
-        HAVING NOT bool_or(key = 'vendor_kernel' OR (key = 'program_kind' AND value <> 'inference'))
+    untagged AS (
+        SELECT path, runtime, format <> 'torchscript' AS is_lite, (bytecode_version = 3 AND is_frozen) IS true AS is_doubtful
+        FROM models LEFT JOIN without_xnnpack USING (path)
+        WHERE NOT mobile_optimized AND (is_prepacked OR has_backend) IS NOT true
     )
 
 SELECT
@@ -71,8 +74,8 @@ SELECT
             || if(is_lite, '', ' --lite') || '` with a torch that has XNNPACK, such as 1.13 or 2.10 (not 2.13); '
             || 'or export the model to ExecuTorch'
     END AS fix,
-    if(runtime IS NULL AND is_doubtful IS NULL AND (is_lite OR path IN (FROM mobile)), 'warning', 'note') AS severity
-FROM untagged LEFT JOIN without_xnnpack USING (path) LEFT JOIN before_the_tag USING (path)
+    if(runtime IS NULL AND NOT is_doubtful AND (is_lite OR path IN (FROM mobile)), 'warning', 'note') AS severity
+FROM untagged
 
 UNION ALL
 -- optimize_for_mobile always freezes the module that it is given.
@@ -81,24 +84,23 @@ SELECT
     'a submodule has prepacked weights, but its root module was never optimized',
     'if the rest of it does much of the work, optimize the whole module, not its parts',
     'note'
-FROM artifacts SEMI JOIN (FROM metadata WHERE key = 'prepacked') USING (path)
-WHERE status = 'ok' AND format = 'torchscript' AND NOT mobile_optimized
-  AND path NOT IN (SELECT path FROM metadata WHERE key = 'frozen')
+FROM models
+WHERE format = 'torchscript' AND is_prepacked AND NOT is_frozen
 
 UNION ALL
 SELECT
     path,
     CASE
-        WHEN heavy IS NOT NULL THEN 'it runs ' || policy.first_few(heavy) || ' outside any delegate'
-        ELSE 'it is an inference model, but holds the training operators ' || policy.first_few(training)
+        WHEN heavy IS NOT NULL THEN 'it runs ' || policy.first_few(heavy, 3) || ' outside any delegate'
+        ELSE 'it is an inference model, but holds the training operators ' || policy.first_few(training, 3)
     END,
     CASE
         WHEN heavy IS NULL THEN 'run `modelindex fix FILE -o OUT`, which drops them and needs Paddle 3'
-        WHEN path IN (SELECT path FROM delegates)
+        WHEN has_delegate
             THEN 'its delegate left these out: see why in the partitioner''s debug log, or add a second partitioner'
         ELSE 'lower it with `to_edge_transform_and_lower(program, partitioner=[XnnpackPartitioner()])`, or with the '
             || 'partitioner for your hardware'
     END,
     'warning'
-FROM gathered JOIN artifacts USING (path)
-WHERE status = 'ok' AND (heavy IS NOT NULL OR training IS NOT NULL)
+FROM models
+WHERE (heavy IS NOT NULL OR training IS NOT NULL) AND NOT is_exempt
