@@ -102,7 +102,9 @@ class Bucket:
 
     def read(self, version: Listed, offset: int, count: int) -> tuple[bytes, Listed]:
         """Bytes of one version of an object, and that version with its ETag."""
-        options: GetOptions = {"range": (offset, offset + count), "if_match": version.etag or None}
+        options: GetOptions = {"range": (offset, offset + count)}
+        if version.etag:
+            options["if_match"] = version.etag
         with self._explained():
             answer = self._store.get(self._key(version.url), options=options)
             size, etag = answer.meta["size"], answer.meta["e_tag"]

@@ -35,14 +35,14 @@ _ADVICE: dict[int, str] = {
 
 def connect(bucket: str) -> ObjectStore:
     scheme = bucket.partition(":")[0]
-    if scheme not in ("s3", "gs", "az"):
+    if scheme not in _SETTINGS:
         raise UsageError(f"{scheme}:// is not read: give a path, or a URL that starts with s3://, gs:// or az://")
     if not re.fullmatch(r"[\w.-]+", bucket.partition("://")[2], re.ASCII):
         raise UsageError(f"the URL names no bucket: write {scheme}://BUCKET/PREFIX")
     try:
         from obstore.store import from_url
 
-        settings = _from_aws_profile() if scheme == "s3" else {}
+        settings = {name: value for name, value in _SETTINGS[scheme]().items() if value}
     except ImportError:
         raise UsageError(f"{scheme}:// needs the extra `cloud`: pip install 'modelindex[cloud]'") from None
     with explained():
@@ -50,8 +50,8 @@ def connect(bucket: str) -> ObjectStore:
     return store
 
 
-def _from_aws_profile() -> dict[str, Any]:
-    """obstore reads the environment. What that leaves open, botocore finds where the AWS tools do."""
+def _aws_settings() -> dict[str, Any]:
+    """What the environment leaves open, botocore finds where the AWS tools do."""
 
     def is_set(*names: str) -> bool:
         return any(os.environ.get(f"AWS_{name}") for name in names)
@@ -84,12 +84,32 @@ def _from_aws_profile() -> dict[str, Any]:
             "expires_at": expiry,
         }
 
-    settings = {
+    return {
         "region": None if has_region else profile.get("region"),
         "endpoint": None if has_endpoint else profile.get("endpoint_url"),
         "credential_provider": credentials and current_credentials,
     }
-    return {name: value for name, value in settings.items() if value}
+
+
+def _google_settings() -> dict[str, Any]:
+    emulator = os.environ.get("STORAGE_EMULATOR_HOST")
+    return {"base_url": emulator, "skip_signature": bool(emulator)}
+
+
+def _azure_settings() -> dict[str, Any]:
+    pairs = (pair.partition("=") for pair in os.environ.get("AZURE_STORAGE_CONNECTION_STRING", "").split(";"))
+    given = {name.strip().lower(): value.strip() for name, _, value in pairs}
+    account, suffix = given.get("accountname"), given.get("endpointsuffix")
+    return {
+        "account_name": account,
+        "account_key": given.get("accountkey"),
+        "sas_key": given.get("sharedaccesssignature"),
+        "endpoint": given.get("blobendpoint") or (suffix and f"https://{account}.blob.{suffix}"),
+    }
+
+
+_SETTINGS = {"s3": _aws_settings, "gs": _google_settings, "az": _azure_settings}
+"""The standard settings that obstore does not take from the environment by itself."""
 
 
 @contextmanager
