@@ -82,6 +82,19 @@ def test_other_values_are_found_where_the_file_holds_no_checksum():
     assert [row[:3] for row in rows(zeros, io.BytesIO(ones))] == [("file", "content", "changed")]
 
 
+def test_a_flipped_bit_is_found_though_the_stored_checksums_agree():
+    sound = rezipped(TORCH / "state_dict.pt")
+    with zipfile.ZipFile(io.BytesIO(sound)) as archive:
+        at = sound.index(archive.read("state_dict/data/0"))
+    rotten = sound[:at] + bytes([sound[at] ^ 1]) + sound[at + 1 :]
+    assert ("file", "status", "changed", "ok", "damaged") in rows(sound, rotten)
+
+
+def test_the_name_that_a_model_was_saved_under_is_no_difference():
+    renamed = rezipped(TORCH / "state_dict.pt", lambda name, data: (name.replace("state_dict", "checkpoint"), data))
+    assert rows(rezipped(TORCH / "state_dict.pt"), renamed) == []
+
+
 def test_other_values_are_found_in_a_companion(tmp_path):
     original = FIXTURES / "paddle/mlp"
     copy = shutil.copytree(original, tmp_path / "mlp")

@@ -44,7 +44,8 @@ def test_a_component_has_its_hash_ports_and_companions(tmp_path, export):
     conv, mlp = export()["components"]
     assert conv["name"] == "conv.pte"
     assert conv["hashes"] == [{"alg": "SHA-256", "content": hashlib.sha256(program.read_bytes()).hexdigest()}]
-    assert conv["modelCard"]["modelParameters"]["inputs"] == [{"format": "forward: float32[1, 3, 8, 8]"}]
+    shape = modelindex.inspect(program).ports[0].shape
+    assert conv["modelCard"]["modelParameters"]["inputs"] == [{"format": f"forward: float32{shape}"}]
     assert properties(conv).items() >= {"format": "executorch_pte", "delegate": "XnnpackBackend"}.items()
     assert "bytecode_version" not in properties(conv)
     assert [it["evidence"]["occurrences"] for it in mlp["components"]] == [

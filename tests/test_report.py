@@ -136,7 +136,7 @@ def test_a_failure_leaves_the_last_report(tmp_path, place, cli):
 
 def test_a_page_is_not_poured_into_a_terminal():
     primary, terminal = pty.openpty()
-    with open(primary, "rb"), open(terminal, "wb") as stdout:
+    with os.fdopen(primary, "rb"), os.fdopen(terminal, "wb") as stdout:
         command = [sys.executable, "-m", "modelindex", "report"]
         done = subprocess.run(command, stdout=stdout, stderr=subprocess.PIPE, text=True, timeout=60)
     assert done.returncode == 2 and "-o fleet.html" in done.stderr

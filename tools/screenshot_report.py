@@ -22,7 +22,7 @@ NIGHTS = 30
 SOURCES = {
     "android": ["torch/lite_optimized.ptl"] * 5 + ["torch/lite_v5.ptl", "torch/lite_v7.ptl", "executorch/conv.pte"],
     "ios": ["executorch/conv.pte", "executorch/conv.pte", "executorch/portable.pte", "executorch/conv.etrecord"],
-    "serving": ["torch/script_optimized.pt", "torch/script_optimized.pt", "paddle/cnn_pir", "paddle/mlp"],
+    "serving": ["torch/script_optimized.pt", "torch/script_optimized.pt", "paddle/cnn_pir"],
     "training": ["torch/state_dict.pt", "torch/training.pth.tar", "torch/tied.pt"],
 }
 TASKS = ["detector", "ocr", "ranker", "segmenter", "speech", "wake-word"]
@@ -59,7 +59,7 @@ def main(root: Path, picture: Path) -> None:
         grow(root, warehouse)
         html = modelindex.report(warehouse, runtimes="executorch==1.4", config=os.devnull)
         browser = playwright.chromium.launch(executable_path=os.environ.get("CHROMIUM") or shutil.which("chromium"))
-        page = browser.new_page(viewport={"width": 1200, "height": 1300})
+        page = browser.new_page(viewport={"width": 1200, "height": 1420})
         page.set_content(html)
         page.wait_for_selector("#models tbody tr")
         page.screenshot(path=picture)

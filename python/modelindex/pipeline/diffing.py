@@ -24,16 +24,18 @@ class Diff(Struct):
 def diff(before: Target, after: Target) -> Diff:
     """Compare two models, each given as for `inspect`. No difference means that their weights are equal too.
 
-    Weights are read only if nothing else differs, and the files hold no checksums of them.
+    Weights are read only if nothing else differs.
     """
     old, new = inspect(before), inspect(after)
-    differences = compare(old, new)
-    same_members = old.content_fingerprint is not None and old.content_fingerprint == new.content_fingerprint
-    if not differences and not same_members:
-        was, now = _digest(old.path or before), _digest(new.path or after)
-        if was != now:
-            differences = [Difference(aspect="file", name="content", change="changed", before=was, after=now)]
-    return Diff(old, new, differences)
+    if differences := compare(old, new):
+        return Diff(old, new, differences)
+    if old.content_fingerprint and old.content_fingerprint == new.content_fingerprint:
+        # Two saves of one model differ in their zips' top folder. Equal CRCs settle it, if the bytes still match them.
+        old, new = inspect(before, checksum=True), inspect(after, checksum=True)
+        return Diff(old, new, compare(old, new))
+    was, now = _digest(old.path or before), _digest(new.path or after)
+    content = Difference(aspect="file", name="content", change="changed", before=was, after=now)
+    return Diff(old, new, [content] if was != now else [])
 
 
 def _digest(target: Target) -> str:

@@ -14,7 +14,7 @@ def compare(before: Artifact, after: Artifact) -> list[Difference]:
     tables: dict[str, list[dict[str, object]]] = {table: [] for table in STORED_TABLES}
     tables["changes"].append({"previous_entry": 1, "entry": 2})
     for entry, model in enumerate([before, after], start=1):
-        facts = msgspec.to_builtins(model) | {"entry": entry, "modified_at": None}
+        facts = msgspec.to_builtins(model) | {"entry": entry, "modified_at": None, "sha256": None}
         for table in DETAIL_TABLES:
             tables[table] += [row | {"entry": entry} for row in facts.pop(table)]
         tables["artifacts"].append(facts)

@@ -97,7 +97,8 @@ def _sort_into_kinds(
         for path in {finding.path for finding in group.findings}:
             groups_of[path] += (number,)
     numbers: dict[Kind, int] = {}
-    kinds, kind_of_row = [], []
+    kinds: list[dict[str, Any]] = []
+    kind_of_row = []
     for path, *_, room, format, version, status, change, can_be_optimized in rows:
         optimized = path not in unoptimized if can_be_optimized else None
         kind = Kind(format, version, status, change, optimized, groups_of[path])

@@ -61,7 +61,9 @@ def footnotes(summary: Summary) -> list[str]:
     left_out = ", ".join(f"{plural(count, 'finding')} {why}" for why, count in hidden.items() if count)
     runtimes = ", ".join(summary.runtimes)
     return [
-        f"Held against {runtimes}." if runtimes else "No runtime is named, so whether the models load is not judged.",
+        f"Checked against {runtimes}."
+        if runtimes
+        else "No runtime is named, so whether the models load is not judged.",
         *([f"Not shown: {left_out}."] if left_out else []),
         *(notice.message for notice in summary.notices),
     ]

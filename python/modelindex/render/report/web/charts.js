@@ -4,6 +4,7 @@
 const BARS_SHOWN = 6;
 const TREND_WIDTH = 300;
 const TREND_HEIGHT = 100;
+const WIDEST_COLUMN = 14;
 
 const modelsOf = (kinds) => sum(kinds, (kind) => kind.models);
 const modelsWhere = (kinds, test) => modelsOf(kinds.filter(test));
@@ -37,7 +38,8 @@ function showTotals({ kinds, groups, since, trend }) {
 }
 
 function showCharts({ kinds }) {
-  const isOutdated = (kind) => kind.groups.some(({ rule, severity }) => rule === "outdated-version" && severity !== "note");
+  const isOutdated = (kind) =>
+    kind.groups.some(({ rule, severity }) => rule === "outdated-version" && severity !== "note");
   const split = (own, tone, isFlagged, otherTone = "") => {
     const flagged = modelsWhere(own, isFlagged);
     return [[otherTone, modelsOf(own) - flagged], [tone, flagged]];
@@ -86,7 +88,7 @@ function showCharts({ kinds }) {
 function showBars(id, bars, ...legend) {
   const length = (bar) => sum(bar.parts, ([, amount]) => amount);
   const longest = bars.reduce((most, bar) => Math.max(most, length(bar)), 0);
-  bars.sort((a, b) => b.isUrgent - a.isUrgent || length(b) - length(a) || a.name.localeCompare(b.name));
+  bars.sort((a, b) => !a.isUrgent - !b.isUrgent || length(b) - length(a) || a.name.localeCompare(b.name));
   const draw = (bar) => {
     const track = el("span.track");
     for (const [tone, amount] of bar.parts.filter(([, amount]) => amount)) {
@@ -119,8 +121,8 @@ function showTrend({ trend }) {
     byId("trend-note").textContent = "It starts with the second crawl.";
     return;
   }
-  const slot = TREND_WIDTH / trend.length;
-  const middle = (at) => (at + 0.5) * slot;
+  const columnWidth = Math.min(WIDEST_COLUMN, (0.7 * TREND_WIDTH) / trend.length);
+  const middle = (at) => columnWidth / 2 + (at * (TREND_WIDTH - columnWidth)) / (trend.length - 1);
   const curve = (measure) => (y) => {
     const points = trend.map((point, at) => `${middle(at)},${y(measure(point))}`).join(" ");
     const area = `M${middle(0)},${y(0)} L${points} V${y(0)}`;
@@ -131,8 +133,8 @@ function showTrend({ trend }) {
   const columns = (y) =>
     changes.map(([tone], layer) => {
       const column = (point, at) =>
-        `M${(at + 0.15) * slot},${y(changed(point, layer))} V${y(changed(point, layer + 1))} ` +
-        `h${0.7 * slot} V${y(changed(point, layer))}z`;
+        `M${middle(at) - columnWidth / 2},${y(changed(point, layer))} V${y(changed(point, layer + 1))} ` +
+        `h${columnWidth} V${y(changed(point, layer))}z`;
       return svg("path", { class: `columns ${tone}`, d: trend.map(column).join(" ") });
     });
 
@@ -147,12 +149,13 @@ function showTrend({ trend }) {
     );
     plot.onpointermove = (event) => {
       const { left, width } = plot.getBoundingClientRect();
-      const at = Math.floor(((event.clientX - left) / width) * trend.length);
+      const at = Math.round(((event.clientX - left) / width) * (trend.length - 1));
       pointAt(Math.max(0, Math.min(trend.length - 1, at)));
     };
     plot.onpointerleave = () => pointAt(trend.length - 1);
     const axis = el("div.axis", el("span", day(trend[0].at)), el("span", day(trend.at(-1).at)));
-    byId("trend").append(el("figure", el("figcaption", el("span", name), figures), el("p.scale", spell(top)), plot, axis));
+    const heading = el("figcaption", el("span", name), figures);
+    byId("trend").append(el("figure", heading, el("p.scale", spell(top)), plot, axis));
     return (at) => {
       cursor.setAttribute("d", `M${middle(at)},0 V${TREND_HEIGHT}`);
       figures.replaceChildren(...caption(trend[at]));
