@@ -16,7 +16,7 @@ _NODE_KINDS = """
     AvgPooling2d Minimum DepthwiseConv2d MaxPooling2d Multiply Subtract Floor Convert GlobalAvgPooling2d StaticReshape
     ArgMaxPooling2d SquareRoot Ceiling Hardswish LeakyReLU Maximum Negate Square ELU Abs PReLU Concatenate2
     Concatenate3 Concatenate4 StaticSlice ScaledDotProductAttention BatchMatrixMultiply Concatenate5 ConvTranspose2d
-    ReciprocalSquareRoot Log Gelu Tanh Exp Sin Copy Cos
+    ReciprocalSquareRoot Log Gelu Tanh Exp Sin Copy Cos ApproxGelu
 """
 _OPERATORS = {tag: f"XNN{kind}" for tag, kind in enumerate(_NODE_KINDS.split(), start=1)}
 
