@@ -16,7 +16,7 @@ import jsonschema
 import modelindex
 import pytest
 import xmlschema
-from fleets import FIXTURES, copy, pickle_calling, write
+from checking import FIXTURES, copy, pickle_calling, write
 from markdown_it import MarkdownIt
 from modelindex.checks.policy import load_policy
 from modelindex.render.findings import write_findings

@@ -9,7 +9,7 @@ from pathlib import Path
 import duckdb
 import modelindex
 import pytest
-from fleets import FIXTURES, copy, found, pickle_calling, write
+from checking import FIXTURES, copy, found, pickle_calling, write
 from modelindex.checks.globs import matches
 from modelindex.checks.policy import load_policy
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import modelindex
 import pytest
-from fleets import FIXTURES, copy, edited_zip, found, pickle_calling, write
+from checking import FIXTURES, copy, edited_zip, found, pickle_calling, write
 from modelindex.checks.imports import standing
 from modelindex.checks.rules import builtin_rules
 
