@@ -142,6 +142,7 @@ def test_a_gate_leaves_no_trace_in_the_warehouse(cli, scratch_warehouse):
         (".", "nothing was checked"),
         ("absent.ptl", "does not exist"),
         (". --config absent.toml", "cannot read the policy"),
+        ("--checksum", "give them to `crawl`"),
         (". --as-of 1", "give only one"),
         ("--explain unoptimised", "did you mean `unoptimized`?"),
     ],

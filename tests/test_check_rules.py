@@ -42,7 +42,8 @@ def test_damaged(tmp_path):
     write(tmp_path / "cut.ptl", whole[: len(whole) // 2])
     write(tmp_path / "lfs.pt", "version https://git-lfs.github.com/spec/v1\n")
     copy("paddle/mlp_pir/model.json", tmp_path / "model.json")
-    findings = modelindex.check(tmp_path).findings
+    write(tmp_path / ".venv/empty.pt", b"")
+    findings = modelindex.check(tmp_path, exclude=".venv").findings
     assert [(Path(it.path).name, it.rule, it.fix.split()[0]) for it in findings] == [
         ("cut.ptl", "damaged", "copy"),
         ("lfs.pt", "damaged", "run"),
@@ -327,6 +328,7 @@ def test_neighbouring_formats_are_outdated_only_below_a_minimum(tmp_path):
         ("torch.nn.modules.linear.Linear.forward", "unlisted"),
         ("torch.nn.modules.linear.Linear", "allowed"),
         ("torch.ao.nn.quantized.dynamic.modules.linear.Linear", "allowed"),
+        ("torch.distributed.checkpoint.metadata.Metadata", "allowed"),
         ("__builtin__.set", "allowed"),
         ("pathlib.PosixPath", "allowed"),
         ("__torch__.lab.subprocess.Popen", "allowed"),
@@ -368,14 +370,22 @@ def test_duplicate_names_each_later_copy_but_no_link(tmp_path):
     assert f"{original}; removing it saves" in modelindex.check(tmp_path, rules="duplicate").findings[0].message
 
 
-def test_duplicate_compares_other_files_by_checksum_but_not_programs_without_their_weights(tmp_path):
-    for name in "ab":
-        os.utime(copy("torch/legacy.pth", tmp_path / f"{name}.pth"), (1e9, 1e9))
-        copy("paddle/mlp_pir", tmp_path / name)
-    modelindex.crawl(tmp_path)
-    assert found("duplicate") == []
-    modelindex.crawl(tmp_path, checksum=True)
-    assert found("duplicate") == [("b.pth", "note")]
+def test_duplicate_compares_other_models_by_checksum_with_their_weights(tmp_path):
+    for name in "abc":
+        os.utime(copy("paddle/mlp_pir", tmp_path / name) / "model.json", (1e9, 1e9))
+    weights = tmp_path / "c/model.pdiparams"
+    weights.write_bytes(weights.read_bytes()[:-4] + struct.pack("<f", 123.0))
+    assert found("duplicate", tmp_path) == []
+    (finding,) = modelindex.check(tmp_path, checksum=True).findings
+    assert (finding.rule, finding.path) == ("duplicate", f"{tmp_path}/b/model.json")
+
+
+def test_a_gate_finds_a_flipped_bit_with_checksums(tmp_path):
+    path = copy("torch/state_dict.pt", tmp_path / "m.pt")
+    with zipfile.ZipFile(path) as archive:
+        weights = archive.read(next(name for name in archive.namelist() if name.endswith("/data/0")))
+    path.write_bytes(path.read_bytes().replace(weights, bytes([weights[0] ^ 1]) + weights[1:]))
+    assert (found("damaged", path), found("damaged", path, checksum=True)) == ([], [("m.pt", "error")])
 
 
 def test_models_inside_an_app_are_checked_under_its_target(tmp_path):

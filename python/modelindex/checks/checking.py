@@ -34,11 +34,14 @@ def check(
     write_baseline: bool = False,
     fail_on: FailOn | None = None,
     as_of: int | str | date | None = None,
+    exclude: str | Iterable[str] = (),
+    checksum: bool = False,
 ) -> CheckResult:
     """Run the rules over the warehouse, or over `paths`, which are read afresh and leave no trace in it.
 
     `rules` names the only ones to run. `as_of` is a crawl's number, a date or a time, and gives the findings as they
     would have been right after that crawl. `write_baseline` first records the present findings in the baseline.
+    `exclude` and `checksum` say how `paths` are read, as they do for `crawl`.
     """
     policy = load_policy(config)
     settings, on_paths = policy.settings, paths is not None
@@ -52,7 +55,7 @@ def check(
     is_new = write_baseline and baseline_file and not baseline_file.exists()
     known = baselines.read_baseline(baseline_file) if baseline_file and not is_new else set()
 
-    with _connect(paths, warehouse, as_of) as connection:
+    with _connect(paths, warehouse, as_of, _listed(exclude), checksum) as connection:
         ((models, crawled_at),) = connection.execute(
             "SELECT (SELECT count(*) FROM artifacts), epoch(max(finished_at)) FROM crawls"
         ).fetchall()
@@ -125,15 +128,21 @@ def _baseline_file(given: PathLike | None, policy: Policy, is_needed: bool) -> P
 
 
 def _connect(
-    paths: PathLike | Iterable[PathLike] | None, warehouse: PathLike | None, as_of: int | str | date | None
+    paths: PathLike | Iterable[PathLike] | None,
+    warehouse: PathLike | None,
+    as_of: int | str | date | None,
+    exclude: list[str],
+    checksum: bool,
 ) -> DuckDBPyConnection:
     if paths is None:
+        if exclude or checksum:
+            raise UsageError("--exclude and --checksum say how paths are read: for the warehouse, give them to `crawl`")
         return connect(warehouse, as_of=as_of)
     if as_of is not None:
         raise UsageError("--as-of looks back in the warehouse, and paths are read as they are now: give only one")
     from modelindex.pipeline.ad_hoc import connect_paths
 
-    return connect_paths(paths)
+    return connect_paths(paths, exclude=exclude, checksum=checksum)
 
 
 def _refuse_nothing(connection: DuckDBPyConnection, roots: list[str]) -> None:
@@ -160,7 +169,7 @@ def _coverage(rules: dict[str, Rule], runtimes: list[str], roots: list[str] | No
         rule, path, subject = key
         if rule not in rules or (rule in ("incompatible-runtime", "failing-call") and subject not in runtimes):
             return False
-        return roots is None or any(is_within(path.partition("!/")[0], root) for root in roots)
+        return roots is None or any(is_within(path, root) for root in roots)
 
     return was_checked
 

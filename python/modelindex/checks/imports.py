@@ -35,7 +35,7 @@ ALLOWED = """
     sklearn.{preprocessing,svm,tree,_loss}.{,**.}[A-Z]*
 
     torch.{Size,Tensor,device,dtype,torch_version.TorchVersion}  torch.{,cuda.,storage.}[A-Z_]*Storage
-    torch.{,cuda.,sparse.}[A-Z]*Tensor  torch.storage._load_from_bytes  torch.serialization._get_layout
+    torch.{,cuda.}{,sparse.}[A-Z]*Tensor  torch.storage._load_from_bytes  torch.serialization._get_layout
     torch.{bool,bfloat16,float8_*,float4_*,bits[0-9]*}  torch.{int,uint,qint,quint,float,complex}[0-9]*
     torch.per_{tensor,channel}_{affine,symmetric,affine_float_qparams}
     torch.{strided,contiguous_format,channels_last,channels_last_3d,preserve_format}
@@ -45,6 +45,7 @@ ALLOWED = """
     torch.nn.functional.{relu,gelu,silu}  torch._C._nn.gelu  torch.nn.parallel.data_parallel.DataParallel
     torch.{,ao.}nn.{,intrinsic.}{,quantized.,qat.}{,dynamic.}modules.{,*.}[A-Z]*
     torch.optim.{ada*,asgd,lbfgs,lr_scheduler,nadam,radam,rmsprop,rprop,sgd,sparse_adam}.[A-Z]*
+    torch.distributed.checkpoint.{metadata.[A-Z]*,metadata._MEM_FORMAT_ENCODING,filesystem._StorageInfo}
     {torch._export,executorch.exir}.serde.serialize._reconstruct_fake_tensor
 """
 

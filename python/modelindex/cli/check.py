@@ -15,9 +15,9 @@ from modelindex.cli.options import (
     WarehouseOption,
     chosen_format,
 )
-from modelindex.cli.output import opened
+from modelindex.cli.output import note, opened
 from modelindex.render.findings import write_findings
-from modelindex.render.text import plural, printable, styled
+from modelindex.render.text import plural
 
 _MOST_NOTICES = 10
 
@@ -62,9 +62,13 @@ def check(
     explain: Annotated[
         str | None, typer.Option(metavar="RULE", help="Show a rule's manual page; `all` lists the rules.")
     ] = None,
-    as_of: Annotated[
-        str | None, typer.Option(metavar="CRAWL|DATE", help="The findings as they were after that crawl or day (UTC).")
+    exclude: Annotated[
+        list[str] | None, typer.Option(metavar="GLOB", help="With paths: leave out what matches. May be repeated.")
     ] = None,
+    checksum: Annotated[
+        bool, typer.Option("--checksum", help="With paths: read every byte, and test every zip CRC.")
+    ] = False,
+    as_of: AsOfOption = None,
     warehouse: WarehouseOption = None,
     format: Annotated[CheckFormat | None, FORMAT] = None,
     output: OutputOption = None,
@@ -94,6 +98,8 @@ def check(
             write_baseline=write_baseline,
             fail_on=fail_on.value if fail_on else None,
             as_of=as_of,
+            exclude=exclude or (),
+            checksum=checksum,
         )
         _tell(result, everything, write_baseline)
         write_findings(result, format, stream, everything)
@@ -113,7 +119,7 @@ def _tell(result: "modelindex.CheckResult", everything: bool, wrote_baseline: bo
     if wrote_baseline:
         lines.append(f"recorded {plural(summary.baselined, 'finding')} in {summary.baseline}")
     for line in lines:
-        print(f"{styled('notice:', 'yellow', sys.stderr)} {printable(line)}", file=sys.stderr)
+        note(line)
 
 
 def _explain(name: str, config: Path | None, output: Path | None) -> None:

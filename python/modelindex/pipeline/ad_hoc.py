@@ -11,10 +11,12 @@ from modelindex.pipeline.roots import spell_all
 from modelindex.warehouse.views import connect
 
 
-def connect_paths(paths: PathLike | Iterable[PathLike], *, checksum: bool = False) -> DuckDBPyConnection:
+def connect_paths(
+    paths: PathLike | Iterable[PathLike], *, exclude: Iterable[str] = (), checksum: bool = False
+) -> DuckDBPyConnection:
     wanted = spell_all(paths)
     with TemporaryDirectory(prefix="modelindex-") as warehouse:
-        crawl(wanted, warehouse, checksum=checksum)
+        crawl(wanted, warehouse, exclude=exclude, checksum=checksum)
         connection = connect(warehouse, in_memory=True)
     # An archive is read as a whole, also where only one of its members was named.
     if any(INSIDE in path for path in wanted):

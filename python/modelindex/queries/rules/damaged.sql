@@ -4,7 +4,7 @@
 -- ## What it finds
 -- Every artifact with the status `damaged`: a file that is cut short or garbled, a Git LFS pointer, an empty or
 -- all-zero file under a model's suffix, or a program whose weight files are absent or belong to another model. Changed
--- bytes inside weights show only after `crawl --checksum`, and only in zips.
+-- bytes inside weights show only with `--checksum`, and only in zips.
 --
 -- ## Why it matters
 -- The model will not load. Paddle is worse: it loads and runs a model whose last tensor is cut short.
@@ -17,8 +17,9 @@ SELECT
     error AS message,
     CASE
         WHEN error LIKE '%Git LFS pointer%' THEN 'run `git lfs pull` in its repository'
-        WHEN regexp_matches(error, '^\S+ (is missing|does not fit)|files are missing') AND framework IN ('paddle', 'onnx')
+        WHEN regexp_matches(error, ' (is missing|are missing|does not fit)') AND (framework = 'paddle' OR format = 'onnx')
             THEN 'put the weights that were exported with it beside it, or export the model again'
+        WHEN error LIKE '%top folder%' THEN 'use the file as torch saved it, or zip it with every member in one top folder'
         ELSE 'copy it again from its source, or export it again'
     END AS fix
 FROM artifacts

@@ -4,21 +4,21 @@
 -- ## What it finds
 -- Different files with an equal `sha256` (after `crawl --checksum`), or zips whose members all have equal names, sizes
 -- and CRCs. The oldest is taken for the original, and each other copy is a finding. Links to one file are no copies.
--- A model with weights in other files is left out, since equal programs may have different weights. So are models
--- with equal weights and different code: `modelindex query same-weights` lists those.
+-- A model with weights in other files is a copy only if those are equal too. Models with equal weights and different
+-- code are left out: `modelindex query same-weights` lists those.
 --
 -- ## Why it matters
 -- Copies cost storage and backup time.
 --
 -- ## Remedy
 -- Delete the copy, or replace it with a link.
-WITH one_name_each AS (
+WITH companions AS (
+    SELECT artifact AS path, sum(size_bytes) AS companion_bytes FROM files WHERE role = 'companion' GROUP BY artifact
+), one_name_each AS (
     SELECT coalesce(content_fingerprint, sha256) AS content, min(path) AS path, min(modified_at) AS modified_at,
-        min(size_bytes) AS size_bytes
-    FROM artifacts
+        min(size_bytes + coalesce(companion_bytes, 0))::BIGINT AS size_bytes
+    FROM artifacts LEFT JOIN companions USING (path)
     WHERE content IS NOT NULL AND status = 'ok'
-      AND path NOT IN (SELECT artifact FROM files WHERE role = 'companion' AND artifact IS NOT NULL)
-      AND path NOT IN (SELECT path FROM metadata WHERE key = 'external_key_count')
     GROUP BY content, coalesce(file_id, path)
 ), originals AS (
     SELECT content, min({in_archive: contains(path, '!/'), modified_at: modified_at, path: path}).path AS original
