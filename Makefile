@@ -9,6 +9,9 @@ export PYO3_PYTHON := $(BIN)/python
 # The real frameworks, for fixtures and oracle tests. Name a Python that has them to use that instead.
 FRAMEWORKS := $(CURDIR)/.frameworks
 export FRAMEWORK_PYTHON ?= $(FRAMEWORKS)/bin/python
+# ExecuTorch's runtime needs a newer torch, which no longer has optimize_for_mobile.
+RUNTIME := $(CURDIR)/.runtime
+export RUNTIME_PYTHON ?= $(RUNTIME)/bin/python
 
 # An S3 server, for the tests of object stores. Name a seaweedfs `weed` to use that instead.
 SERVICES := $(CURDIR)/.services
@@ -35,7 +38,7 @@ test-browser: build
 	$(BIN)/pip install --quiet --disable-pip-version-check 'playwright>=1.49'
 	pytest --quiet -m browser
 
-test-frameworks: build $(FRAMEWORK_PYTHON)
+test-frameworks: build $(FRAMEWORK_PYTHON) $(RUNTIME_PYTHON)
 	pytest --quiet -m frameworks
 
 test-services: build $(WEED)
@@ -67,6 +70,12 @@ $(FRAMEWORKS)/bin/python:
 	$@ -m pip install --quiet --no-deps executorch==1.4.1 torchao==0.16.0
 	$@ -m pip install --quiet --no-warn-conflicts flatbuffers pandas pyyaml ruamel.yaml tabulate packaging paddlepaddle==3.3.1
 	$@ -m pip install --quiet --no-warn-conflicts gguf h5py huggingface_hub joblib lz4 onnx safetensors scikit-learn
+	touch $@
+
+$(RUNTIME)/bin/python:
+	micromamba create --yes --quiet --prefix $(RUNTIME) -c conda-forge python=3.11 'pytorch=2.13.0=cpu_generic*' pip numpy
+	$@ -m pip install --quiet --no-deps executorch==1.4.1 torchao==0.18.0
+	$@ -m pip install --quiet --no-warn-conflicts flatbuffers pandas pyyaml ruamel.yaml tabulate packaging
 	touch $@
 
 $(SERVICES)/bin/weed:

@@ -98,6 +98,14 @@ def framework_python():
 
 
 @pytest.fixture(scope="session")
+def runtime_python():
+    python = os.environ.get("RUNTIME_PYTHON")
+    if not python:
+        pytest.fail("run `make test-frameworks`, or set RUNTIME_PYTHON to a Python with torch 2.13 and executorch")
+    return python
+
+
+@pytest.fixture(scope="session")
 def fresh_fixtures(framework_python, tmp_path_factory):
     """Has the real framework write a family's fixtures anew, from a seed that the committed ones did not use."""
 

@@ -27,7 +27,9 @@ def probe(
     only_list: Annotated[bool, typer.Option("--list", help="Name the variables, without running.")] = False,
     feed: Annotated[
         str | None,
-        typer.Option(metavar="ones|random|recorded|FILE.npz", help="[default: ones; for an ETRecord, recorded]"),
+        typer.Option(
+            metavar="ones|random|recorded|FILE.npz", help="[default: ones; for an ETRecord or .bpte, recorded]"
+        ),
     ] = None,
     seed: shared.SeedOption = 0,
     batch_size: shared.BatchOption = None,

@@ -42,7 +42,8 @@ def describe(python: str, framework: Framework, imports: Sequence[str] = ()) -> 
             child.call("run_script", arguments=arguments)
         except FrameworkError as error:
             raise UsageError(
-                f"{python} could not describe {framework}: {error}. --loader leaves out the frameworks that you do not use"
+                f"{python} could not describe {framework}: {error}."
+                " --loader leaves out the frameworks that you do not use"
             ) from None
         facts: Facts | None = msgspec.json.decode(output.read_bytes(), type=Facts | None)
         return facts

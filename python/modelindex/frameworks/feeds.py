@@ -29,7 +29,7 @@ class Feed:
     """How to make a model's inputs."""
 
     values: PathLike | Mapping[str, Any] | None = None
-    """`ones`, `random`, `recorded`, an .npz, or arrays by name. By default an ETRecord's own inputs, or else ones."""
+    """`ones`, `random`, `recorded`, an .npz, or arrays by name. By default ones, or a record's or bundle's own."""
     seed: int = 0
     batch_size: int | None = None
     """For each first dimension that is dynamic; 1 by default."""
@@ -205,6 +205,6 @@ def _guesses(tensors: Sequence[Tensor]) -> Iterator[tuple[int, list[int], str]]:
     for out, features, *kernel in weights[:3]:
         shapes += [[1, features, *[size] * len(kernel)] for size in _GUESSED_SIZES] if kernel else []
         shapes += [] if kernel else [[2, features], [2, out], [2, 8, features], [2, 8, out]]
-    for shape in dict.fromkeys(map(tuple, [*shapes, [1, 3, 32, 32], [1, 3, 224, 224], [2, 4]])):
+    for shape in dict.fromkeys(map(tuple, [*shapes, [1, 3, 32, 32], [1, 3, 224, 224], [2, 4], [2, 1]])):
         yield 1, list(shape), "float32"
     yield 1, [1, 8], "int64"

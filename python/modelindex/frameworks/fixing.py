@@ -88,8 +88,11 @@ def fix(
     with Frameworks(environment or Environment()) as frameworks, TemporaryDirectory(prefix="modelindex-") as folder:
         drafts = [Path(folder, target.name) for target in targets]
         workshop = Workshop(frameworks, trust, inputs or Feed(), compare, tolerance)
-        repair = _REPAIRS[artifact.format](artifact, remedy, drafts[0], workshop)
-        _require_agreement(repair)
+        try:
+            repair = _REPAIRS[artifact.format](artifact, remedy, drafts[0], workshop)
+        except FrameworkError as error:
+            error.where = error.where.replace(spell(drafts[0]), "the new model, so nothing was written")
+            raise
         written = _publish({target: draft for target, draft in zip(targets, drafts, strict=True) if draft.exists()})
     after = findings(targets[0])
     kept = {(each.rule, each.subject) for each in after}
@@ -122,14 +125,6 @@ def _require_other_files(targets: list[Path], artifact: Artifact) -> None:
             raise UsageError(f"cannot write {target}: it is a folder")
         if target.exists() and any(file.exists() and file.samefile(target) for file in own):
             raise UsageError(f"{target} belongs to the model itself, and fix never overwrites its input")
-
-
-def _require_agreement(repair: Repair) -> None:
-    if parted := next((each for each in repair.comparisons if not each.agrees), None):
-        raise FrameworkError(
-            f"nothing was written: {parted.name} of the new model differs from the old one's by {parted.max_error:.3g}"
-            f" ({parted.relative_error:.3g} of its magnitude). --tolerance allows more"
-        )
 
 
 def _publish(drafts: dict[Path, Path]) -> list[str]:

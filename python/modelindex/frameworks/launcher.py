@@ -204,7 +204,7 @@ class Child:
 
 def _encode(request: object) -> bytes:
     """With Python's own encoder, which can carry a file name that is not UTF-8."""
-    return json.dumps(request, default=msgspec.to_builtins).encode()
+    return json.dumps(request).encode()
 
 
 def _scrubbed(folder: Path, threads: int) -> dict[str, str]:

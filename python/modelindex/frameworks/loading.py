@@ -19,6 +19,7 @@ from modelindex.errors import DamagedError, FormatError, FrameworkError, UsageEr
 from modelindex.frameworks.feeds import Feed, plausible_feeds
 from modelindex.frameworks.launcher import Child, CrashError, Environment, LimitError, MissingError
 from modelindex.frameworks.paddle_graph import PaddleGraph, read_graph
+from modelindex.frameworks.pte_inputs import read_arguments, read_test_case
 from modelindex.frameworks.signature import Signature
 from modelindex.frameworks.trust import require_harmless_look
 from modelindex.frameworks.values import Value
@@ -115,11 +116,11 @@ class Frameworks:
             require_harmless_look(artifact)
         child = self.child(loader.framework)
         self._handles += 1
-        is_paddle = artifact.format in PARSERS
-        with _staged_paddle(artifact, child.folder) if is_paddle else _staged(artifact) as options:
-            where = f"{loader.framework} {self.versions[loader.framework]} failed on {artifact.path}"
-            model = (PaddleModel if is_paddle else Model)(artifact, child, self._handles, where)
-            model.call("load", loader=loader.in_child, options={**options, **manner})
+        kind = PaddleModel if artifact.format in PARSERS else PteModel if loader is _PROGRAM else Model
+        where = f"{loader.framework} {self.versions[loader.framework]} failed on {artifact.path}"
+        model = kind(artifact, child, self._handles, where)
+        with TemporaryDirectory(dir=child.folder) as folder, local_path(system_path(artifact.path), read_file) as path:
+            model.call("load", loader=loader.in_child, options=model.options(path, Path(folder)) | manner)
             try:
                 yield model
             finally:
@@ -131,6 +132,15 @@ class Frameworks:
 class Model:
     def __init__(self, artifact: Artifact, child: Child, handle: int, where: str) -> None:
         self.artifact, self._child, self._handle, self._where = artifact, child, handle, where
+
+    def options(self, path: Path, folder: Path) -> dict[str, object]:
+        """What the child's loader takes. `path` is local, and `folder` is this model's own."""
+        graphs, pickles = self.artifact.graphs, self.artifact.pickles
+        return {
+            "path": str(path),
+            "graphs": [each.name for each in graphs],
+            "pickles": [each.member for each in pickles],
+        }
 
     def call(self, name: str, **arguments: Any) -> Any:
         try:
@@ -192,10 +202,43 @@ class Model:
         return sent
 
 
+class PteModel(Model):
+    def options(self, path: Path, folder: Path) -> dict[str, object]:
+        bundled, is_sound = self.artifact.format == "executorch_bundled", bool(self.artifact.graphs)
+        return {
+            "path": str(path),
+            "bundled": bundled,
+            "data_files": [str(path.parent / system_path(name)) for name in noted(self.artifact, "data_file")],
+            "arguments": read_arguments(open_path(self.artifact.path).source, bundled) if is_sound else {},
+        }
+
+    def recorded(self, method: str) -> tuple[dict[str, Value], list[Value]]:
+        if self.artifact.format != "executorch_bundled":
+            return {}, []
+        return read_test_case(open_path(self.artifact.path).source, method)
+
+
 class PaddleModel(Model):
     @cached_property
     def graph(self) -> PaddleGraph:
         return paddle_graph(self.artifact)
+
+    def options(self, path: Path, folder: Path) -> dict[str, object]:
+        """Every layout becomes the one that `load_inference_model` reads, in a folder that holds nothing else."""
+        prefix = folder / "model"
+        prefix.with_suffix(".json" if self.artifact.format == "paddle_pir" else ".pdmodel").symlink_to(path)
+        params = prefix.with_suffix(".pdiparams")
+        try:
+            model = read_paddle_model(path)
+        except DamagedError:  # it is trusted: Paddle gets the files as they are
+            beside = (path.with_name(name) for name in conventional_companions(path.name))
+            if found := next((file for file in beside if file.is_file()), None):
+                params.symlink_to(found)
+        else:
+            if model.params_layout == "absent":
+                raise UsageError("the program was saved without its weights")
+            params.write_bytes(model.params_bytes())
+        return {"prefix": str(prefix)}
 
     def methods(self) -> list[str]:
         return [self.graph.signature.method]
@@ -228,39 +271,6 @@ def paddle_graph(artifact: Artifact) -> PaddleGraph:
 
 def noted(artifact: Artifact, key: str) -> list[str]:
     return [row.value for row in artifact.metadata if row.key == key]
-
-
-@contextmanager
-def _staged(artifact: Artifact) -> Iterator[dict[str, object]]:
-    with local_path(system_path(artifact.path), read_file) as path:
-        yield {
-            "path": str(path),
-            "graphs": [graph.name for graph in artifact.graphs],
-            "pickles": [pickle.member for pickle in artifact.pickles],
-            "ports": artifact.ports,
-            "data_files": [str(path.parent / system_path(name)) for name in noted(artifact, "data_file")],
-            "bundled": artifact.format == "executorch_bundled",
-        }
-
-
-@contextmanager
-def _staged_paddle(artifact: Artifact, parent: Path) -> Iterator[dict[str, object]]:
-    """Every layout becomes the one that `load_inference_model` reads, so it meets no file that was not looked at."""
-    with TemporaryDirectory(dir=parent) as folder, local_path(system_path(artifact.path), read_file) as path:
-        prefix = Path(folder, "model")
-        prefix.with_suffix(".json" if artifact.format == "paddle_pir" else ".pdmodel").symlink_to(path)
-        params = prefix.with_suffix(".pdiparams")
-        try:
-            model = read_paddle_model(path)
-        except DamagedError:  # it is trusted: Paddle gets the files as they are
-            beside = (path.with_name(name) for name in conventional_companions(path.name))
-            if found := next((file for file in beside if file.is_file()), None):
-                params.symlink_to(found)
-        else:
-            if model.params_layout == "absent":
-                raise UsageError("the program was saved without its weights")
-            params.write_bytes(model.params_bytes())
-        yield {"prefix": str(prefix)}
 
 
 def _receive(arrays: Mapping[str, Any]) -> list[Value]:

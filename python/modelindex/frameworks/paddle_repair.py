@@ -7,10 +7,12 @@ from pathlib import Path
 
 from modelindex.decoders.paddle.weights import some
 from modelindex.errors import FrameworkError, UsageError
-from modelindex.frameworks.launcher import MissingError
-from modelindex.frameworks.loading import noted, paddle_graph
+from modelindex.frameworks.feeds import Feed
+from modelindex.frameworks.launcher import CrashError
+from modelindex.frameworks.loading import Model, noted, paddle_graph
 from modelindex.frameworks.paddle_graph import PaddleGraph, Place
 from modelindex.frameworks.repair import Remedy, Repair, Workshop, compare_all, not_compared
+from modelindex.frameworks.values import Value
 from modelindex.paths import PathLike
 from modelindex.pipeline.inspection import inspect
 from modelindex.schema import Artifact
@@ -21,10 +23,13 @@ _SUFFIXES = (".json", ".pdmodel")
 def files_for(output: PathLike, artifact: Artifact) -> list[Path]:
     """The program and the weights that a program's name, a prefix or a folder stands for."""
     program = Path(output)
+    has_sequences = artifact.format == "paddle_program" and bool(noted(artifact, "lod_level"))
     if program.is_dir() or os.fspath(output).endswith("/"):
         program /= "model"
     if program.suffix not in _SUFFIXES:
-        program = program.with_name(f"{program.name}.json")
+        program = program.with_name(program.name + (".pdmodel" if has_sequences else ".json"))
+    if program.suffix == ".json" and has_sequences:
+        raise UsageError("the model takes LoD sequences, which PIR lacks: give the output the suffix .pdmodel")
     if program.suffix == ".pdmodel" and artifact.format == "paddle_pir":
         raise UsageError("Paddle cannot turn PIR into a .pdmodel: give the output the suffix .json")
     for other in map(program.with_suffix, _SUFFIXES):
@@ -34,44 +39,50 @@ def files_for(output: PathLike, artifact: Artifact) -> list[Path]:
 
 
 def rewrite_program(artifact: Artifact, remedy: Remedy, draft: Path, workshop: Workshop) -> Repair:
-    graph, frameworks = paddle_graph(artifact), workshop.frameworks
+    try:
+        with workshop.frameworks.load(artifact, workshop.trust, inference=True) as old:
+            return _rewrite(old, remedy, draft, workshop)
+    except FrameworkError as error:
+        is_translation = (artifact.format, draft.suffix) == ("paddle_program", ".json")
+        if is_translation and type(error) in (FrameworkError, CrashError):
+            error.args = (f"{error.cause}. If Paddle's translation to PIR is at fault, name the output OUT.pdmodel",)
+        raise
+
+
+def _rewrite(old: Model, remedy: Remedy, draft: Path, workshop: Workshop) -> Repair:
+    graph = paddle_graph(old.artifact)
     fetches = remedy.fetches or graph.outputs
     if not fetches:
         raise UsageError(
-            f"{artifact.path} is a training program: name its outputs with --fetch. `modelindex probe --list` shows all"
+            f"{old.artifact.path} is a training program: name its outputs with --fetch (see `modelindex probe --list`)"
         )
-    # An input that the fetches do not need is pruned too.
-    feeds = [*(each.name for each in graph.signature.inputs if each.name not in remedy.feeds), *remedy.feeds]
-    feeds.sort(key=lambda name: remedy.feeds.index(name) if name in remedy.feeds else len(feeds))
-    ports = {"feeds": _places(feeds, graph), "fetches": _places(fetches, graph)}
-    as_pir = draft.suffix == ".json"
-    with frameworks.load(artifact, workshop.trust, inference=True) as old:
-        try:
-            old.ask("rewrite", prefix=str(draft.with_suffix("")), pir=as_pir, **ports)
-        except FrameworkError as error:
-            if as_pir and artifact.format == "paddle_program" and not isinstance(error, MissingError):
-                error.where += ", turning it into PIR (an output named OUT.pdmodel stays protobuf)"
-            raise
-        written = inspect(draft)
-        taken = [str(port.name) for port in written.ports if port.direction == "input"]
-        if remedy.feeds and (unfed := [name for name in taken if name not in map(_port_name, remedy.feeds)]):
-            raise UsageError(f"nothing was written: the fetches also need {some(unfed)}. Add each with --feed")
-        repair = Repair(_steps(artifact, written, taken, list(ports["fetches"])))
-        with frameworks.load(written, trust=True) as new:
-            if workshop.compare:
-                # The whole original runs, and what it has at the cuts is what the new model is fed and must give.
-                inner = [name for name in remedy.feeds if all(each.name != name for each in graph.signature.inputs)]
-                tried = old.run_somehow(graph.signature, workshop.inputs, "random", [*inner, *fetches])
-                if tried is None:
-                    raise not_compared("the shapes of its inputs are not known")
-                values = {
-                    _port_name(each.name): replace(each, name=_port_name(each.name))
-                    for each in tried[0] + tried[1].values
-                }
-                outputs = new.run(new.signature(), [values[name] for name in taken]).outputs
-                expected = [values[name] for name in ports["fetches"] if name in values]
-                repair.comparisons = compare_all(expected, outputs, workshop.tolerance)
+    # The inputs that the fetches do not need are pruned.
+    feeds = _places([*remedy.feeds, *(each.name for each in graph.signature.inputs)], graph)
+    outputs = _places(fetches, graph)
+    old.ask("rewrite", prefix=str(draft.with_suffix("")), pir=draft.suffix == ".json", feeds=feeds, fetches=outputs)
+    written = inspect(draft)
+    taken = [str(port.name) for port in written.ports if port.direction == "input"]
+    if remedy.feeds and (unfed := [name for name in taken if name not in map(_port_name, remedy.feeds)]):
+        raise UsageError(f"nothing was written: the fetches also need {some(unfed)}. Add each with --feed")
+    repair = Repair(_steps(old.artifact, written, taken, list(outputs)))
+    with workshop.frameworks.load(written, trust=True) as new:
+        if workshop.compare:
+            values = _values_at_cuts(old, [*remedy.feeds, *fetches], workshop.inputs)
+            computed = new.run(new.signature(), [values[name] for name in taken]).outputs
+            expected = [values[name] for name in outputs if name in values]
+            repair.comparisons = compare_all(expected, computed, workshop.tolerance)
     return repair
+
+
+def _values_at_cuts(old: Model, names: list[str], inputs: Feed) -> dict[str, Value]:
+    """The whole original runs: what it has at the cuts is what the new model is fed, and must give."""
+    signature = old.signature()
+    inner = [name for name in names if all(each.name != name for each in signature.inputs)]
+    tried = old.run_somehow(signature, inputs, "random", inner)
+    if tried is None:
+        raise not_compared("the shapes of its inputs are not known")
+    feeds, run = tried
+    return {_port_name(each.name): replace(each, name=_port_name(each.name)) for each in feeds + run.values}
 
 
 def _places(names: Iterable[str], graph: PaddleGraph) -> dict[str, Place]:

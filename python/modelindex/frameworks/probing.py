@@ -134,7 +134,7 @@ def _probe_one(
 def _feeds(model: Model, signature: Signature, feed: Feed) -> tuple[list[Value], list[Value], list[str]]:
     """The feeds, the outputs that the file says they give, and notes for the user."""
     recorded, references = model.recorded(signature.method)
-    is_record = model.artifact.format == "etrecord" and recorded and not feed.reshapes
+    is_record = model.artifact.format in ("etrecord", "executorch_bundled") and recorded and not feed.reshapes
     feed = feed.by_default("recorded" if is_record else "ones")
     feeds = make_feeds(signature.inputs, feed, recorded)
     notes = ["it ran on the inputs that the file holds"] * (feed.values == "recorded")

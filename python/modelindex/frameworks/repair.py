@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from modelindex.errors import UsageError
+from modelindex.errors import FrameworkError, UsageError
 from modelindex.frameworks.feeds import Feed
 from modelindex.frameworks.loading import Frameworks
 from modelindex.frameworks.values import Comparison, Value, compare
@@ -53,12 +53,19 @@ class Workshop:
 
 
 def compare_all(old: list[Value], new: list[Value], tolerance: float | None) -> list[Comparison]:
+    """Raises unless all agree."""
     if [value.name for value in old] != [value.name for value in new]:
         lost = {value.name for value in old} ^ {value.name for value in new}
-        raise UsageError(
+        raise FrameworkError(
             f"nothing was written: only one of the two models has {min(lost, default='this order of values')}"
         )
-    return [compare(*pair, tolerance) for pair in zip(old, new, strict=True)]
+    comparisons = [compare(*pair, tolerance) for pair in zip(old, new, strict=True)]
+    if parted := next((each for each in comparisons if not each.agrees), None):
+        raise FrameworkError(
+            f"nothing was written: {parted.name} of the new model differs from the old one's by {parted.max_error:.3g}"
+            f" ({parted.relative_error:.3g} of its magnitude; see --tolerance)"
+        )
+    return comparisons
 
 
 def not_compared(why: str) -> UsageError:

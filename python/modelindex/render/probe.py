@@ -54,7 +54,7 @@ def write_comparisons(probe: Probe, format: str, stream: IO[str]) -> None:
     _write([*shown, ""], [*_COMPARISON, "output", "first_parting"], rows, format, stream)
     if format == "table":
         differing = sum(not each.agrees for each in probe.outputs)
-        verdict = f"{differing} of {plural(len(probe.outputs), 'output')} differ" if differing else "The outputs agree"
+        verdict = f"Outputs that differ: {differing} of {len(probe.outputs)}" if differing else "The outputs agree"
         print(f"\n{verdict}. The models share {plural(len(probe.shared), 'variable')}.", file=stream)
 
 

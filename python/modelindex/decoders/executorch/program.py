@@ -88,9 +88,17 @@ class Method:
         """What a method such as `get_max_seq_len` returns; a tensor or list is None. None if the method computes."""
         if self.instructions or self.plan.length(3):
             return None
+        return self._constants_at(4)
+
+    @property
+    def constant_inputs(self) -> list[object]:
+        """The value that export has fixed for each input; None for a tensor."""
+        return self._constants_at(3)
+
+    def _constants_at(self, slot: int) -> list[object]:
         return [
             table.number(0, _SCALARS[tag]) if tag in _SCALARS else table.string(0) if tag == _STRING else None
-            for tag, table in self._values_at(4)
+            for tag, table in self._values_at(slot)
         ]
 
     @property

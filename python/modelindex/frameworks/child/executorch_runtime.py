@@ -10,7 +10,7 @@ from .wire import Json, UnavailableError, choose
 
 
 class Program:
-    def __init__(self, path: str, data_files: list[str], ports: list[Json], bundled: bool, **_: object) -> None:
+    def __init__(self, path: str, data_files: list[str], arguments: Json, bundled: bool, **_: object) -> None:
         try:
             runtime = importlib.import_module("executorch.extension.pybindings.portable_lib")
         except ImportError as error:
@@ -19,7 +19,7 @@ class Program:
             ) from None
         if len(data_files) > 1:
             raise UnavailableError("the runtime's Python bindings take one .ptd, and this program needs several")
-        self.ports = ports
+        self.arguments = arguments
         data = {"data_path": data_files[0]} if data_files else {}
         if bundled:
             self.bundle = runtime._load_bundled_program_from_buffer(Path(path).read_bytes())
@@ -35,27 +35,13 @@ class Program:
 
     def describe(self, method: str | None) -> Json:
         method = choose(method, self.methods())
-        tensors = self._tensors(method)
-        inputs = [
-            {"name": f"input.{place}", "dtype": port["dtype"], "shape": port["shape"]}
-            for place in range(self.module.method_meta(method).num_inputs())
-            for port in [tensors.get(place, {"dtype": "int64", "shape": []})]
-        ]
-        return {"method": method, "inputs": inputs}
-
-    def recorded(self, method: str) -> Json:
-        return {}
+        return {"method": method, "inputs": [each for each in self.arguments[method] if isinstance(each, dict)]}
 
     def run(self, method: str, feeds: dict[str, Json], names: list[str]) -> Json:
-        tensors = self._tensors(method)
-        arguments = [receive_tensor(feeds[f"input.{place}"]) for place in range(len(feeds))]
-        arguments = [value if place in tensors else value.item() for place, value in enumerate(arguments)]
+        arguments = [
+            receive_tensor(feeds[each["name"]]) if isinstance(each, dict) else each for each in self.arguments[method]
+        ]
         return {"outputs": send_values("output", self.module.run_method(method, arguments))}
-
-    def _tensors(self, method: str) -> dict[int, Json]:
-        return {
-            port["position"]: port for port in self.ports if (port["graph"], port["direction"]) == (method, "input")
-        }
 
     def _prepare(self, method: str) -> None:
         """From 1.0, kernels and backends are looked up on a method's first use. With no inputs set, it stops there."""

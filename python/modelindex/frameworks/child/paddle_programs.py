@@ -78,6 +78,9 @@ class Protobuf(_Program):
         return program, fetches
 
     def leave_training_mode(self) -> None:
+        for op in (op for block in self.program.blocks for op in block.ops):
+            if not op.has_attr("op_role"):  # the inference passes drop it, and pruning asks for it
+                op._set_attr("op_role", 0)
         self.program = self.program.clone(for_test=True)
 
     def rewrite(self, prefix: str, feeds: dict[str, Any], fetches: dict[str, Any], pir: bool) -> None:
@@ -86,6 +89,9 @@ class Protobuf(_Program):
                 f"paddle {paddle.__version__} cannot write the current layout: that takes 3.0 or later"
             )
         with self.entered():
+            pruned = self.fetching([])[0]._prune_with_input(list(feeds), list(fetches))
+            read = {name for block in pruned.blocks for op in block.ops for name in op.input_arg_names}
+            feeds = {name: place for name, place in feeds.items() if name in read}
             inputs, outputs = (list(map(self.program.global_block().var, names)) for names in (feeds, fetches))
             for variable in inputs:
                 variable.desc.set_need_check_feed(True)
@@ -156,7 +162,8 @@ def _save_pir(program: Any, prefix: str, feeds: dict[str, Any], fetches: dict[st
             old.replace_all_uses_with(new)
         tools.pir_prune_with_input(program, [], list(fetches.values()))
         tools.append_pir_fetch_ops(program, [(value, name) for name, value in fetches.items()])
-    _BASE.core.serialize_pir_program(program, prefix + ".json")
+    version = [1] if paddle.__version__.startswith("3.0.") else []  # later releases know their own
+    _BASE.core.serialize_pir_program(program, prefix + ".json", *version)
     tools.save_vars_pir(
         dirname=str(Path(prefix).parent), main_program=program, filename=Path(prefix).name + ".pdiparams"
     )

@@ -76,7 +76,7 @@ class Script:
             if not hasattr(torch.ops.prepacked, "linear_clamp_run"):
                 raise UnavailableError(
                     f"torch {torch.__version__} is built without XNNPACK, which optimize_for_mobile needs:"
-                    " name a Python with torch 2.12 or older with --python"
+                    " name a Python with a torch that has it, such as 1.13 or 2.10, with --python"
                 )
             kept = [name for name in module._c._method_names() if name != "forward" and not name.startswith("__")]
             optimizer = importlib.import_module("torch.utils.mobile_optimizer")
@@ -109,6 +109,8 @@ class Script:
     def _tapped(self, method: str, names: list[str]) -> Any:
         """The method as a function that also returns copies of the named values, made before any `relu_` runs."""
         graph = self._graph(method)
+        if not hasattr(graph, "eraseOutput"):
+            raise UnavailableError(f"torch {torch.__version__} shows only a script's outputs: use 1.13 or later")
         computed = dict(_computed(graph))
         none = graph.prependNode(graph.create("prim::Constant", [])).output()
         none.setType(torch._C.NoneType.get())
