@@ -19,6 +19,7 @@ from pathlib import Path
 
 TORCHSCRIPT = ("torchscript", "torch_lite", "torch_lite_flatbuffer")
 DEADLINE_SECONDS = 60
+SKIPPED = "skipped"
 
 
 def torch_loaders():
@@ -70,6 +71,8 @@ def paddle_loaders():
         program = Path(path)
         names = (program.stem + ".pdiparams", "__params__", "params")
         params = next((program.with_name(name) for name in names if program.with_name(name).exists()), None)
+        if not params and program.name != "__model__":
+            return SKIPPED  # the predictor cannot be pointed at this layout
         config = configure(path, str(params)) if params else configure(str(program.parent))
         config.switch_ir_optim(False)
         create(config)
@@ -83,8 +86,7 @@ def outcome(load, path):
     if os.fork() == 0:
         signal.alarm(DEADLINE_SECONDS)
         try:
-            load(path)
-            os.write(writer, b"ok")
+            os.write(writer, SKIPPED.encode() if load(path) is SKIPPED else b"ok")
         except Exception as error:
             os.write(writer, ascii(error)[:4000].encode())
         os._exit(0)
@@ -103,7 +105,7 @@ def load_all(framework, exchange):
         for path, format in models
         if format in formats
     ]
-    exchange.write_text(json.dumps(results))
+    exchange.write_text(json.dumps([result for result in results if result[-1] != SKIPPED]))
     os._exit(0)
 
 

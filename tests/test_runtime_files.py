@@ -6,7 +6,6 @@ from pathlib import Path
 
 import msgspec
 import pytest
-
 from modelindex.checks.runtimes import resolve_runtime
 from modelindex.checks.runtimes.facts import DUMP_VERSION, Dump
 from modelindex.errors import UsageError
@@ -109,11 +108,12 @@ def test_a_plain_list_after_executorch_keeps_only_the_named_overloads(loader_of)
         ("name: ci\njobs: {}", "lists no operators"),
         ("- relu", "'relu' is no name"),
         ("- 3", "Expected `str"),
-        ("- [a", "not valid YAML"),
+        ("- a::b\n\t- c::d", "line 2, is not valid YAML"),
         ("[" * 100_000, "nested too deeply"),
         ("!!python/object/apply:os.getcwd []", "not valid YAML"),
         (b"\xff\xfe-\x00", "not UTF-8"),
         ("extends: torch==2.13\noperator: [a::b]", "unknown field `operator`"),
+        ("backends: [CoreMLBackend]\noperators: [a::b]", "missing required field `extends`"),
         ("extends: runtime.yaml", "must be a release"),
         ('{"modelindex_runtime": 1, "frame', "not a valid runtime file"),
         ('{"modelindex_runtime": 99}', "another version"),

@@ -1,13 +1,13 @@
 from collections.abc import Iterable, Sequence
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated, cast
+from typing import Annotated
 
 import msgspec
 import typer
 
 from modelindex.checks.runtimes import Runtime, known_runtimes, resolve_runtime
-from modelindex.checks.runtimes.facts import Loader, LoaderName
+from modelindex.checks.runtimes.facts import Loader
 from modelindex.cli.options import FormatOption, OutputOption, RowFormat, chosen_format
 from modelindex.cli.output import opened
 from modelindex.render.rows import Row, write_rows
@@ -78,7 +78,7 @@ def dump(
     """
     from modelindex.frameworks.dump import dump_runtime
 
-    described = dump_runtime(python, [cast(LoaderName, choice.value) for choice in loader or ()], imports or ())
+    described = dump_runtime(python, [choice.value for choice in loader or ()], imports or ())
     with opened(output) as stream:
         print(msgspec.json.format(msgspec.json.encode(described), indent=1).decode(), file=stream)
 
@@ -137,7 +137,7 @@ def _facts(loader: Loader) -> list[Row]:
         "operators": str(len(_operators(loader)) or ""),
         "classes": ", ".join(facts.classes or ()),
         "backends": ", ".join(facts.backends or ()),
-        "lacks": ", ".join(name for name, present in facts.features.items() if not present),
+        "lacks": ", ".join(name for name, present in sorted(facts.features.items()) if not present),
     }
     return [(name, value) for name, value in rows.items() if value]
 

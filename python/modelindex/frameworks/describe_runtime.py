@@ -215,10 +215,10 @@ def empty_program() -> bytes:
     return (header + vtable + struct.pack("<iII", 16, 4, 0)).ljust(64, b"\0")
 
 
-def source_of(module: str) -> str:
-    """The text of one of executorch's modules. Importing these would need all of its export stack."""
+def source_of(name: str) -> str:
+    """The text of one of executorch's files. Importing its modules would need all of its export stack."""
     for folder in importlib.import_module("executorch").__path__:
-        path = Path(folder, module)
+        path = Path(folder, name)
         if path.is_file():
             return path.read_text(encoding="utf-8")
     return ""
@@ -231,12 +231,15 @@ def describe_executorch() -> Facts:
     node = re.search(r"^class Node:\n(.*?)\n\n", source_of("exir/serde/schema.py"), re.S | re.M)
     named_nodes = bool(node and re.search(r"^    name: ", node.group(1), re.M))
     flat_tensor = source_of("extension/flat_tensor/serialize/flat_tensor_schema.py")
+    load = getattr(runtime, "_load_program_from_buffer", runtime._load_for_executorch_from_buffer)
+    nodes = re.search(r"union XNodeUnion {(.*?)}", source_of("backends/xnnpack/serialization/schema.fbs"), re.S)
     features = {
-        "constant_buffer": returns(lambda: runtime._load_for_executorch_from_buffer(empty_program()).method_names()),
+        "constant_buffer": returns(lambda: load(empty_program())),
         "ptd_tensors": "class TensorMetadata" in flat_tensor,
         "ptd_named_data": bool(flat_tensor) and "class TensorMetadata" not in flat_tensor,
         "etrecord_named_nodes": named_nodes,
         "etrecord_unnamed_nodes": not named_nodes,
+        "etrecord_inputs": "representative_inputs" in record,
         "etrecord_pickled_values": "pickle.loads(" in record,
         "etrecord_saved_values": "torch.load(" in record,
     }
@@ -245,6 +248,7 @@ def describe_executorch() -> Facts:
         "release": importlib.import_module("importlib.metadata").version("executorch"),
         "operators": dict.fromkeys(runtime._get_operator_names(), "..."),
         "backends": sorted(backends()) if backends else None,
+        "xnnpack_nodes": re.findall(r"\bXNN\w+", nodes.group(1)) if nodes else None,
         "features": features,
     }
 
@@ -260,10 +264,10 @@ def pir_operators(paddle: Any) -> List[str]:
 
 
 def has_wide_pooling(paddle: Any) -> bool:
-    paddle.enable_static()
-    program = paddle.static.Program()
-    with paddle.static.program_guard(program), tempfile.TemporaryDirectory() as folder:
-        paddle.nn.functional.max_pool2d(paddle.static.data("x", [1, 1, 2, 2]), 2)
+    with paddle.pir_utils.IrGuard(), tempfile.TemporaryDirectory() as folder:
+        program = paddle.static.Program()
+        with paddle.static.program_guard(program):
+            paddle.nn.functional.max_pool2d(paddle.static.data("x", [1, 1, 2, 2]), 2)
         path = Path(folder, "model.json")
         paddle.static.io.save_pir(program, str(path.with_suffix("")))
         operators = json.loads(path.read_text(encoding="utf-8"))["program"]["regions"][0]["blocks"][0]["ops"]

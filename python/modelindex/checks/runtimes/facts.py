@@ -54,6 +54,7 @@ class Facts(Struct, kw_only=True, omit_defaults=True, dict=True):
     """Each operator's argument names, parted by spaces."""
     classes: list[str] | None = None
     backends: list[str] | None = None
+    xnnpack_nodes: list[str] | None = None
     globals: list[str] | None = None
 
     @cached_property

@@ -11,6 +11,7 @@ class Feature(NamedTuple):
 
 EXPORT_AGAIN = "export the model again with the release that will load it"
 RESAVE_LITE = "torch.jit.load(IN)._save_for_lite_interpreter(OUT)"
+_PLAIN_TUPLES = "use plain tuples or dicts in the model, and export it again"
 _RECORD_AGAIN = "generate the record again with the release that will read it"
 
 
@@ -51,6 +52,17 @@ FEATURES = {
     "Union": _syntax("a Union type"),
     "Await": _syntax("an Await type"),
     "Enum": _syntax("an Enum class"),
+    "complex": _syntax("a complex number"),
+    "__buffers__": _syntax("`__buffers__`, which torch writes from 1.6"),
+    "named_tuple": Feature("type", "its bytecode uses a NamedTuple", _PLAIN_TUPLES),
+    "undefined_class": Feature(
+        "type", "its bytecode uses a class or NamedTuple that it does not define", _PLAIN_TUPLES
+    ),
+    "torch_named_tuple": Feature(
+        "type",
+        "its bytecode uses one of torch's own named tuples, such as the PackedSequence of a scripted LSTM or GRU",
+        "export the module that uses it with torch.jit.trace instead of torch.jit.script",
+    ),
     "__forward_hooks__": _syntax("forward hooks"),
     "__forward_pre_hooks__": _syntax("forward pre-hooks"),
     "constant_buffer": Feature("format", "it keeps its constants in the program, not in a segment", EXPORT_AGAIN),
@@ -58,8 +70,12 @@ FEATURES = {
     "ptd_named_data": Feature("format", "its data is in the .ptd layout of ExecuTorch 0.7 and later", EXPORT_AGAIN),
     "etrecord_unnamed_nodes": Feature("format", "its graph nodes have no names, as before 1.0", _RECORD_AGAIN),
     "etrecord_named_nodes": Feature("format", "its graph nodes have names, as from 1.0", _RECORD_AGAIN),
+    "etrecord_inputs": Feature("format", "it holds representative inputs", _RECORD_AGAIN),
     "etrecord_pickled_values": Feature("format", "its reference values are bare pickles", _RECORD_AGAIN),
     "etrecord_saved_values": Feature("format", "its reference values were written by torch.save", _RECORD_AGAIN),
+    "pir_wide_pooling": Feature(
+        "format", "its pooling has the 64-bit strides that Paddle writes from 3.1", EXPORT_AGAIN
+    ),
     "pir": Feature(
         "format",
         "it is a PIR program, the JSON that Paddle writes from 3.0",
@@ -78,6 +94,11 @@ NEVER_LOADED = {
         "format",
         "none of its programs is named `model`, the only name that torch.export.load looks for",
         "read it with torch.export.pt2_archive._package.load_pt2, or save each program with torch.export.save",
+    ),
+    "onednn_dialect": Feature(
+        "format",
+        "it was saved after the oneDNN passes, whose operators Paddle writes but does not read",
+        "ship the model as it was before optimization: the predictor runs those passes when it loads",
     ),
     "old_identifier": Feature("format", "its file identifier is from before the first release", EXPORT_AGAIN),
     "etrecord_2023": Feature("format", "it is a record of 2023, from before the first release", _RECORD_AGAIN),

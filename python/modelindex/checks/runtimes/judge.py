@@ -32,6 +32,7 @@ class Gap(NamedTuple):
     limit: str
     """What the runtime has instead, worded to follow its name."""
     remedy: str
+    loads: bool = False
 
 
 def gaps(need: Need, loader: Loader) -> list[Gap]:
@@ -82,8 +83,9 @@ def _operator(need: Need, loader: Loader) -> Iterator[Gap]:
         return
     if name not in known:
         yield _missing_operator(name, loader)
-    elif name != "prim::RaiseException":  # the lite interpreter loads this, and raises as it was meant to
-        yield from _arguments(name, need.amount, [], [known[name]])
+    elif name != "prim::RaiseException":  # it raises either way
+        # Bytecode is not checked when it is loaded, so the model fails only if it reaches the call.
+        yield from (gap._replace(loads=True) for gap in _arguments(name, need.amount, [], [known[name]]))
 
 
 def _call(need: Need, loader: Loader) -> Iterator[Gap]:
@@ -127,7 +129,8 @@ def _is_spared(name: str, loader: Loader) -> bool:
 
 
 def _class(need: Need, loader: Loader) -> Iterator[Gap]:
-    name, known, kept = need.subject, loader.facts.classes, loader.selection and loader.selection.classes
+    name, known = need.subject, loader.facts.classes
+    kept = loader.selection.classes if loader.selection else None
     found = f"it holds an object of the custom class {name}"
     if kept is not None and name.rpartition(".")[2] not in kept:
         remedy = "add it to `custom_classes` and build the runtime again"
@@ -141,6 +144,12 @@ def _backend(need: Need, loader: Loader) -> Iterator[Gap]:
     if known is not None and name not in known:
         remedy = f"lower the model for another backend, or link this one; {_DESCRIBE_BUILD}"
         yield Gap("backend", name, f"it is delegated to {name}", f"has only {', '.join(known) or 'kernels'}", remedy)
+
+
+def _xnnpack_node(need: Need, loader: Loader) -> Iterator[Gap]:
+    name, known = need.subject, loader.facts.xnnpack_nodes
+    if known is not None and name not in known:
+        yield Gap("operator", name, f"its XNNPACK delegate runs {name}", "has no such node", EXPORT_AGAIN)
 
 
 def _global(need: Need, loader: Loader) -> Iterator[Gap]:
@@ -170,6 +179,7 @@ _JUDGES: dict[str, Callable[[Need, Loader], Iterator[Gap]]] = {
     "call": _call,
     "class": _class,
     "backend": _backend,
+    "xnnpack_node": _xnnpack_node,
     "global": _global,
     "data": _data,
 }

@@ -83,8 +83,9 @@ def _from_file(name: str, path: Path) -> Runtime:
         if '"modelindex_runtime"' in text:
             return Runtime(name, _dumped(msgspec.json.decode(text), path))
         document = _parse(text, path)
-        if isinstance(document, dict) and "extends" in document:
-            return Runtime(name, [_extended(msgspec.convert(document, _Extension), path)])
+        if isinstance(document, dict) and document.keys() & {"extends", "backends", "classes"}:
+            given = {key: value for key, value in document.items() if value is not None}
+            return Runtime(name, [_extended(msgspec.convert(given, _Extension), path)])
     except (msgspec.DecodeError, RecursionError) as error:
         raise UsageError(f"{path} is not a valid runtime file: {error}") from None
     loader, selection = read_selection(document, path, "torch-lite")
@@ -132,6 +133,9 @@ def _parse(text: str, path: Path) -> Any:
 
     try:
         return yaml.safe_load(text)  # the C loader overflows its stack on deep nesting
+    except yaml.MarkedYAMLError as error:
+        line = f", line {error.problem_mark.line + 1}," if error.problem_mark else ""
+        raise UsageError(f"{path}{line} is not valid YAML: {error.problem}") from None
     except (yaml.YAMLError, ValueError) as error:
         raise UsageError(f"{path} is not valid YAML: {' '.join(str(error).split())}") from None
     except RecursionError:

@@ -1,4 +1,4 @@
-"""The views `runtimes`, `judged` and `refusals`.
+"""The views `runtimes`, `judged`, `refusals` and `failing_calls`.
 
 A fleet has millions of needs but few distinct ones. SQL lists them, each distinct one is judged once for each runtime,
 and SQL joins the gaps back to the models.
@@ -24,6 +24,7 @@ def register_runtimes(connection: "DuckDBPyConnection", runtimes: Iterable[Runti
     runtimes(runtime, loader, release, formats, min_bytecode, max_bytecode): a row for each loader of each runtime
     judged(path, runtime): the sound models of a format that the runtime is asked about
     refusals(path, runtime, reason, subject, message, fix): a row for each reason that it has to refuse one
+    failing_calls, with the same columns: calls that fail if they are reached, in a model that the runtime may load
     """
     by_name = {runtime.name: runtime for runtime in runtimes}
     loaders = [(name, loader) for name, runtime in by_name.items() for loader in runtime.loaders]
@@ -50,8 +51,8 @@ def _runtime_row(name: str, loader: Loader) -> dict[str, object]:
 
 def _gap_rows(needs: list[tuple[str, str, str, int]], loaders: list[tuple[str, Loader]]) -> Iterator[dict[str, object]]:
     by_loader = defaultdict(list)
-    for loader_name, *need in needs:
-        by_loader[loader_name].append(Need._make(need))
+    for loader_name, kind, subject, amount in needs:
+        by_loader[loader_name].append(Need(kind, subject, amount))
     for runtime, loader in loaders:
         for need in by_loader[loader.name]:
             for gap in gaps(need, loader):
@@ -65,6 +66,7 @@ def _gap_rows(needs: list[tuple[str, str, str, int]], loaders: list[tuple[str, L
                     "subject": gap.subject,
                     "message": f"{gap.found}; {runtime} {gap.limit}",
                     "fix": fix_for(need, gap, loader),
+                    "loads": gap.loads,
                 }
 
 

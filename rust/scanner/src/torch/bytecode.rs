@@ -1,5 +1,9 @@
 //! `bytecode.pkl`: `(version, function, ...)`, where a function is `(qualified name, ((key, table), ...)[, schema])`.
 
+use std::collections::BTreeSet;
+
+use memchr::memmem;
+
 use crate::error::{damaged, refused};
 use crate::model::Operator;
 use crate::pickle::{Pickle, Value};
@@ -11,6 +15,7 @@ const UNNUMBERED_VERSION: i64 = 3;
 /// Functions may share their tables, so the work is not bounded by the pickle's size.
 const MOST_OPERATORS: usize = 1_000_000;
 const MOST_INSTRUCTIONS: usize = 50_000_000;
+const MOST_TYPE_BYTES: usize = 200_000_000;
 
 /// Read the version and the operators, and give the names of the root class's methods.
 pub fn read(pickle: &Pickle, root_class: &str, model: &mut Model) -> Result<Vec<Text>> {
@@ -21,6 +26,7 @@ pub fn read(pickle: &Pickle, root_class: &str, model: &mut Model) -> Result<Vec<
     };
     model.bytecode_version = Some(version);
     let (mut methods, mut operator_count, mut instruction_count) = (Vec::new(), 0, 0);
+    let (mut kinds_of_type, mut type_bytes) = (BTreeSet::new(), 0);
     for &function in functions {
         let &[name, tables, ..] = pickle.items(function) else { return Err(damaged!("a function has no code")) };
         let name = pickle.label(name).ok_or_else(|| damaged!("a function has no name"))?;
@@ -33,8 +39,37 @@ pub fn read(pickle: &Pickle, root_class: &str, model: &mut Model) -> Result<Vec<
             return Err(refused!("it has over {MOST_OPERATORS} operators or {MOST_INSTRUCTIONS} instructions"));
         }
         model.operators.extend(list_operators(pickle, method.unwrap_or(name), operators, instructions)?);
+        let mut defined = false;
+        for &entry in table(pickle, tables, "types").unwrap_or_default() {
+            let name = pickle.text(entry);
+            type_bytes += name.len() + 1;
+            if type_bytes > MOST_TYPE_BYTES {
+                return Err(refused!("its types take over {MOST_TYPE_BYTES} bytes"));
+            }
+            kinds_of_type.extend(kind_of_type(name, &mut defined));
+        }
+    }
+    for kind in kinds_of_type {
+        model.note("bytecode_type", kind);
     }
     Ok(methods)
+}
+
+/// What the lite loader's parser must support to read a type that names a Python class. `defined` tells whether an
+/// earlier type of the function spelled out a named tuple, which later ones may then refer to.
+fn kind_of_type(name: &[u8], defined: &mut bool) -> Option<&'static str> {
+    const ROOT: &[u8] = b"__torch__.";
+    let starts = memchr::memchr_iter(b'_', name).filter_map(|at| name[at..].strip_prefix(ROOT));
+    let mut classes = starts.filter(|class| !class.starts_with(b"torch.classes.")).peekable();
+    classes.peek()?;
+    *defined |= memmem::find(name, b"[NamedTuple").is_some();
+    Some(if classes.any(|class| class.starts_with(b"torch.")) {
+        "torch_named_tuple" // the parser takes all of `torch.` for custom classes
+    } else if *defined {
+        "named_tuple"
+    } else {
+        "undefined_class"
+    })
 }
 
 fn table<'a>(pickle: &'a Pickle, tables: Value, key: &str) -> Result<&'a [Value]> {

@@ -162,6 +162,8 @@ fn syntax_named(name: &[u8], rest: &[u8]) -> Option<&'static str> {
         (b"Union", [b'[', ..]) => Some("Union"),
         (b"Await", [b'[', ..]) => Some("Await"),
         (b"Enum", [b')', b':', ..]) => Some("Enum"),
+        ([b'0'..=b'9', .., b'j'], _) => Some("complex"),
+        (b"__buffers__", _) => Some("__buffers__"),
         (b"__forward_hooks__", _) => Some("__forward_hooks__"),
         (b"__forward_pre_hooks__", _) => Some("__forward_pre_hooks__"),
         _ => None,

@@ -32,6 +32,7 @@ WITH
         ('executorch', 'generation', '1.2', 'etrecord_named_nodes'),
         ('executorch', 'reference_outputs', 'pickle', 'etrecord_pickled_values'),
         ('executorch', 'reference_outputs', 'torch_save', 'etrecord_saved_values'),
+        ('executorch', 'representative_inputs', 'pickle', 'etrecord_inputs'),
         ('executorch', 'representative_inputs', 'pickle', 'etrecord_pickled_values'),
         ('executorch', 'representative_inputs', 'torch_save', 'etrecord_saved_values')
     ),
@@ -46,8 +47,16 @@ WITH
         UNION ALL
         SELECT path, loader, format, value FROM facts WHERE key = 'script_syntax' AND loader = 'torch'
         UNION ALL
+        SELECT path, loader, format, value FROM facts WHERE key = 'bytecode_type' AND loader = 'torch-lite'
+        UNION ALL
         SELECT path, loader, format, 'object_constants' FROM pickled
         WHERE loader = 'torch' AND member = 'constants.pkl' AND starts_with(name, '__torch__.')
+        UNION ALL
+        SELECT path, loader, format, 'onednn_dialect' FROM facts
+        WHERE key = 'fused_operator' AND starts_with(value, 'onednn_op.')
+        UNION ALL
+        SELECT path, loader, format, 'pir_wide_pooling' FROM models JOIN operators USING (path)
+        WHERE format = 'paddle_pir' AND try_cast(format_version AS BIGINT) >= 2 AND name = 'pd_op.pool2d'
         UNION ALL
         SELECT path, loader, format, 'old_identifier' FROM models
         WHERE format_version <> CASE format
@@ -97,6 +106,9 @@ WHERE format IN ('torch_checkpoint', 'torch_legacy') AND starts_with(name, 'torc
 UNION ALL
 SELECT path, loader, format, 'backend', backend, 0 FROM models JOIN delegates USING (path)
 WHERE format IN ('executorch_pte', 'executorch_bundled')
+UNION ALL
+SELECT path, loader, format, 'xnnpack_node', name, 0 FROM models JOIN operators USING (path)
+WHERE format IN ('executorch_pte', 'executorch_bundled') AND delegate = 'XnnpackBackend' AND name NOT LIKE 'XNNNode%'
 UNION ALL
 SELECT path, loader, format, 'data', min(value), count(*) FROM facts WHERE key = 'missing_key'
 GROUP BY path, loader, format;

@@ -2,7 +2,7 @@ SELECT
     path,
     runtime,
     loader,
-    CASE WHEN runtime IS NOT NULL THEN refused.reasons IS NULL WHEN status = 'damaged' THEN false END AS loads,
+    CASE WHEN runtime IS NOT NULL THEN coalesce(refused.loads, true) WHEN status = 'damaged' THEN false END AS loads,
     CASE
         WHEN status <> 'ok' THEN [status || ': ' || error]
         WHEN runtime IS NULL THEN ['no known runtime is asked about this ' || format || ' file']
@@ -12,8 +12,12 @@ FROM artifacts
 LEFT JOIN judged USING (path)
 LEFT JOIN runtimes USING (runtime)
 LEFT JOIN (
-    SELECT path, runtime, list(message ORDER BY reason NOT LIKE '%version', reason, subject) AS reasons
-    FROM refusals
+    SELECT path, runtime, bool_and(loads) AS loads, list(message ORDER BY loads, reason NOT LIKE '%version', reason, subject) AS reasons
+    FROM (
+        SELECT *, false AS loads FROM refusals
+        UNION ALL
+        SELECT * REPLACE (message || ', so that call fails' AS message), true FROM failing_calls
+    )
     GROUP BY path, runtime
 ) refused USING (path, runtime)
 ORDER BY path, loader, string_split(split_part(runtime, '==', 2), '.')::INTEGER[];
