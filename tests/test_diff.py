@@ -95,6 +95,10 @@ def test_the_name_that_a_model_was_saved_under_is_no_difference():
     assert rows(rezipped(TORCH / "state_dict.pt"), renamed) == []
 
 
+def test_a_file_that_two_revisions_share_does_not_differ(place):
+    assert rows(*(place(f"models--org--name/snapshots/{digit * 40}/model.pt") for digit in "12")) == []
+
+
 def test_other_values_are_found_in_a_companion(tmp_path):
     original = FIXTURES / "paddle/mlp"
     copy = shutil.copytree(original, tmp_path / "mlp")

@@ -42,7 +42,9 @@ facts (crawl_id, path, side, aspect, name, value, basis) AS (
     SELECT crawl_id, path, side, 'graph', name, concat_ws(', ', kind, 'nodes: ' || node_count), NULL
     FROM whole JOIN stored.graphs USING (entry)
     UNION ALL
-    SELECT crawl_id, path, side, direction, graph || ' #' || position, concat_ws(' ', name, concat(dtype, shape::VARCHAR)), NULL
+    SELECT
+        crawl_id, path, side, direction, graph || ' #' || position,
+        concat_ws(' ', name, concat(dtype, shape::VARCHAR)), NULL
     FROM whole JOIN stored.ports USING (entry)
     UNION ALL
     SELECT crawl_id, path, side, 'operator', concat_ws(' in ', name, delegate), sum(count)::VARCHAR, NULL
@@ -54,17 +56,24 @@ facts (crawl_id, path, side, aspect, name, value, basis) AS (
     SELECT crawl_id, path, side, 'tensor', coalesce(name, '(unnamed)'), concat(dtype, shape::VARCHAR), NULL
     FROM whole JOIN stored.tensors USING (entry)
     UNION ALL
-    SELECT crawl_id, path, side, 'weights', coalesce(name, '(unnamed)'), printf('%016x', fingerprint), concat(dtype, shape::VARCHAR)
+    SELECT
+        crawl_id, path, side, 'weights', coalesce(name, '(unnamed)'),
+        printf('%016x', fingerprint), concat(dtype, shape::VARCHAR)
     FROM whole JOIN stored.tensors USING (entry)
     UNION ALL
-    SELECT crawl_id, path, side, 'metadata', key, value, NULL FROM whole JOIN stored.metadata USING (entry)
+    -- A repository and a revision say where a file lies, not what it holds.
+    SELECT crawl_id, path, side, 'metadata', key, value, if(key = 'companion_sha256', '', NULL)
+    FROM whole JOIN stored.metadata USING (entry)
+    WHERE key NOT IN ('hf_repository', 'hf_revision')
     UNION ALL
     -- Torch writes a CRC of 0 for none. Debug records and the id change with every save.
     SELECT crawl_id, path, side, 'member', name, printf('%d bytes, CRC %08x', size_bytes, crc32), ''
     FROM whole JOIN stored.members USING (entry)
     WHERE crc32 <> 0 AND NOT ends_with(name, '.debug_pkl') AND name <> '.data/serialization_id'
     UNION ALL
-    SELECT crawl_id, sides.path, side, 'companion', files.path, concat(size_bytes, ' bytes, ', modified_at::TIMESTAMP), NULL
+    SELECT
+        crawl_id, sides.path, side, 'companion', files.path,
+        concat(size_bytes, ' bytes, ', modified_at::TIMESTAMP), NULL
     FROM sides
     JOIN stored.files ON files.artifact = sides.path
     LEFT JOIN (SELECT entry, crawl_id AS retired_by FROM stored.retired) AS retired ON retired.entry = files.entry

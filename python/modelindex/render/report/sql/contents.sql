@@ -3,7 +3,10 @@ WITH
     examples AS (SELECT min(path) AS path, contents FROM architectures GROUP BY contents),
     sections (contents, name, list) AS (
         SELECT contents, 'ports', first_rows(
-            json_array(concat(graph, ' ', direction, ' ', coalesce(clipped(name), '#' || position)), concat(dtype, shape::VARCHAR)),
+            json_array(
+                concat_ws(' ', graph, direction, coalesce(clipped(name), '#' || position)),
+                concat(dtype, shape::VARCHAR)
+            ),
             (graph, direction, position), 16
         )
         FROM ports JOIN examples USING (path) GROUP BY contents
@@ -13,7 +16,9 @@ WITH
         GROUP BY contents
         UNION ALL
         SELECT contents, 'operators', first_rows(json_array(clipped(name), delegate, uses), (-uses, name, delegate), 24)
-        FROM (SELECT contents, name, delegate, sum(count) AS uses FROM operators JOIN examples USING (path) GROUP BY ALL)
+        FROM (
+            SELECT contents, name, delegate, sum(count) AS uses FROM operators JOIN examples USING (path) GROUP BY ALL
+        )
         GROUP BY contents
         UNION ALL
         SELECT contents, 'tensors', first_rows(
@@ -36,5 +41,6 @@ WITH
         GROUP BY contents
     )
 SELECT coalesce(lists, '{}')
-FROM examples LEFT JOIN (SELECT contents, json_group_object(name, list) AS lists FROM sections GROUP BY contents) USING (contents)
+FROM examples
+LEFT JOIN (SELECT contents, json_group_object(name, list) AS lists FROM sections GROUP BY contents) USING (contents)
 ORDER BY contents

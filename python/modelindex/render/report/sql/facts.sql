@@ -1,7 +1,9 @@
 -- What the details panel shows of each model besides its architecture, as JSON.
 WITH
     companions AS (
-        SELECT artifact AS path, first_rows(json_array(parse_filename(files.path), size_bytes), files.path, 8) AS companions
+        SELECT
+            artifact AS path,
+            first_rows(json_array(parse_filename(files.path), size_bytes), files.path, 8) AS companions
         FROM files WHERE artifact IS NOT NULL GROUP BY artifact
     ),
     changed AS (
