@@ -8,6 +8,7 @@ import typer
 import modelindex
 from modelindex.cli.options import (
     FORMAT,
+    AsOfOption,
     BaselineOption,
     ConfigOption,
     OutputOption,
