@@ -40,18 +40,23 @@ def torch_loaders():
 
 
 def executorch_loaders():
-    importlib.import_module("torch")
+    torch = importlib.import_module("torch")
     runtime = importlib.import_module("executorch.extension.pybindings.portable_lib")
     records = importlib.import_module("executorch.devtools.etrecord")
 
     def load_program(path):
         data = Path(path).with_suffix(".ptd")
-        options = {"data_path": str(data)} if data.exists() else {}
-        if hasattr(runtime, "_load_program") and not options:
-            program = runtime._load_program(path)
-            return [program.load_method(program.get_method_name(index)) for index in range(program.num_methods())]
-        module = runtime._load_for_executorch(path, **options)
-        return [module.method_meta(name) for name in module.method_names()]
+        if not data.exists():
+            if hasattr(runtime, "_load_program"):
+                program = runtime._load_program(path)
+                return [program.load_method(program.get_method_name(index)) for index in range(program.num_methods())]
+            return runtime._load_for_executorch(path)
+        if "data_path" not in runtime._load_for_executorch.__doc__:
+            return SKIPPED  # before 1.0, Python has no way to pass a data file
+        # External weights are looked up only when a method runs.
+        module = runtime._load_for_executorch(path, data_path=str(data))
+        inputs = module.method_meta("forward")
+        return module.forward([torch.ones(inputs.input_tensor_meta(i).sizes()) for i in range(inputs.num_inputs())])
 
     loaders = {
         "runtime": (("executorch_pte",), load_program),

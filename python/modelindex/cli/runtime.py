@@ -1,3 +1,4 @@
+import sys
 from collections.abc import Iterable, Sequence
 from enum import StrEnum
 from pathlib import Path
@@ -11,6 +12,7 @@ from modelindex.checks.runtimes.facts import Loader
 from modelindex.cli.options import FormatOption, OutputOption, RowFormat, chosen_format
 from modelindex.cli.output import opened
 from modelindex.render.rows import Row, write_rows
+from modelindex.render.text import printable
 from modelindex.render.verdicts import write_verdicts
 
 runtime = typer.Typer(
@@ -78,7 +80,9 @@ def dump(
     """
     from modelindex.frameworks.dump import dump_runtime
 
-    described = dump_runtime(python, [choice.value for choice in loader or ()], imports or ())
+    described, failures = dump_runtime(python, [choice.value for choice in loader or ()], imports or ())
+    for failure in failures:
+        print(f"note: {printable(failure)}. The dump will not judge its models.", file=sys.stderr)
     with opened(output) as stream:
         print(msgspec.json.format(msgspec.json.encode(described), indent=1).decode(), file=stream)
 

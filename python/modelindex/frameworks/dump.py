@@ -21,16 +21,26 @@ _SCRIPT = Path(__file__).with_name("describe_runtime.py")
 _DEADLINE_SECONDS = 600
 
 
-def dump_runtime(python: str, loaders: Sequence[LoaderName] = (), imports: Sequence[str] = ()) -> Dump:
-    """Describe the named loaders, or all that `python` has, once it has imported `imports`."""
+def dump_runtime(python: str, loaders: Sequence[LoaderName], imports: Sequence[str]) -> tuple[Dump, list[str]]:
+    """Describe the named loaders, or all that work in `python`, once it has imported `imports`.
+
+    The list says why an installed framework that was not named is left out.
+    """
     frameworks = dict.fromkeys(FRAMEWORKS[name] for name in loaders or FRAMEWORKS)
-    found = [facts for framework in frameworks if (facts := describe(python, framework, imports))]
+    found, failures = [], []
+    for framework in frameworks:
+        try:
+            found += [facts] if (facts := describe(python, framework, imports)) else []
+        except UsageError as error:
+            failures.append(str(error))
+    if failures and (loaders or not found):
+        raise UsageError(failures[0])
     available = [name for facts in found for name in loader_names(facts)]
     if missing := [name for name in loaders if name not in available]:
         raise UsageError(f"{python} has no {missing[0]}")
     if not found:
         raise UsageError(f"{python} has none of {', '.join(frameworks)}; pass the Python that does with --python")
-    return Dump(DUMP_VERSION, found, list(dict.fromkeys(loaders)) or available)
+    return Dump(DUMP_VERSION, found, list(dict.fromkeys(loaders)) or available), failures
 
 
 def describe(python: str, framework: Framework, imports: Sequence[str] = ()) -> Facts | None:
@@ -40,10 +50,7 @@ def describe(python: str, framework: Framework, imports: Sequence[str] = ()) -> 
         arguments = [str(_SCRIPT), str(output), "--framework", framework, *(f"--import={m}" for m in imports)]
         try:
             child.call("run_script", arguments=arguments)
-        except FrameworkError as error:
-            raise UsageError(
-                f"{python} could not describe {framework}: {error}."
-                " --loader leaves out the frameworks that you do not use"
-            ) from None
+        except FrameworkError:
+            raise UsageError(f"{python} could not describe {framework}: {cause}")
         facts: Facts | None = msgspec.json.decode(output.read_bytes(), type=Facts | None)
         return facts

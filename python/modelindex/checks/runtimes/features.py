@@ -55,9 +55,7 @@ FEATURES = {
     "complex": _syntax("a complex number"),
     "__buffers__": _syntax("`__buffers__`, which torch writes from 1.6"),
     "named_tuple": Feature("type", "its bytecode uses a NamedTuple", _PLAIN_TUPLES),
-    "undefined_class": Feature(
-        "type", "its bytecode uses a class or NamedTuple that it does not define", _PLAIN_TUPLES
-    ),
+    "undefined_class": Feature("type", "its bytecode uses a class that it does not define", _PLAIN_TUPLES),
     "torch_named_tuple": Feature(
         "type",
         "its bytecode uses one of torch's own named tuples, such as the PackedSequence of a scripted LSTM or GRU",
@@ -73,9 +71,7 @@ FEATURES = {
     "etrecord_inputs": Feature("format", "it holds representative inputs", _RECORD_AGAIN),
     "etrecord_pickled_values": Feature("format", "its reference values are bare pickles", _RECORD_AGAIN),
     "etrecord_saved_values": Feature("format", "its reference values were written by torch.save", _RECORD_AGAIN),
-    "pir_wide_pooling": Feature(
-        "format", "its pooling has the 64-bit strides that Paddle writes from 3.1", EXPORT_AGAIN
-    ),
+    "pir_wide_pooling": Feature("format", "its pooling has 64-bit strides, as from Paddle 3.1", EXPORT_AGAIN),
     "pir": Feature(
         "format",
         "it is a PIR program, the JSON that Paddle writes from 3.0",
@@ -87,6 +83,7 @@ NEVER_LOADED = {
     "no_bytecode": Feature(
         "no-bytecode", "it is plain TorchScript, without bytecode", f"convert it with `{RESAVE_LITE}`"
     ),
+    "enum_constant": Feature("type", "its bytecode holds an Enum value", "export it with integers in their place"),
     "no_source_code": Feature(
         "no-source-code", "its source code was stripped, which leaves only bytecode", "load it with the lite loader"
     ),

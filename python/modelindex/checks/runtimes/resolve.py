@@ -8,6 +8,7 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
+from modelindex.checks.reading import read_text
 from modelindex.checks.runtimes.facts import (
     ANY_ARGUMENTS,
     DUMP_VERSION,
@@ -27,7 +28,6 @@ from modelindex.errors import UsageError
 
 _RELEASE = re.compile(r"(?P<loader>[a-z][\w-]*)\s*==?\s*v?(?P<release>[^:\s]+)\s*(?::(?P<selection>.+))?", re.I)
 _LOADERS: dict[str, LoaderName] = {name: name for name in FRAMEWORKS} | {"paddlepaddle": "paddle", "pytorch": "torch"}
-_MAX_FILE_BYTES = 32 << 20
 
 
 class _Extension(msgspec.Struct, forbid_unknown_fields=True):
@@ -58,7 +58,7 @@ def resolve_runtime(spec: str, folder: Path = Path()) -> Runtime:
     if loader.name not in ("torch-lite", "executorch"):
         raise UsageError(f"{spec}: only torch-lite and executorch have selective builds")
     path = folder / Path(named["selection"]).expanduser()
-    written_for, selection = read_selection(_parse(_read(path), path), path, loader.name)
+    written_for, selection = read_selection(_parse(read_text(path, "runtime file"), path), path, loader.name)
     if written_for != loader.name:
         raise UsageError(f"{path} lists the operators of a build of {written_for}, not of {loader.name}")
     return Runtime(f"{runtime.name}:{named['selection']}", [replace(loader, selection=selection)])
@@ -78,7 +78,7 @@ def _release(name: str, release: str) -> Runtime:
 
 
 def _from_file(name: str, path: Path) -> Runtime:
-    text = _read(path)
+    text = read_text(path, "runtime file")
     try:
         if '"modelindex_runtime"' in text:
             return Runtime(name, _dumped(msgspec.json.decode(text), path))
@@ -115,17 +115,6 @@ def _extended(extension: _Extension, path: Path) -> Loader:
         backends=base.backends and [*base.backends, *extension.backends],
     )
     return replace(loader, facts=facts)
-
-
-def _read(path: Path) -> str:
-    try:
-        if path.stat().st_size > _MAX_FILE_BYTES:
-            raise UsageError(f"{path} is over {_MAX_FILE_BYTES >> 20} MiB, too large for a runtime file")
-        return path.read_text(encoding="utf-8-sig")
-    except OSError as error:
-        raise UsageError(f"cannot read the runtime file {path}: {error.strerror}") from None
-    except UnicodeDecodeError:
-        raise UsageError(f"the runtime file {path} is not UTF-8 text; save it as UTF-8") from None
 
 
 def _parse(text: str, path: Path) -> Any:

@@ -1,11 +1,11 @@
 -- Each sound model, once for each loader that is asked about it.
 CREATE OR REPLACE TABLE runtime_models AS
-SELECT a.path, l.loader, a.format, a.format_version, a.bytecode_version
-FROM artifacts a
+SELECT a.entry, a.path, l.loader, a.format, a.format_version, a.bytecode_version
+FROM stored.live_artifacts a
 JOIN (SELECT DISTINCT loader, unnest(formats) AS format FROM runtimes) l USING (format)
 WHERE a.status = 'ok'
   -- Code compiled by AOTInductor has a loader of its own.
-  AND NOT (a.format = 'torch_export' AND a.path IN (SELECT path FROM metadata WHERE key = 'aotinductor_model'));
+  AND NOT (a.format = 'torch_export' AND a.entry IN (SELECT entry FROM stored.metadata WHERE key = 'aotinductor_model'));
 
 CREATE OR REPLACE VIEW judged AS
 SELECT m.path, r.runtime

@@ -2,8 +2,8 @@
 CREATE OR REPLACE VIEW runtime_needs AS
 WITH
     models AS NOT MATERIALIZED (FROM runtime_models),
-    facts AS NOT MATERIALIZED (SELECT m.*, key, value FROM models m JOIN metadata USING (path)),
-    pickled AS NOT MATERIALIZED (SELECT m.*, member, name FROM models m JOIN imports USING (path)),
+    facts AS NOT MATERIALIZED (SELECT m.*, key, value FROM models m JOIN stored.metadata USING (entry)),
+    pickled AS NOT MATERIALIZED (SELECT m.*, member, name FROM models m JOIN stored.imports USING (entry)),
 
     features_by_format(loader, format, feature) AS (VALUES
         ('torch', 'torch_lite_flatbuffer', 'flatbuffer'),
@@ -49,13 +49,18 @@ WITH
         UNION ALL
         SELECT path, loader, format, value FROM facts WHERE key = 'bytecode_type' AND loader = 'torch-lite'
         UNION ALL
+        SELECT path, loader, format, 'enum_constant' FROM pickled
+        WHERE loader = 'torch-lite' AND member = 'bytecode.pkl'
+          AND starts_with(name, '__torch__.') AND NOT starts_with(name, '__torch__.torch.classes.')
+          AND path IN (SELECT path FROM metadata WHERE key = 'script_syntax' AND value = 'Enum')
+        UNION ALL
         SELECT path, loader, format, 'object_constants' FROM pickled
         WHERE loader = 'torch' AND member = 'constants.pkl' AND starts_with(name, '__torch__.')
         UNION ALL
         SELECT path, loader, format, 'onednn_dialect' FROM facts
         WHERE key = 'fused_operator' AND starts_with(value, 'onednn_op.')
         UNION ALL
-        SELECT path, loader, format, 'pir_wide_pooling' FROM models JOIN operators USING (path)
+        SELECT path, loader, format, 'pir_wide_pooling' FROM models JOIN stored.operators USING (entry)
         WHERE format = 'paddle_pir' AND try_cast(format_version AS BIGINT) >= 2 AND name = 'pd_op.pool2d'
         UNION ALL
         SELECT path, loader, format, 'old_identifier' FROM models
@@ -90,8 +95,8 @@ SELECT path, loader, format, 'operator', if(format = 'torch_export', exported, n
 FROM models
 JOIN (
     SELECT *, CASE WHEN starts_with(name, 'aten.') THEN 'aten::' || replace(name[6:], '.default', '') END AS exported
-    FROM operators WHERE delegate IS NULL
-) USING (path)
+    FROM stored.operators WHERE delegate IS NULL
+) USING (entry)
 WHERE CASE format
     WHEN 'torch_lite' THEN loader = 'torch-lite'
     WHEN 'torch_export' THEN exported IS NOT NULL  -- other namespaces are registered by whatever Python has imported
@@ -104,10 +109,10 @@ UNION ALL
 SELECT path, loader, format, 'global', name, 0 FROM pickled
 WHERE format IN ('torch_checkpoint', 'torch_legacy') AND starts_with(name, 'torch.')
 UNION ALL
-SELECT path, loader, format, 'backend', backend, 0 FROM models JOIN delegates USING (path)
+SELECT path, loader, format, 'backend', backend, 0 FROM models JOIN stored.delegates USING (entry)
 WHERE format IN ('executorch_pte', 'executorch_bundled')
 UNION ALL
-SELECT path, loader, format, 'xnnpack_node', name, 0 FROM models JOIN operators USING (path)
+SELECT path, loader, format, 'xnnpack_node', name, 0 FROM models JOIN stored.operators USING (entry)
 WHERE format IN ('executorch_pte', 'executorch_bundled') AND delegate = 'XnnpackBackend' AND name NOT LIKE 'XNNNode%'
 UNION ALL
 SELECT path, loader, format, 'data', min(value), count(*) FROM facts WHERE key = 'missing_key'
