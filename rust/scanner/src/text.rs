@@ -10,7 +10,8 @@ pub type Text = compact_str::CompactString;
 
 /// A backslash that would read as an escape is itself escaped, so that [`unescape`] gives the same bytes back.
 pub fn escape(bytes: &[u8]) -> Cow<'_, str> {
-    if !bytes.contains(&b'\\')
+    // Names are short, and a loop without an early exit is the one that gets vectorised.
+    if !bytes.iter().fold(false, |found, &byte| found | (byte == b'\\'))
         && let Ok(text) = str::from_utf8(bytes)
     {
         return Cow::Borrowed(text);

@@ -22,11 +22,9 @@ pub fn tensor_fingerprint(
     if crc32 == 0 && size > 0 {
         return None;
     }
-    let mut bytes = SmallVec::<[u8; 128]>::from_slice(dtype.as_bytes());
-    for number in shape.iter().chain(strides).chain(&[offset, size as i64]) {
-        bytes.extend_from_slice(&number.to_le_bytes());
-    }
-    Some(xxh3_64_with_seed(&bytes, crc32.into()))
+    let mix = |hash: u64, number: &i64| xxh3_64_with_seed(&number.to_le_bytes(), hash);
+    let typed = xxh3_64_with_seed(dtype.as_bytes(), crc32.into());
+    Some([shape, strides, &[offset, size as i64]].into_iter().flatten().fold(typed, mix))
 }
 
 impl Model {

@@ -75,21 +75,17 @@ impl Machine<'_> {
             if self.pickle.opcodes.is_multiple_of(1 << 12) {
                 self.check_memory()?;
             }
-            let value = match self.input.byte()? {
+            match self.input.byte()? {
                 b'.' => return self.pop(), // STOP
-                opcode => match self.step(opcode)? {
-                    Some(value) => value,
-                    None => continue,
-                },
-            };
-            self.frame.stack.push(value);
+                opcode => self.step(opcode)?,
+            }
         }
     }
 
-    /// Run one opcode, and give the value that it pushes. The comments are `pickletools`' names.
+    /// Run one opcode. The comments are `pickletools`' names.
     #[inline(always)]
-    fn step(&mut self, opcode: u8) -> Result<Option<Value>> {
-        Ok(Some(match opcode {
+    fn step(&mut self, opcode: u8) -> Result<()> {
+        let value = match opcode {
             b'N' => Value::None,
             0x88 => Value::Bool(true),
             0x89 => Value::Bool(false),
@@ -164,15 +160,17 @@ impl Machine<'_> {
                 Value::Persistent(push(&mut self.pickle.persistent_ids, id))
             }
 
-            _ => return self.step_without_value(opcode).map(|()| None),
-        }))
+            _ => return self.step_without_value(opcode),
+        };
+        self.frame.stack.push(value);
+        Ok(())
     }
 
     #[inline(always)]
     fn step_without_value(&mut self, opcode: u8) -> Result<()> {
         match opcode {
-            b'q' => self.length::<1>().and_then(|index| self.memoize(index)), // BINPUT
-            b'r' => self.length::<4>().and_then(|index| self.memoize(index)),
+            b'q' => self.store::<1>(), // BINPUT
+            b'r' => self.store::<4>(),
             b'p' => self.index_line().and_then(|index| self.memoize(index)),
             0x94 => self.memoize((self.frame.memo.len() + self.frame.scattered_memo.len()) as u64),
             b'(' => {
@@ -427,8 +425,15 @@ impl Machine<'_> {
     }
 
     #[inline(always)]
+    fn store<const N: usize>(&mut self) -> Result<()> {
+        let index = self.length::<N>()?;
+        self.memoize(index)
+    }
+
+    #[inline(always)]
     fn recall<const N: usize>(&mut self) -> Result<Value> {
-        self.length::<N>().and_then(|index| self.memoized(index))
+        let index = self.length::<N>()?;
+        self.memoized(index)
     }
 
     #[inline(always)]
