@@ -263,10 +263,11 @@ def test_outdated_version(fixture, runtimes, expected):
     assert severities("outdated-version", fixture, runtimes=runtimes) == expected
 
 
-def test_the_remedy_for_old_bytecode_stays_within_the_runtime():
+@pytest.mark.parametrize("rule", ["outdated-version", "unoptimized"])
+def test_a_remedy_gives_a_model_that_the_runtime_loads(rule):
     path = FIXTURES / "torch/lite_v5.ptl"
-    (finding,) = modelindex.check(path, runtimes="torch-lite==1.10", rules="outdated-version").findings
-    assert "--bytecode 7" in finding.fix
+    (finding,) = modelindex.check(path, runtimes="torch-lite==1.10", rules=rule).findings
+    assert "--bytecode 7 --strip-debug`" in finding.fix
 
 
 @pytest.mark.parametrize(

@@ -32,7 +32,7 @@ class _Baseline(Struct):
 def read_baseline(file: Path) -> set[Key]:
     if not os.path.lexists(file):
         raise UsageError(f"there is no baseline {file}: add --write-baseline to record the present findings in it")
-    text = read_text(file, "baseline")
+    text = read_text(file, "baseline", most_mib=1024)
     try:
         baseline = msgspec.json.decode(text, type=_Baseline) if text.strip() else _Baseline([])
     except msgspec.DecodeError as error:

@@ -12,7 +12,9 @@ FROM policy.matches JOIN policy.scope_runtimes USING (scope) SEMI JOIN judged US
 
 -- A path, and each folder above it.
 CREATE MACRO policy.ancestors(path) AS (
-    ['/'] || [array_to_string(string_split(path, '/')[:depth], '/') FOR depth IN range(1, 1 + len(string_split(path, '/')))]
+    ['/'] || [
+        array_to_string(string_split(path, '/')[:depth], '/') FOR depth IN range(1, 1 + len(string_split(path, '/')))
+    ]
 );
 
 -- The roots that no later crawl or `forget` has covered, each with its last crawl.

@@ -1,4 +1,4 @@
-"""Reading what users write: policies, baselines and rules."""
+"""Reading what users write: policies, baselines, rules and runtime files."""
 
 from collections.abc import Iterable
 from difflib import get_close_matches
@@ -6,13 +6,11 @@ from pathlib import Path
 
 from modelindex.errors import UsageError
 
-_LARGEST_FILE = 256 << 20
 
-
-def read_text(path: Path, what: str) -> str:
+def read_text(path: Path, what: str, most_mib: int = 32) -> str:
     try:
-        if path.stat().st_size > _LARGEST_FILE:
-            raise UsageError(f"{path} is over {_LARGEST_FILE >> 20} MiB, too large for a {what}")
+        if path.stat().st_size > most_mib << 20:
+            raise UsageError(f"{path} is over {most_mib} MiB, too large for a {what}")
         return path.read_text(encoding="utf-8-sig")
     except OSError as error:
         raise UsageError(f"cannot read the {what} {path}: {error.strerror}") from None

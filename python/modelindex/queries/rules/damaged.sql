@@ -17,9 +17,11 @@ SELECT
     error AS message,
     CASE
         WHEN error LIKE '%Git LFS pointer%' THEN 'run `git lfs pull` in its repository'
-        WHEN regexp_matches(error, ' (is missing|are missing|does not fit)') AND (framework = 'paddle' OR format = 'onnx')
+        WHEN regexp_matches(error, ' (is missing|are missing|does not fit)')
+            AND (framework = 'paddle' OR format = 'onnx')
             THEN 'put the weights that were exported with it beside it, or export the model again'
-        WHEN error LIKE '%top folder%' THEN 'use the file as torch saved it, or zip it with every member in one top folder'
+        WHEN error LIKE '%top folder%'
+            THEN 'use the file as torch saved it, or zip it with every member in one top folder'
         ELSE 'copy it again from its source, or export it again'
     END AS fix
 FROM artifacts

@@ -29,6 +29,9 @@ WITH companions AS (
 SELECT
     path,
     'it has the same content as ' || original || '; removing it saves ' || format_bytes(size_bytes) AS message,
-    if(contains(path, '!/'), 'drop it from the archive, if it need not be there', 'delete it, or replace it with a link') AS fix
+    CASE
+        WHEN contains(path, '!/') THEN 'drop it from the archive, if it need not be there'
+        ELSE 'delete it, or replace it with a link'
+    END AS fix
 FROM one_name_each JOIN originals USING (content)
 WHERE path <> original

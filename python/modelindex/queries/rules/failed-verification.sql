@@ -10,8 +10,8 @@
 -- `incompatible-runtime` predicts a refusal from static facts. This is the loader's own answer.
 --
 -- ## Remedy
--- `modelindex runtime which FILE` says which releases load the model. If the environment was at fault, as when it lacks a
--- library of custom operators, verify again with `--again` and `--import MODULE`, or with another `--python`.
+-- `modelindex runtime which FILE` says which releases load the model. If the environment was at fault, as when it
+-- lacks a library of custom operators, verify again with `--again` and `--import MODULE`, or with another `--python`.
 SELECT
     path,
     framework AS subject,

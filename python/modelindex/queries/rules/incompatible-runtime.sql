@@ -19,15 +19,22 @@ WITH reasons AS (
         path,
         runtime,
         -- A wrong format or version comes first: converting the model may well end the rest.
-        CASE WHEN reason = 'no-bytecode' THEN 0 WHEN reason = 'format' THEN 1 WHEN ends_with(reason, '-version') THEN 2 ELSE 3 END AS rank,
-        if(count(*) = 1, min(message), replace(arg_min(message, subject), min(subject), policy.first_few(list(subject), 8))) AS message,
+        CASE
+            WHEN reason = 'no-bytecode' THEN 0 WHEN reason = 'format' THEN 1 WHEN ends_with(reason, '-version') THEN 2
+            ELSE 3
+        END AS rank,
+        CASE count(*)
+            WHEN 1 THEN min(message)
+            ELSE replace(arg_min(message, subject), min(subject), policy.first_few(list(subject), 8))
+        END AS message,
         arg_min(fix, subject) AS fix,
         count(*) AS refusals
     FROM policy.refusals
     GROUP BY path, runtime, reason, split_part(fix, ';', 1),
         if(reason IN ('operator', 'not-selected', 'import', 'class'), replace(message, subject, ''), message)
 ), gathered AS (
-    SELECT path, runtime, list_sort(list({rank: rank, message: message, fix: fix})) AS reasons, sum(refusals) > 1 AS has_many
+    SELECT path, runtime, list_sort(list({rank: rank, message: message, fix: fix})) AS reasons,
+        sum(refusals) > 1 AS has_many
     FROM reasons
     GROUP BY path, runtime
 ), worded AS (

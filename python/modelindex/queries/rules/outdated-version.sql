@@ -61,10 +61,14 @@ WITH
         ('tflite', 'tflite', 'its schema version is'),
         ('scikit-learn', 'pickle', 'it was saved by scikit-learn')
     ),
-    minimums(scope, name, minimum) AS (FROM policy.minimums UNION ALL VALUES (-1, 'bytecode', '8'), (-1, 'paddle', '3.0')),
+    minimums(scope, name, minimum) AS (
+        FROM policy.minimums UNION ALL VALUES (-1, 'bytecode', '8'), (-1, 'paddle', '3.0')
+    ),
     fleet_minimums AS (SELECT name, arg_max(minimum, scope) AS minimum FROM minimums WHERE scope <= 0 GROUP BY name),
     target_minimums AS (
-        SELECT path, name, arg_max(minimum, scope) AS minimum FROM minimums JOIN policy.matches USING (scope) GROUP BY ALL
+        SELECT path, name, arg_max(minimum, scope) AS minimum
+        FROM minimums JOIN policy.matches USING (scope)
+        GROUP BY ALL
     ),
     opsets AS (
         SELECT path, min(split_part(value, ':', 2)) AS opset FROM facts
@@ -72,7 +76,7 @@ WITH
         GROUP BY path
     ),
     versions AS (
-        SELECT path, name, label, ceilings.paddle,
+        SELECT path, name, label, ceilings.paddle, ceilings.bytecode IS NOT NULL AS has_old_loader,
             CASE
                 WHEN name = 'bytecode' THEN bytecode_version::VARCHAR
                 WHEN name = 'onnx-opset' THEN opset
@@ -80,7 +84,9 @@ WITH
                 ELSE producer_version
             END AS version,
             coalesce(target_minimums.minimum, fleet_minimums.minimum) AS wanted,
-            if(name = 'bytecode' AND ceilings.bytecode < try_cast(wanted AS DOUBLE), ceilings.bytecode::VARCHAR, wanted) AS least
+            CASE
+                WHEN name = 'bytecode' AND bytecode < try_cast(wanted AS DOUBLE) THEN bytecode::VARCHAR ELSE wanted
+            END AS least
         FROM models
         JOIN (FROM kinds SEMI JOIN minimums USING (name)) USING (format)
         LEFT JOIN fleet_minimums USING (name)
@@ -96,7 +102,8 @@ WITH
     ),
     held AS (
         SELECT versions.*, is_below, name = 'paddle' AND wants_pir AS wants_pir
-        FROM versions JOIN compared ON versions.version IS NOT DISTINCT FROM compared.version AND versions.least = compared.least
+        FROM versions
+        JOIN compared ON versions.version IS NOT DISTINCT FROM compared.version AND versions.least = compared.least
     )
 
 SELECT
@@ -109,12 +116,16 @@ SELECT
         ELSE format('{} {}; the minimum is {}', label, version, least)
     END AS message,
     CASE
-        WHEN name = 'bytecode' AND least = '9' THEN 'save it with `_save_for_lite_interpreter(OUT, _use_flatbuffer=True)`'
+        WHEN name = 'bytecode' AND least = '9'
+            THEN 'save it with `_save_for_lite_interpreter(OUT, _use_flatbuffer=True)`'
         WHEN name = 'bytecode' THEN format(
-            'run `modelindex fix FILE -o OUT --bytecode {}` with torch 1.13 or 2.10 (2.13 loads no prepacked model); '
-            || 'if an older runtime needs it as it is, name that runtime in the policy', least
+            'run `modelindex fix FILE -o OUT --bytecode {}{}` with torch 1.13 or 2.10 (2.13 loads no prepacked model){}',
+            least,
+            if(has_old_loader, ' --strip-debug', ''),
+            if(has_old_loader, '', '; if an older runtime needs it as it is, name that runtime in the policy')
         )
-        WHEN wants_pir THEN 'run `modelindex fix FILE -o OUT` with Paddle 3 (for a training program, add --fetch NAME); '
+        WHEN wants_pir
+            THEN 'run `modelindex fix FILE -o OUT` with Paddle 3 (for a training program, add --fetch NAME); '
             || 'if Paddle 2 serves it, name that runtime in the policy'
         ELSE 'export it again with a newer release'
     END AS fix,
@@ -164,7 +175,8 @@ SELECT
     'loader',
     string_agg(value, '. Also, ' ORDER BY value),
     CASE format
-        WHEN 'etrecord' THEN 'generate the record again with a current ExecuTorch, or read it with the one that wrote it'
+        WHEN 'etrecord'
+            THEN 'generate the record again with a current ExecuTorch, or read it with the one that wrote it'
         ELSE 'export it again from its source with a current release'
     END,
     'warning'

@@ -17,7 +17,8 @@
 SELECT
     path,
     name AS subject,
-    format('{} names {}, which ', coalesce(min(member) FILTER (regexp_matches(member, '[._]')), 'its pickle'), name) || CASE reach
+    coalesce(min(member) FILTER (regexp_matches(member, '[._]')), 'its pickle')
+    || ' names ' || name || ', which ' || CASE reach
         WHEN 'process' THEN 'can start or control processes'
         WHEN 'file' THEN 'can read or write files'
         WHEN 'network' THEN 'can use the network'

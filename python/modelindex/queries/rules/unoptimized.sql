@@ -44,7 +44,8 @@ WITH
         GROUP BY entry
     ),
     models AS (
-        SELECT path, format, bytecode_version, mobile_optimized, facts.*, entry IN (SELECT entry FROM stored.delegates) AS has_delegate
+        SELECT path, format, bytecode_version, mobile_optimized, facts.*,
+            entry IN (SELECT entry FROM stored.delegates) AS has_delegate
         FROM stored.live_artifacts LEFT JOIN facts USING (entry)
         WHERE status = 'ok' AND (NOT mobile_optimized OR heavy IS NOT NULL OR training IS NOT NULL)
     ),
@@ -54,25 +55,36 @@ WITH
         SELECT path FROM policy.runtimes JOIN runtimes USING (runtime)
         WHERE loader = 'torch-lite' AND list_contains(formats, 'torchscript')
     ),
-    without_xnnpack AS (SELECT path, min(runtime) AS runtime FROM policy.runtimes WHERE NOT loads_prepacked GROUP BY path),
+    without_xnnpack AS (
+        SELECT path, min(runtime) AS runtime FROM policy.runtimes WHERE NOT loads_prepacked GROUP BY path
+    ),
+    -- What a newer torch writes must be lowered again for a lite loader before 1.12.
+    old_loaders AS (
+        SELECT path, ' --bytecode ' || min(max_bytecode) || ' --strip-debug' AS lowering
+        FROM policy.runtimes JOIN runtimes USING (runtime)
+        WHERE max_bytecode < 9 AND list_contains(formats, 'torch_lite')
+        GROUP BY path
+    ),
     untagged AS (
-        SELECT path, runtime, format <> 'torchscript' AS is_lite, (bytecode_version = 3 AND is_frozen) IS true AS is_doubtful
-        FROM models LEFT JOIN without_xnnpack USING (path)
+        SELECT path, runtime, lowering, format <> 'torchscript' AS is_lite,
+            (bytecode_version = 3 AND is_frozen) IS true AS is_doubtful
+        FROM models LEFT JOIN without_xnnpack USING (path) LEFT JOIN old_loaders USING (path)
         WHERE NOT mobile_optimized AND (is_prepacked OR has_backend) IS NOT true
     )
 
 SELECT
     path,
     CASE
-        WHEN is_doubtful THEN 'it is frozen and has no prepacked weights; torch 1.6 wrote no tag, so it may be optimized'
+        WHEN is_doubtful
+            THEN 'it is frozen and has no prepacked weights; torch 1.6 wrote no tag, so it may be optimized'
         ELSE 'its root module has no mobile_optimized tag, and it has no prepacked weights'
     END AS message,
     CASE
         WHEN runtime IS NOT NULL THEN 'do not run optimize_for_mobile, as ' || runtime
             || ' loads no prepacked model; for speed on a phone, export the model to ExecuTorch with XNNPACK'
         ELSE if(is_lite, '', 'if it runs on a phone, ') || 'run `modelindex fix FILE -o OUT --optimize'
-            || if(is_lite, '', ' --lite') || '` with a torch that has XNNPACK, such as 1.13 or 2.10 (not 2.13); '
-            || 'or export the model to ExecuTorch'
+            || if(is_lite, '', ' --lite') || coalesce(lowering, '')
+            || '` with a torch that has XNNPACK, such as 1.13 or 2.10 (not 2.13); or export the model to ExecuTorch'
     END AS fix,
     if(runtime IS NULL AND NOT is_doubtful AND (is_lite OR path IN (FROM mobile)), 'warning', 'note') AS severity
 FROM untagged
