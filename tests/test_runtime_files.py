@@ -117,7 +117,8 @@ def test_a_plain_list_after_executorch_keeps_only_the_named_overloads(loader_of)
         ("extends: runtime.yaml", "must be a release"),
         ('{"modelindex_runtime": 1, "frame', "not a valid runtime file"),
         ('{"modelindex_runtime": 99}', "another version"),
-        ('{"modelindex_runtime": 1, "frameworks": [], "loaders": ["torch"]}', "must name loaders"),
+        ('{"modelindex_runtime": 1, "frameworks": []}', "describes no framework"),
+        ('{"modelindex_runtime": 1, "frameworks": [{"framework": "paddle"}], "loaders": ["torch"]}', "must name"),
     ],
     ids=lambda value: str(value)[:30],
 )
@@ -129,7 +130,7 @@ def test_a_wrong_file_is_named_with_its_fault(loader_of, content, message):
 
 def test_a_dump_with_both_torch_loaders_gives_each_model_to_one(tmp_path):
     facts = resolve_runtime("torch==1.13").loaders[0].facts
-    (tmp_path / "env.json").write_bytes(msgspec.json.encode(Dump(DUMP_VERSION, [facts], ["torch", "torch-lite"])))
+    (tmp_path / "env.json").write_bytes(msgspec.json.encode(Dump(DUMP_VERSION, [facts])))
     full, lite = resolve_runtime("env.json", tmp_path).loaders
     assert "torchscript" in full.formats
     assert "torch_lite" in lite.formats

@@ -62,7 +62,7 @@ def show(
 
 @runtime.command()
 def dump(
-    python: Annotated[str, typer.Option(metavar="PATH", help="A Python, 3.6 or later, that has the framework.")],
+    python: Annotated[str, typer.Option(metavar="PATH", help="A Python, 3.7 or later, that has the framework.")],
     loader: Annotated[
         list[LoaderChoice] | None, typer.Option(help="May be repeated.  [default: all that are installed]")
     ] = None,

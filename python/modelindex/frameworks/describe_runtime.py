@@ -1,4 +1,4 @@
-"""Write what the frameworks of this Python can load, as JSON: python describe_runtime.py OUT [options].
+"""Write what a framework of this Python can load, as a runtime file: python describe_runtime.py OUT --framework NAME.
 
 This file runs alone, on Python 3.6 or later, where modelindex is not installed. Limits are found by offering tiny
 models to the real loaders, so a custom build is described as it is. `checks/runtimes/facts.py` reads the result.
@@ -300,13 +300,13 @@ def main() -> None:
     parser.add_argument("--import", dest="modules", action="append", default=[], help="registers more operators")
     arguments = parser.parse_args()
     warnings.simplefilter("ignore")
-    if not importlib.util.find_spec(arguments.framework):
-        arguments.output.write_text("null", encoding="utf-8")
-        return
-    for module in arguments.modules:
-        importlib.import_module(module)
-    facts = {"framework": arguments.framework, **DESCRIBE[arguments.framework]()}
-    arguments.output.write_text(json.dumps(facts, sort_keys=True), encoding="utf-8")
+    found = []
+    if importlib.util.find_spec(arguments.framework):
+        for module in arguments.modules:
+            importlib.import_module(module)
+        found.append({"framework": arguments.framework, **DESCRIBE[arguments.framework]()})
+    dump = {"modelindex_runtime": 1, "frameworks": found}
+    arguments.output.write_text(json.dumps(dump, sort_keys=True), encoding="utf-8")
 
 
 if __name__ == "__main__":

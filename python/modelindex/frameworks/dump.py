@@ -35,12 +35,12 @@ def dump_runtime(python: str, loaders: Sequence[LoaderName], imports: Sequence[s
             failures.append(str(error))
     if failures and (loaders or not found):
         raise UsageError(failures[0])
-    available = [name for facts in found for name in loader_names(facts)]
+    available = loader_names(*found)
     if missing := [name for name in loaders if name not in available]:
         raise UsageError(f"{python} has no {missing[0]}")
     if not found:
         raise UsageError(f"{python} has none of {', '.join(frameworks)}; pass the Python that does with --python")
-    return Dump(DUMP_VERSION, found, list(dict.fromkeys(loaders)) or available), failures
+    return Dump(DUMP_VERSION, found, list(dict.fromkeys(loaders))), failures
 
 
 def describe(python: str, framework: Framework, imports: Sequence[str] = ()) -> Facts | None:
@@ -50,7 +50,6 @@ def describe(python: str, framework: Framework, imports: Sequence[str] = ()) -> 
         arguments = [str(_SCRIPT), str(output), "--framework", framework, *(f"--import={m}" for m in imports)]
         try:
             child.call("run_script", arguments=arguments)
-        except FrameworkError:
-            raise UsageError(f"{python} could not describe {framework}: {cause}")
-        facts: Facts | None = msgspec.json.decode(output.read_bytes(), type=Facts | None)
-        return facts
+        except FrameworkError as error:
+            raise UsageError(f"{python} could not describe {framework}: {error}") from None
+        return next(iter(msgspec.json.decode(output.read_bytes(), type=Dump).frameworks), None)

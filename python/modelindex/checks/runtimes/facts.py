@@ -75,7 +75,8 @@ class Dump(Struct):
 
     modelindex_runtime: int
     frameworks: list[Facts]
-    loaders: list[LoaderName]
+    loaders: list[LoaderName] = []
+    """Empty for all that the frameworks have."""
 
 
 class Selection(Struct, frozen=True):
@@ -117,7 +118,11 @@ def loaders_of(frameworks: Iterable[Facts], names: Iterable[LoaderName]) -> list
     return list(loaders.values())
 
 
-def loader_names(facts: Facts) -> list[LoaderName]:
+def loader_names(*frameworks: Facts) -> list[LoaderName]:
     """torch has had a lite loader since 1.6."""
-    names = [name for name, framework in FRAMEWORKS.items() if framework == facts.framework]
-    return [name for name in names if name != "torch-lite" or "bytecode" in facts.versions]
+    return [
+        name
+        for facts in frameworks
+        for name, framework in FRAMEWORKS.items()
+        if framework == facts.framework and (name != "torch-lite" or "bytecode" in facts.versions)
+    ]

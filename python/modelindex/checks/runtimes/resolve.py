@@ -19,6 +19,7 @@ from modelindex.checks.runtimes.facts import (
     Loader,
     LoaderName,
     Runtime,
+    loader_names,
     loaders_of,
     series_of,
 )
@@ -96,10 +97,12 @@ def _dumped(document: Any, path: Path) -> list[Loader]:
     if isinstance(document, dict) and document.get("modelindex_runtime") != DUMP_VERSION:
         raise UsageError(f"{path} was written by another version of modelindex; run `modelindex runtime dump` again")
     dump = msgspec.convert(document, Dump)
-    described = {facts.framework for facts in dump.frameworks}
-    if not dump.loaders or any(FRAMEWORKS[name] not in described for name in dump.loaders):
+    available = loader_names(*dump.frameworks)
+    if not available:
+        raise UsageError(f"{path} describes no framework: the Python that wrote it had none")
+    if not set(dump.loaders) <= set(available):
         raise UsageError(f"{path} is not a valid runtime file: `loaders` must name loaders of its `frameworks`")
-    return loaders_of(dump.frameworks, dump.loaders)
+    return loaders_of(dump.frameworks, dump.loaders or available)
 
 
 def _extended(extension: _Extension, path: Path) -> Loader:
