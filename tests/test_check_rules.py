@@ -62,13 +62,16 @@ def test_unread_names_a_broken_link_to_a_model_but_not_to_another_file(tmp_path)
     assert found("unread", tmp_path) == [("latest.pt", "error")]
 
 
-@pytest.mark.skipif(os.geteuid() == 0, reason="root reads everything")
-def test_unread_names_closed_files_and_folders_even_if_no_model_was_seen(tmp_path):
+def test_unread_names_closed_files_and_folders_even_if_no_model_was_seen(tmp_path, cli, bound_by_permissions):
+    def findings():
+        document = json.loads(cli("check", ".", "--format", "json", exit=1, **bound_by_permissions).stdout)
+        return [(it["rule"], Path(it["path"]).name) for it in document["findings"]]
+
     copy("torch/state_dict.pt", tmp_path / "closed/a.pt").parent.chmod(0)
     try:
-        assert found("unread", tmp_path) == [("closed", "error")]
+        assert findings() == [("unread", "closed")]
         copy("torch/state_dict.pt", tmp_path / "b.pt").chmod(0)
-        assert found("unread", tmp_path) == [("b.pt", "error"), ("closed", "error")]
+        assert findings() == [("unread", "b.pt"), ("unread", "closed")]
     finally:
         (tmp_path / "closed").chmod(0o700)
 
