@@ -3,6 +3,7 @@
 import hashlib
 import os
 import shutil
+import tarfile
 from pathlib import Path
 
 import modelindex
@@ -82,6 +83,17 @@ def test_a_name_whose_blob_is_gone_is_unreadable(repository, sql):
     blob.unlink()
     modelindex.crawl([repository])
     assert sql("SELECT status FROM artifacts") == [("unreadable",)]
+
+
+def test_a_cache_in_a_tar_lists_the_same_names(repository, tmp_path, sql):
+    link, _ = download(repository, NEW, "model.safetensors", WEIGHTS)
+    (repository / ".no_exist" / NEW).mkdir(parents=True)
+    (repository / ".no_exist" / NEW / "pytorch_model.bin").touch()
+    with tarfile.open(tmp_path / "cache.tar", "w") as tar:
+        tar.add(repository, repository.name)
+    modelindex.crawl([tmp_path / "cache.tar"])
+    found = sql("SELECT path, value FROM artifacts LEFT JOIN (FROM metadata WHERE key = 'hf_repository') USING (path)")
+    assert found == [(f"{tmp_path}/cache.tar!/{link.relative_to(tmp_path)}", "acme/tiny-net")]
 
 
 def test_the_caches_own_files_are_no_models(repository, sql):

@@ -256,6 +256,12 @@ def test_safetensors_that_the_library_refuses(entries, data_size, cause):
     assert cause in error_of(struct.pack("<Q", len(header)) + header + bytes(data_size))
 
 
+def test_a_url_in_a_models_properties_loses_its_secrets():
+    header = json.dumps({"__metadata__": {"base": "from https://me:secret@example.org/m?token=secret on"}}).encode()
+    model = modelindex.inspect(struct.pack("<Q", len(header)) + header)
+    assert noted(model, "safetensors.base") == ["from https://example.org/m on"]
+
+
 # ONNX and GGUF, at sizes that no fixture can have
 
 

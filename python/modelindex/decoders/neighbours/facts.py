@@ -1,10 +1,12 @@
 """What the decoders of these formats share."""
 
+import re
 from collections import Counter
 from collections.abc import Collection, Mapping
 
 from modelindex.errors import DamagedError
 from modelindex.folders import Folder
+from modelindex.paths import spell
 from modelindex.schema import Artifact, Graph, Operator
 
 UNKNOWN = -1
@@ -13,6 +15,7 @@ MAX_TENSORS = 1_000_000
 MAX_RANK = 64
 LONGEST_NOTE = 256
 MAX_NOTES = 1000
+_URL = re.compile(r"""[A-Za-z][A-Za-z0-9+.-]+://[^\s"'\\]+""")
 
 
 def add_graph(artifact: Artifact, name: str, kind: str, calls: Counter[str]) -> None:
@@ -21,9 +24,12 @@ def add_graph(artifact: Artifact, name: str, kind: str, calls: Counter[str]) -> 
 
 
 def add_property(artifact: Artifact, key: str, value: object) -> None:
-    """Note what a writer said of its model. A long text, such as a template or a picture, is content and no fact."""
+    """Note what a writer said of its model. A long text, such as a template or a picture, is content and no fact.
+
+    A URL loses its user, password and query.
+    """
     if value != "" and max(len(key), len(str(value))) <= LONGEST_NOTE and len(artifact.metadata) < MAX_NOTES:
-        artifact.note(key, value)
+        artifact.note(key, _URL.sub(lambda url: spell(url[0]), value) if isinstance(value, str) else value)
 
 
 def claim_data(folder: Folder, needed: Mapping[str, int], what: str) -> int:

@@ -153,6 +153,8 @@ impl Shard {
         if failure.is_some() && role == Role::Other && has_archive_suffix(&path) {
             role = Role::Archive;
         }
+        // The plan passes over these before they are read, but it cannot see into archives.
+        model.take_if(|_| crate::hub::bookkeeping(&path).is_some());
         if let Some(model) = &mut model {
             crate::hub::origin(&path).iter().for_each(|(key, value)| model.note(key, value));
         }
