@@ -3,13 +3,13 @@
 from collections import Counter
 from collections.abc import Iterator
 from struct import unpack
-from typing import Any, Literal
+from typing import Any
 
-from modelindex.decoders.neighbours.facts import UNKNOWN, add_graph, claim_data, claim_if_present
+from modelindex.decoders.neighbours.facts import UNKNOWN, Described, add_graph, add_ports, claim_data, claim_if_present
 from modelindex.decoders.neighbours.skim import SkimmingSchema
 from modelindex.errors import FormatError
 from modelindex.folders import Folder, ModelFile
-from modelindex.schema import Artifact, Port, Tensor
+from modelindex.schema import Artifact, Tensor
 
 _SCHEMA = SkimmingSchema(
     Model={"version": (1, "int32"), "description": (2, "Description"), "program": (502, "Program")},
@@ -66,12 +66,7 @@ def decode(file: ModelFile, artifact: Artifact) -> None:
     artifact.format_version = str(model.version)
     properties = {pair.key: pair.value for pair in description.metadata.properties}
     artifact.producer_version = properties.get("com.github.apple.coremltools.version")
-    sides: dict[Literal["input", "output"], Any] = {"input": description.inputs, "output": description.outputs}
-    for direction, features in sides.items():
-        for position, feature in enumerate(features):
-            array = feature.type.array
-            dtype, shape = _PORT_DTYPES.get(array.dtype), array.shape[:] or None
-            artifact.ports.append(Port("main", direction, position, feature.name, dtype, shape))
+    add_ports(artifact, "main", map(_describe, description.inputs), map(_describe, description.outputs))
     last_blobs = _add_program(artifact, model.program)
     # Small constants are inside the program, and the older kinds of model keep all of theirs there.
     artifact.parameter_count = artifact.weight_bytes = UNKNOWN
@@ -79,6 +74,10 @@ def decode(file: ModelFile, artifact: Artifact) -> None:
         artifact.tensor_count = UNKNOWN
     elif file.folder is not None:
         artifact.weight_bytes = _claim_weights(file.folder, last_blobs)
+
+
+def _describe(feature: Any) -> Described:
+    return feature.name, _PORT_DTYPES.get(feature.type.array.dtype), feature.type.array.shape[:] or None
 
 
 def _decode_compiled(file: ModelFile, artifact: Artifact) -> None:

@@ -2,12 +2,15 @@
 
 import re
 from collections import Counter
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 
 from modelindex.errors import DamagedError
 from modelindex.folders import Folder
 from modelindex.paths import spell
-from modelindex.schema import Artifact, Graph, Operator
+from modelindex.schema import Artifact, Graph, Operator, Port
+
+Described = tuple[str | None, str | None, list[int] | None]
+"""A name, dtype and shape."""
 
 UNKNOWN = -1
 """In `parameter_count` or `weight_bytes`. In `tensor_count`, it voids all three."""
@@ -21,6 +24,11 @@ _URL = re.compile(r"""[A-Za-z][A-Za-z0-9+.-]+://[^\s"'\\]+""")
 def add_graph(artifact: Artifact, name: str, kind: str, calls: Counter[str]) -> None:
     artifact.graphs.append(Graph(name, kind, calls.total()))
     artifact.operators.extend(Operator(name, operator, count) for operator, count in calls.items())
+
+
+def add_ports(artifact: Artifact, graph: str, inputs: Iterable[Described], outputs: Iterable[Described]) -> None:
+    artifact.ports += [Port(graph, "input", position, *port) for position, port in enumerate(inputs)]
+    artifact.ports += [Port(graph, "output", position, *port) for position, port in enumerate(outputs)]
 
 
 def add_property(artifact: Artifact, key: str, value: object) -> None:

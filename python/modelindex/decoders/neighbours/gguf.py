@@ -78,14 +78,17 @@ def decode(file: ModelFile, artifact: Artifact) -> None:
     if not isinstance(alignment, int) or alignment <= 0:
         raise DamagedError("its general.alignment is not a positive number")
 
-    needed = 0
+    needed, offsets = 0, []
     for _ in range(tensor_count):
         tensor, offset = _read_tensor(header)
         artifact.tensors.append(tensor)
+        offsets.append(offset)
         needed = max(needed, offset + (tensor.size_bytes or 0))
     present = file.source.size - header.position - -header.position % alignment
     if needed and needed > present:
         raise DamagedError(f"cut short: its tensors need {needed:,} bytes, and it has {max(present, 0):,}")
+    starts = (file.source.size - present + offset for offset in offsets)
+    file.extents = list(zip(starts, artifact.tensors, strict=True))
     check_numbering(file, artifact)
 
 

@@ -3,13 +3,21 @@
 from collections import Counter
 from collections.abc import Iterable
 from math import prod
-from typing import Any, Literal
+from typing import Any
 
-from modelindex.decoders.neighbours.facts import MAX_RANK, UNKNOWN, add_graph, add_property, claim_data
+from modelindex.decoders.neighbours.facts import (
+    MAX_RANK,
+    UNKNOWN,
+    Described,
+    add_graph,
+    add_ports,
+    add_property,
+    claim_data,
+)
 from modelindex.decoders.neighbours.skim import SkimmingSchema
 from modelindex.errors import DamagedError, FormatError
 from modelindex.folders import ModelFile
-from modelindex.schema import Artifact, Port, Tensor
+from modelindex.schema import Artifact, Tensor
 
 _SCHEMA = SkimmingSchema(
     Model={
@@ -105,7 +113,9 @@ def decode(file: ModelFile, artifact: Artifact) -> None:
         calls = walk.nodes(function.nodes, Counter())
         add_graph(artifact, _qualified(function.domain, function.name) + overload, "function", calls)
     artifact.tensors = walk.initializers
-    _add_ports(artifact, name, model.graph)
+    stored = {tensor.name for tensor in artifact.tensors}
+    inputs = (value for value in model.graph.inputs if value.name not in stored)
+    add_ports(artifact, name, map(_describe, inputs), map(_describe, model.graph.outputs))
     _weigh_constants(artifact, walk.constants)
 
     if walk.external:
@@ -176,18 +186,10 @@ def _qualified(domain: str, name: str) -> str:
     return name if domain in ("", _DEFAULT_DOMAIN) else f"{domain}.{name}"
 
 
-def _add_ports(artifact: Artifact, name: str, graph: Any) -> None:
-    stored = {tensor.name for tensor in artifact.tensors}
-    sides: dict[Literal["input", "output"], Any] = {
-        "input": [value for value in graph.inputs if value.name not in stored],
-        "output": graph.outputs,
-    }
-    for direction, values in sides.items():
-        for position, value in enumerate(values):
-            kind = value.type.tensor
-            dtype, _ = _DTYPES.get(kind.elem_type, (None, None))
-            shape = [max([-1, *dim.value]) for dim in kind.shape.dims] if kind.HasField("shape") else None
-            artifact.ports.append(Port(name, direction, position, value.name, dtype, shape))
+def _describe(value: Any) -> Described:
+    kind = value.type.tensor
+    dtype, _ = _DTYPES.get(kind.elem_type, (None, None))
+    return value.name, dtype, [max([-1, *dim.value]) for dim in kind.shape.dims] if kind.HasField("shape") else None
 
 
 def _weigh_constants(artifact: Artifact, constants: list[Tensor]) -> None:

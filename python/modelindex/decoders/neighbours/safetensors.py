@@ -56,6 +56,8 @@ def decode(file: ModelFile, artifact: Artifact) -> None:
     for key, value in properties.items():
         add_property(artifact, f"safetensors.{key}", value)
     artifact.tensors = [_tensor(name, entry) for name, entry in entries.items()]
+    starts = (8 + header_size + entry.data_offsets[0] for entry in entries.values())
+    file.extents = list(zip(starts, artifact.tensors, strict=True))
     try:
         check_against_index(file, artifact, entries)
     finally:

@@ -4,14 +4,22 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 from io import BytesIO
-from typing import Any, Literal
+from typing import Any
 
 from modelindex._native import Source, tensor_fingerprint
-from modelindex.decoders.neighbours.facts import UNKNOWN, add_graph, add_property, claim_data, claim_if_present
+from modelindex.decoders.neighbours.facts import (
+    UNKNOWN,
+    Described,
+    add_graph,
+    add_ports,
+    add_property,
+    claim_data,
+    claim_if_present,
+)
 from modelindex.decoders.neighbours.skim import SkimmingSchema
 from modelindex.errors import DamagedError
 from modelindex.folders import Folder, ModelFile
-from modelindex.schema import Artifact, Graph, Port, Tensor
+from modelindex.schema import Artifact, Graph, Tensor
 
 _SCHEMA = SkimmingSchema(
     SavedModel={"version": (1, "int64"), "meta_graphs": (2, "MetaGraph[]")},
@@ -76,11 +84,12 @@ def decode(file: ModelFile, artifact: Artifact) -> None:
 def _add_signature(artifact: Artifact, name: str, signature: Any) -> None:
     artifact.graphs.append(Graph(name, "signature"))
     add_property(artifact, "signature", name)
-    sides: dict[Literal["input", "output"], Any] = {"input": signature.inputs, "output": signature.outputs}
-    for direction, ports in sides.items():
-        for position, port in enumerate(sorted(ports, key=lambda port: port.key)):
-            dtype, shape = _DTYPES.get(port.value.dtype), _shape(port.value.shape)
-            artifact.ports.append(Port(name, direction, position, port.key, dtype, shape))
+    add_ports(artifact, name, _describe(signature.inputs), _describe(signature.outputs))
+
+
+def _describe(ports: Any) -> Iterator[Described]:
+    for port in sorted(ports, key=lambda port: port.key):
+        yield port.key, _DTYPES.get(port.value.dtype), _shape(port.value.shape)
 
 
 def _shape(shape: Any) -> list[int] | None:

@@ -1,18 +1,17 @@
 """TensorFlow Lite: a flatbuffer, perhaps followed by its larger buffers or by a zip of labels."""
 
 from collections import Counter
-from typing import Literal
+from collections.abc import Iterator
 
 from modelindex._native import Source
 from modelindex.decoders.flatbuffer import Table, pick, root_table
-from modelindex.decoders.neighbours.facts import LONGEST_NOTE, add_graph, add_property
+from modelindex.decoders.neighbours.facts import LONGEST_NOTE, Described, add_graph, add_ports, add_property
 from modelindex.decoders.neighbours.tflite_codes import BUILTIN_OPERATORS, DTYPES
 from modelindex.errors import DamagedError
 from modelindex.folders import ModelFile
-from modelindex.schema import Artifact, Port, Tensor
+from modelindex.schema import Artifact, Tensor
 
 _CUSTOM = 32
-_PORT_SLOTS: dict[Literal["input", "output"], int] = {"input": 1, "output": 2}
 
 
 def decode(file: ModelFile, artifact: Artifact) -> None:
@@ -35,7 +34,7 @@ def decode(file: ModelFile, artifact: Artifact) -> None:
         used.update(calls)
         add_graph(artifact, name, "subgraph", Counter(operator for operator, _ in calls))
         tensors = subgraph.tables(0)
-        _add_ports(artifact, name, subgraph, tensors)
+        add_ports(artifact, name, *(_describe(tensors, subgraph.numbers(slot, "i")) for slot in (1, 2)))
         _add_weights(artifact, tensors, buffers)
 
     for name, version in sorted(used):
@@ -76,10 +75,6 @@ def _add_weights(artifact: Artifact, tensors: list[Table], buffers: list[tuple[i
             artifact.tensors.append(Tensor(tensor.string(3), dtype, shape, size_bytes=size, storage=f"@{start}"))
 
 
-def _add_ports(artifact: Artifact, name: str, subgraph: Table, tensors: list[Table]) -> None:
-    for direction, slot in _PORT_SLOTS.items():
-        for position, index in enumerate(subgraph.numbers(slot, "i")):
-            if index != -1:
-                tensor = pick(tensors, index, "tensor")
-                dtype, shape = DTYPES.get(tensor.number(1, "b")), tensor.numbers(7, "i") or tensor.numbers(0, "i")
-                artifact.ports.append(Port(name, direction, position, tensor.string(3), dtype, shape))
+def _describe(tensors: list[Table], indexes: list[int]) -> Iterator[Described]:
+    for tensor in (pick(tensors, index, "tensor") for index in indexes if index != -1):
+        yield tensor.string(3), DTYPES.get(tensor.number(1, "b")), tensor.numbers(7, "i") or tensor.numbers(0, "i")
