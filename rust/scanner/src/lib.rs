@@ -4,9 +4,9 @@
 
 #![forbid(unsafe_code)]
 
-mod compressed;
 pub mod archive;
 pub mod checksum;
+mod compressed;
 pub mod crawl;
 pub mod dtype;
 mod error;
