@@ -187,10 +187,10 @@ def test_an_archive_that_cannot_be_read_today_removes_nothing(place, found, unre
 
 
 def test_the_pictures_of_a_data_set_are_not_read():
-    data = zipped({**{f"{n}.jpg": random.randbytes(10_000) for n in range(3000)}, "m.ptl": LITE}, zipfile.ZIP_STORED)
+    data = zipped({**{f"{n}.jpg": random.randbytes(10_000) for n in range(3000)}, "m.mp3": LITE}, zipfile.ZIP_STORED)
     sizes = []
     source = Source.from_callback(len(data), lambda at, size: sizes.append(size) or data[at : at + size])
-    assert Archive(source, "zip").candidates() == ["m.ptl"]
+    assert Archive(source, "zip").candidates() == ["m.mp3"]
     assert sum(sizes) < len(data) / 50
 
 

@@ -113,3 +113,18 @@ def test_a_fine_tuned_model_is_found_with_its_base(tmp_path, saved):
         }
     ]
     assert len(saved("shared-tensors", "--param", "share=0.2")) == 2
+
+
+def test_safetensors_get_the_fingerprints_of_the_same_weights_in_a_torch_zip(tmp_path, place, saved):
+    tensors = {"b": random.randbytes(400), "a": random.randbytes(800), "none": b""}
+    write_checkpoint(tmp_path / "m.bin", tensors)
+    header, data = {}, b""
+    for name, content in tensors.items():
+        span = [len(data), len(data := data + content)]
+        header[name] = {"dtype": "F32", "shape": [len(content) // 4], "data_offsets": span}
+    text = json.dumps(header, sort_keys=True).encode()
+    place("m.safetensors", len(text).to_bytes(8, "little") + text + data)
+    place("tuned.safetensors", len(text).to_bytes(8, "little") + text + bytes(400) + tensors["a"])
+    modelindex.crawl(tmp_path, checksum=True)
+    assert [group["paths"] for group in saved("same-weights")] == [[f"{tmp_path}/m.bin", f"{tmp_path}/m.safetensors"]]
+    assert [row["share"] for row in saved("shared-tensors")] == [1, 0.667]

@@ -254,3 +254,22 @@ def test_google_cloud_storage(s3, proxy, monkeypatch):
     settings = stores.connect("gs://public").config
     assert (settings["base_url"], settings["skip_signature"]) == (proxy.url, "true")  # before any request is made
     assert modelindex.crawl("gs://public/mlp").ok == 1
+
+
+def listing_of(*objects):
+    entry = "<Contents><Key>{}</Key><Size>{}</Size><LastModified>2027-01-01T00:00:00Z</LastModified></Contents>"
+    return 200, f"<ListBucketResult>{''.join(entry.format(*pair) for pair in objects)}</ListBucketResult>"
+
+
+def test_the_empty_object_that_stands_for_a_folder_is_no_model(upload, prefix, proxy):
+    url = upload({"run.ckpt/m.pt": MODEL})
+    keys = [(f"{prefix}/", 0), (f"{prefix}/run.ckpt/", 0), (f"{prefix}/run.ckpt/m.pt", MODEL.stat().st_size)]
+    proxy.answer = lambda line: is_listing(line) and listing_of(*keys)
+    done = modelindex.crawl(url)
+    assert (done.files, done.ok) == (1, 1)
+
+
+def test_a_key_that_cannot_be_read_is_explained(proxy):
+    proxy.answer = lambda line: listing_of(("a//m.pt", 1))
+    with pytest.raises(modelindex.UnreadableError, match="a key there has //"):
+        modelindex.crawl("s3://models")

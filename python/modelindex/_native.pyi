@@ -24,8 +24,8 @@ class Source:
         """All the bytes, with no limit: for weights that the user asked for."""
     def slice(self, offset: int, size: int | None = None) -> Source:
         """A range, without reading it: DamagedError past the end."""
-    def checksum(self) -> tuple[str, list[str]]:
-        """Read every byte: the SHA-256 and, of a zip, the members that fail their CRC."""
+    def checksum(self, extents: list[tuple[int, int]]) -> tuple[str, list[str], list[int]]:
+        """Read every byte: the SHA-256, a zip's members that fail their CRC, and the CRC of each offset and size."""
 
 @final
 class Archive:

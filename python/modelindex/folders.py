@@ -1,10 +1,11 @@
 """A model file among its neighbours, as a decoder sees it."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from modelindex._native import Source, unescape
 from modelindex.errors import UnreadableError
+from modelindex.schema import Tensor
 
 
 class Folder(ABC):
@@ -56,3 +57,5 @@ class ModelFile:
     modified: int | None = None
     """In nanoseconds since 1970."""
     file_id: str | None = None
+    extents: list[tuple[int, Tensor]] = field(default_factory=list)
+    """Where a decoder found dense tensors for which the file holds no CRC. `--checksum` gives them fingerprints."""

@@ -2,11 +2,13 @@
 
 import hashlib
 from collections.abc import Callable
+from math import prod
 
+from modelindex._native import tensor_fingerprint
 from modelindex.errors import DamagedError, RefusedError, UnreadableError
 from modelindex.folders import ModelFile
 from modelindex.pipeline.reading import explain
-from modelindex.schema import Artifact
+from modelindex.schema import Artifact, Tensor
 
 _NAMED = 3
 
@@ -14,14 +16,18 @@ _NAMED = 3
 def add_checksums(file: ModelFile, model: Artifact, expect: Callable[[int], None] = lambda size: None) -> None:
     """`expect` hears the size of each companion before it is read."""
     try:
-        model.sha256, corrupt = file.source.checksum()
+        extents = [extent for extent in file.extents if extent[1].size_bytes is not None and model.status == "ok"]
+        extents.sort(key=lambda extent: (extent[0], extent[1].size_bytes))
+        model.sha256, corrupt, crcs = file.source.checksum([(at, tensor.size_bytes or 0) for at, tensor in extents])
+        for (_, tensor), crc in zip(extents, crcs, strict=False):
+            tensor.fingerprint = _fingerprint(tensor, crc)
         if corrupt:
             _mark_damaged(model, _blame(model, corrupt))
         digests = []
         for name in sorted(file.folder.claimed - {file.name}) if file.folder else ():
             if file.folder and (source := file.folder.open(name)) is not None:
                 expect(source.size)
-                digest, corrupt = source.checksum()
+                digest, corrupt, _ = source.checksum([])
                 model.note("companion_sha256", f"{digest}  {name}")
                 digests.append(digest)
                 if corrupt:
@@ -34,6 +40,13 @@ def add_checksums(file: ModelFile, model: Artifact, expect: Callable[[int], None
     except (DamagedError, RefusedError, UnreadableError) as error:
         if model.status == "ok" or isinstance(error, UnreadableError):
             model.status, model.error = explain(error)
+
+
+def _fingerprint(tensor: Tensor, crc: int) -> int | None:
+    """That of the same tensor in a torch zip."""
+    shape = tensor.shape or []
+    strides = [prod(shape[axis + 1 :]) if tensor.size_bytes else 1 for axis in range(len(shape))]
+    return tensor_fingerprint(tensor.dtype or "", shape, strides, 0, tensor.size_bytes or 0, crc)
 
 
 def _mark_damaged(model: Artifact, cause: str) -> None:

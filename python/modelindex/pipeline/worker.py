@@ -58,6 +58,8 @@ def serve() -> None:
         frames.send(answers, b"")
         while message := frames.receive(sys.stdin.buffer):
             request = msgpack.decode(message, type=Request)
+            _buckets.sizes.clear()
+            _buckets.sizes.update((task.path, task.size) for task in request.tasks)
             for size, finish in (_in_parallel if request.in_parallel else _in_turn)(request.tasks):
                 # The signal ends the process even inside a library's loop, and even if the crawl has been killed.
                 signal.setitimer(signal.ITIMER_REAL, request.seconds + size / SLOWEST_BYTES_PER_SECOND)
@@ -96,7 +98,7 @@ def _answer(task: Task) -> bytes:
 
     file = None
     try:
-        file = _buckets.open(task.path, task.size) if is_url(task.path) else open_local(task.path)
+        file = _buckets.open(task.path) if is_url(task.path) else open_local(task.path)
         outcome = Contents(task.checksum, expect).read(file)
     except Exception as error:
         outcome = Outcome()

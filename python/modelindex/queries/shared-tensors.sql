@@ -1,5 +1,6 @@
 -- Models that share most of their tensors with an older one, as a fine-tuned model does with its base.
 -- $share = 0.5: the least part of a model's tensor bytes that the older one must hold too
+-- safetensors and GGUF files take part after `crawl --checksum`.
 -- Each model is held against one other, the first holder of most of its bytes: all pairs would be quadratic.
 WITH models AS (
     SELECT min(path) AS path, row_number() OVER (ORDER BY min(modified_at), min(path)) AS model

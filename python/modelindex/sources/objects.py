@@ -38,23 +38,22 @@ class Buckets:
     def __init__(self) -> None:
         self._lock = Lock()
         self._buckets: dict[str, Bucket] = {}
+        self.sizes: dict[str, int] = {}
+        """Of objects that a crawl has listed. Each saves a request."""
 
     def __getitem__(self, url: str) -> Bucket:
         name = "/".join(url.split("/", 3)[:3])
         with self._lock:
             if name not in self._buckets:
-                self._buckets[name] = Bucket(name)
+                self._buckets[name] = Bucket(name, self.sizes)
             return self._buckets[name]
 
     def has(self, url: str) -> bool:
         return self[url].find(url) is not None
 
-    def open(self, url: str, size: int | None = None) -> ModelFile:
-        """A size that is known from a listing saves a request."""
+    def open(self, url: str) -> ModelFile:
         bucket, (prefix, _, name) = self[url], url.rpartition("/")
         folder = ObjectFolder(bucket, prefix)
-        if size is not None:
-            return ModelFile(folder.source(Listed(url, size, 0, "")), name, folder)
         found = bucket.find(url)
         if found is None:
             raise UnreadableError("there is no such object")
@@ -62,10 +61,11 @@ class Buckets:
 
 
 class Bucket:
-    def __init__(self, url: str) -> None:
+    def __init__(self, url: str, sizes: dict[str, int]) -> None:
         from modelindex.sources import stores
 
         self.url, self._store, self._explained = url, stores.connect(url), stores.explained
+        self._sizes = sizes
         self._folder = lru_cache(maxsize=64)(lambda url: _Listing())
 
     def walk(self, root: str) -> Iterator[list[Listed]]:
@@ -83,6 +83,8 @@ class Bucket:
     def find(self, url: str) -> Listed | None:
         if not self._key(url):
             return None
+        if url in self._sizes:
+            return Listed(url, self._sizes[url], 0, "")
         if (known := self._folder(url.rpartition("/")[0]).objects) is not None:
             return known.get(url)
         with self._explained():

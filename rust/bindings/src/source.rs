@@ -64,9 +64,9 @@ impl Source {
         PyBytes::new_with(py, self.0.size() as usize, |buffer| py.detach(|| self.0.fill(buffer, 0)).or_raise())
     }
 
-    fn checksum(&self, py: Python) -> PyResult<(String, Vec<String>)> {
-        let Checksum { sha256, corrupt } = py.detach(|| checksum(&self.0)).or_raise()?;
-        Ok((sha256, corrupt.into_iter().map(Into::into).collect()))
+    fn checksum(&self, py: Python, extents: Vec<(u64, u64)>) -> PyResult<(String, Vec<String>, Vec<u32>)> {
+        let Checksum { sha256, corrupt, crcs } = py.detach(|| checksum(&self.0, &extents)).or_raise()?;
+        Ok((sha256, corrupt.into_iter().map(Into::into).collect(), crcs))
     }
 
     /// The numbers come from files, so one that is negative or huge is damage, not an OverflowError.

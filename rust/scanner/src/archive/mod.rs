@@ -8,7 +8,7 @@ use std::sync::OnceLock;
 use foldhash::HashSet;
 
 use crate::error::{damaged, refused};
-use crate::names::has_suffix;
+use crate::names::{has_suffix, suffix};
 use crate::text::{Text, escape, unescape};
 use crate::zip::Zip;
 use crate::{Error, Found, Result, Source, has_model_suffix, scan};
@@ -18,7 +18,7 @@ const MEDIA: [&str; 22] = [
     "jpg", "jpeg", "png", "webp", "gif", "bmp", "tif", "tiff", "heic", "avif", "ppm", "dcm", "svg", "wav", "flac",
     "mp3", "ogg", "opus", "m4a", "mp4", "webm", "avi",
 ];
-/// With more pictures, sounds and videos than this, their names are believed. Apps do ship a model or two as `.mp3`.
+/// With more members than this under one such suffix, it is believed. Apps do ship a model or two as `.mp3`.
 const MOST_MEDIA_EXAMINED: usize = 1000;
 const LONGEST_LINK_CHAIN: usize = 8;
 const LONGEST_LINK: u64 = 4096;
@@ -103,8 +103,9 @@ impl Archive {
 
     /// In the archive's order, the members that are models or archives, or that cannot be told from one.
     pub fn candidates(&self) -> Vec<&str> {
-        let is_dataset = self.members.iter().filter(|member| is_media(&member.name)).count() > MOST_MEDIA_EXAMINED;
-        let mut members: Vec<_> = self.members.iter().filter(|it| !(is_dataset && is_media(&it.name))).collect();
+        let mut media = MediaCount::default();
+        self.members.iter().for_each(|member| media.add(&member.name));
+        let mut members: Vec<_> = self.members.iter().filter(|member| !media.is_bulk(&member.name)).collect();
         members.sort_unstable_by_key(|member| member.number);
         members.into_iter().map(|member| member.name.as_str()).filter(|name| self.is_candidate(name)).collect()
     }
@@ -169,8 +170,25 @@ pub(crate) fn has_archive_suffix(name: &str) -> bool {
     has_suffix(name, &SUFFIXES) || name.rsplit_once('.').is_some_and(|(stem, _)| stem.ends_with(".tar"))
 }
 
-fn is_media(name: &str) -> bool {
-    has_suffix(name, &MEDIA)
+/// The members with each suffix of `MEDIA`.
+#[derive(Default)]
+struct MediaCount([usize; MEDIA.len()]);
+
+impl MediaCount {
+    fn add(&mut self, name: &str) {
+        if let Some(kind) = Self::kind(name) {
+            self.0[kind] += 1;
+        }
+    }
+
+    fn is_bulk(&self, name: &str) -> bool {
+        Self::kind(name).is_some_and(|kind| self.0[kind] > MOST_MEDIA_EXAMINED)
+    }
+
+    fn kind(name: &str) -> Option<usize> {
+        let suffix = suffix(name);
+        MEDIA.iter().position(|known| known.eq_ignore_ascii_case(suffix))
+    }
 }
 
 /// The name that unpacking would give: with no leading slash or `..`, and no `.`.

@@ -5,7 +5,7 @@ use std::io::{self, Read};
 use tar::{Entries, Entry, EntryType};
 
 use super::packed::Packed;
-use super::{Content, MOST_MEDIA_EXAMINED, Member, is_media, link_target, member_name};
+use super::{Content, MediaCount, Member, link_target, member_name};
 use crate::error::{damaged, refused};
 use crate::{Error, Result, Source, limits};
 
@@ -19,12 +19,11 @@ pub fn list_plain(source: &Source, members: &mut Vec<Member>) -> Result<()> {
 pub fn list_packed(source: &Source, members: &mut Vec<Member>) -> Result<()> {
     let mut packed = Packed::new(source)?;
     let mut archive = tar::Archive::new(packed.stream()?);
-    let mut media = 0;
+    let mut media = MediaCount::default();
     list(archive.entries().map_err(explain)?, members, |name, entry| {
-        media += usize::from(is_media(name));
-        let (offset, size, is_wanted) =
-            (entry.raw_file_position(), entry.size(), media <= MOST_MEDIA_EXAMINED || !is_media(name));
-        packed.member(entry, offset, size, is_wanted).map(Content::Packed)
+        media.add(name);
+        let (offset, size) = (entry.raw_file_position(), entry.size());
+        packed.member(entry, offset, size, !media.is_bulk(name)).map(Content::Packed)
     })?;
     // The compression's own checksum comes last.
     io::copy(&mut archive.into_inner(), &mut io::sink()).map(drop).map_err(explain)

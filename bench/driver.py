@@ -1,0 +1,39 @@
+"""What the driver spends on a million objects, apart from requests and rows: `python bench/driver.py`."""
+
+import resource
+import time
+
+from modelindex._native import Listing, Plan, Shard
+from modelindex.pipeline.reading import Outcome
+from modelindex.schema import Artifact
+from msgspec import msgpack
+
+OBJECTS, PAGE, ROOT = 1_000_000, 1000, "s3://bucket/models"
+
+
+def plan(crawl_id, ledger):
+    listing = Listing([])
+    for page in range(OBJECTS // PAGE):
+        urls = (f"{ROOT}/team-{page % 50}/experiment-{page:06}/checkpoint-{number:06}.pt" for number in range(PAGE))
+        listing.add_objects(ROOT, [(url, 1 << 30, 0, "etag") for url in urls])
+    return Plan(crawl_id, ledger, listing, full=False, checksum=False, readers={})
+
+
+def main():
+    first, outcome = plan(1, None), msgpack.encode(Outcome(Artifact(format="torch_checkpoint")))
+    for order in first.take_shards(4096):
+        shard = Shard(order)
+        for number, *_ in shard.scan():
+            shard.add(number, outcome)
+        first.record(shard.finish()[1])
+    ledger = first.finish()[1]
+    started = time.process_time()
+    second = plan(2, ledger)
+    assert second.files_to_read == 0
+    second.finish()
+    print(f"An unchanged crawl: {time.process_time() - started:.1f} s of CPU. The ledger: {len(ledger) / 1e6:.0f} MB.")
+    print(f"Peak memory of both crawls: {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20:.1f} GiB.")
+
+
+if __name__ == "__main__":
+    main()
