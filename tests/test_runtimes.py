@@ -113,6 +113,15 @@ def test_a_refusal_gives_the_limit_the_remedy_and_the_releases_without_it(fleet)
     assert "torch-lite 1.11 to " in fix
 
 
+def test_a_remedy_names_earlier_releases_only_when_no_later_one_helps(fleet):
+    def fix(runtime, reason):
+        query = "SELECT any_value(fix) FROM verdicts WHERE runtime = ? AND reason = ?"
+        return fleet.execute(query, [runtime, reason]).fetchone()[0]
+
+    assert "limit: torch-lite 1.12 to " in fix("torch-lite==1.10", "debug-records")
+    assert fix("torch==2.13", "xnnpack").endswith("limit: torch 1.6 to 2.12")
+
+
 def test_a_runtime_is_asked_only_about_its_formats(fleet):
     query = "SELECT DISTINCT format FROM judged JOIN artifacts USING (path) WHERE runtime = 'torch-lite==1.13'"
     assert sorted(fleet.execute(query).fetchall()) == [("torch_lite",), ("torch_lite_flatbuffer",), ("torchscript",)]

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from functools import cache
 from typing import NamedTuple
 
-from modelindex.checks.runtimes.facts import ANY_ARGUMENTS, Loader, without_overload
+from modelindex.checks.runtimes.facts import ANY_ARGUMENTS, Loader, series_of, without_overload
 from modelindex.checks.runtimes.features import EXPORT_AGAIN, FEATURES, NEVER_LOADED, RESAVE_LITE
 from modelindex.checks.runtimes.releases import name_series, releases_of, runtimes_of
 
@@ -40,10 +40,16 @@ def gaps(need: Need, loader: Loader) -> list[Gap]:
 
 
 def fix_for(need: Need, gap: Gap, loader: Loader) -> str:
-    """The remedy, and the releases that need none."""
-    releases = [runtime.loaders[0] for runtime in runtimes_of(loader.name).values()]
-    able = "" if gap.reason == "not-selected" else name_series(loader.name, [not gaps(need, r) for r in releases])
-    return f"{gap.remedy}; or use a release that has no such limit: {loader.name} {able}" if able else gap.remedy
+    """The remedy, and the releases that need none: later ones if there are any, as earlier ones have other limits."""
+    if gap.reason == "not-selected":
+        return gap.remedy
+    releases = runtimes_of(loader.name)
+    able = [not gaps(need, runtime.loaders[0]) for runtime in releases.values()]
+    series = series_of(loader.facts.release or "")
+    own = list(releases).index(series) if series in releases else -1
+    later = [flag and position > own for position, flag in enumerate(able)]
+    named = name_series(loader.name, later if any(later) else able)
+    return f"{gap.remedy}; or use a release that has no such limit: {loader.name} {named}" if named else gap.remedy
 
 
 def _version(need: Need, loader: Loader) -> Iterator[Gap]:
