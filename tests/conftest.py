@@ -120,5 +120,12 @@ def fresh_fixtures(framework_python, tmp_path_factory):
 
 
 @pytest.fixture
+def runnable(fresh_fixtures, framework_python, monkeypatch):
+    """Fresh models to run, in the Python that has the frameworks."""
+    monkeypatch.setenv("MODELINDEX_PYTHON", framework_python)
+    return fresh_fixtures("runnable")
+
+
+@pytest.fixture
 def in_tmp_path(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)

@@ -6,7 +6,8 @@ _LONGEST = 600
 _ERROR_LINE = re.compile(r"^\s*(?:[\w.]*(?:Error|Exception)\w*: |(?=\([A-Z]\w+\) ))", re.MULTILINE)
 _AFTER_CAUSE = re.compile(
     r"Exception raised from |frame #\d|^\s*File \"|^Serialized +File|^While executing |^Original traceback"
-    r"|^ *(\(no backtrace|Here are some suggestions|The original call is|-{10})|Debug info for handle|, please report a bug|\s*at code/",
+    r"|^ *(\(no backtrace|Here are some suggestions|The original call is|-{10})|Debug info for handle"
+    r"|, please report a bug|\s*at code/",
     re.MULTILINE,
 )
 _SOURCE_PLACE = re.compile(r"\(at [^()]*:\d+\)|\[enforce fail at [^\]]*\]( \.)?|(?<= FAILED) at \S+")

@@ -39,9 +39,19 @@ def files_for(output: PathLike, artifact: Artifact) -> list[Path]:
 
 
 def rewrite_program(artifact: Artifact, remedy: Remedy, draft: Path, workshop: Workshop) -> Repair:
+    graph = paddle_graph(artifact)
+    fetches = remedy.fetches or graph.outputs
+    if not fetches:
+        raise UsageError(
+            f"{artifact.path} is a training program: name its outputs with --fetch (see `modelindex probe --list`)"
+        )
+    # The inputs that the fetches do not need are pruned.
+    feeds = _places([*remedy.feeds, *(each.name for each in graph.signature.inputs)], graph)
+    ports = {"feeds": feeds, "fetches": _places(fetches, graph)}
     try:
         with workshop.frameworks.load(artifact, workshop.trust, inference=True) as old:
-            return _rewrite(old, remedy, draft, workshop)
+            old.ask("rewrite", prefix=str(draft.with_suffix("")), pir=draft.suffix == ".json", **ports)
+            return _examine(old, inspect(draft), replace(remedy, fetches=tuple(fetches)), workshop)
     except FrameworkError as error:
         is_translation = (artifact.format, draft.suffix) == ("paddle_program", ".json")
         if is_translation and type(error) in (FrameworkError, CrashError):
@@ -49,25 +59,15 @@ def rewrite_program(artifact: Artifact, remedy: Remedy, draft: Path, workshop: W
         raise
 
 
-def _rewrite(old: Model, remedy: Remedy, draft: Path, workshop: Workshop) -> Repair:
-    graph = paddle_graph(old.artifact)
-    fetches = remedy.fetches or graph.outputs
-    if not fetches:
-        raise UsageError(
-            f"{old.artifact.path} is a training program: name its outputs with --fetch (see `modelindex probe --list`)"
-        )
-    # The inputs that the fetches do not need are pruned.
-    feeds = _places([*remedy.feeds, *(each.name for each in graph.signature.inputs)], graph)
-    outputs = _places(fetches, graph)
-    old.ask("rewrite", prefix=str(draft.with_suffix("")), pir=draft.suffix == ".json", feeds=feeds, fetches=outputs)
-    written = inspect(draft)
+def _examine(old: Model, written: Artifact, remedy: Remedy, workshop: Workshop) -> Repair:
+    outputs = list(dict.fromkeys(map(_port_name, remedy.fetches)))
     taken = [str(port.name) for port in written.ports if port.direction == "input"]
     if remedy.feeds and (unfed := [name for name in taken if name not in map(_port_name, remedy.feeds)]):
         raise UsageError(f"nothing was written: the fetches also need {some(unfed)}. Add each with --feed")
-    repair = Repair(_steps(old.artifact, written, taken, list(outputs)))
+    repair = Repair(_steps(old.artifact, written, taken, outputs))
     with workshop.frameworks.load(written, trust=True) as new:
         if workshop.compare:
-            values = _values_at_cuts(old, [*remedy.feeds, *fetches], workshop.inputs)
+            values = _values_at_cuts(old, [*remedy.feeds, *remedy.fetches], workshop.inputs)
             computed = new.run(new.signature(), [values[name] for name in taken]).outputs
             expected = [values[name] for name in outputs if name in values]
             repair.comparisons = compare_all(expected, computed, workshop.tolerance)

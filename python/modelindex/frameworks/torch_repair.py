@@ -46,11 +46,8 @@ def rewrite_script(artifact: Artifact, remedy: Remedy, draft: Path, workshop: Wo
     with frameworks.load(artifact, workshop.trust, LOADERS["torchscript"], inference=remedy.optimize) as old:
         repair = Repair(_convert(old, remedy, draft))
         with frameworks.load(inspect(draft), trust=True) as new:
-            lost = {*old.methods(), *noted(artifact, "extra_file")} - {
-                *new.methods(),
-                *noted(new.artifact, "extra_file"),
-            }
-            if lost:
+            before, after = ({*each.methods(), *noted(each.artifact, "extra_file")} for each in (old, new))
+            if lost := before - after:
                 raise FrameworkError(f"nothing was written: torch dropped the method or extra file {min(lost)}")
             if workshop.compare:
                 _compare(old, new, repair, workshop, same_tensors=not remedy.optimize)

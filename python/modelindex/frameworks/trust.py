@@ -24,7 +24,7 @@ _CALLED_BY_NAME = re.compile(
     r"(aten|prims?|higher_order|_?operator|math|dim_order_ops|quantized\w*)\.\w+(\.\w+)?|torch\.sym_\w+"
 )
 _PYTHON_MODULE = re.compile(r"(torch|executorch|builtins)\..*|.*\.__\w+__\..*")
-# The table of operators lists `torch.save(`. The compiler also takes `x.save(`, and `f = torch . save`.
+# The table of operators lists `torch.save(`. The compiler also takes `torch . save (` and `f = torch.save`.
 _FILE_OPERATOR_IN_CODE = re.compile(
     rb"(?<!self)\.[\s\\]*(save|from_file)\b|\b(save|from_file)\s*\(|getattr\(.*\b(save|from_file)\b"
 )

@@ -1,0 +1,151 @@
+"""`fix`, and the whole way from a finding to a verified model."""
+
+import json
+import os
+import zipfile
+
+import modelindex
+import pytest
+from checking import FIXTURES, copy
+from modelindex import Environment, Feed, FrameworkError, UsageError
+
+frameworks = pytest.mark.frameworks
+
+
+def ports(path):
+    return [port.name for port in modelindex.inspect(path).ports]
+
+
+def test_the_input_is_never_overwritten(tmp_path):
+    model = copy("torch/lite.ptl", tmp_path / "model.ptl")
+    (tmp_path / "link.ptl").symlink_to(model)
+    os.link(model, tmp_path / "hard.ptl")
+    for name in ("model.ptl", "link.ptl", "hard.ptl"):
+        with pytest.raises(UsageError, match="never overwrites its input"):
+            modelindex.fix(model, tmp_path / name, optimize=True)
+
+
+@pytest.mark.parametrize("output", ["model.json", "model.pdmodel", "model", "."])
+def test_a_paddle_models_weights_are_never_overwritten(tmp_path, output):
+    folder = copy("paddle/cnn", tmp_path / "cnn")
+    with pytest.raises(UsageError, match=r"holds the weights of|never overwrites"):
+        modelindex.fix(folder, folder / output)
+
+
+@pytest.mark.parametrize(
+    ("fixture", "options", "message"),
+    [
+        ("torch/lite_optimized.ptl", [], "check names no remedy"),
+        ("executorch/portable.pte", [], "unoptimized: it runs"),
+        ("torch/legacy.pth", ["--lite"], "are for TorchScript"),
+        ("torch/lite.ptl", ["--fetch", "x"], "prune a Paddle program"),
+        ("torch/lite.ptl", ["--bytecode", 3], "takes 4 to 9"),
+        ("paddle/training/ckpt.pdmodel", [], "name its outputs with --fetch"),
+        ("paddle/cnn", ["--fetch", "absent"], "no variable absent"),
+        ("paddle/fluid/__model__", [], "LoD sequences"),
+    ],
+)
+def test_what_cannot_be_fixed(cli, tmp_path, fixture, options, message):
+    assert message in cli("fix", FIXTURES / fixture, "-o", tmp_path / "out.json", *options, exit=2).stderr
+    assert not list(tmp_path.iterdir())
+
+
+@frameworks
+@pytest.mark.parametrize(
+    ("source", "name", "rules"),
+    [
+        (FIXTURES / "torch/lite.ptl", "model.ptl", {"unoptimized"}),
+        (FIXTURES / "paddle/combined", "model", {"outdated-version"}),
+        ("protobuf", "model", {"unoptimized", "outdated-version"}),
+        ("pir", "model", {"unoptimized"}),
+    ],
+    ids=["lite", "paddle-folder", "paddle-protobuf", "paddle-pir"],
+)
+def test_from_a_finding_to_a_verified_model(cli, runnable, tmp_path, sql, source, name, rules):
+    fleet = tmp_path / "fleet"
+    old = copy(runnable / source, fleet / "old")
+    cli("crawl", fleet)
+    flagged = json.loads(cli("check", "--fail-on", "note", "--format", "json", exit=1).stdout)["findings"]
+    assert {finding["rule"] for finding in flagged} == rules
+
+    report = cli("fix", old, "-o", fleet / "new" / name).stdout
+    assert all(f"gone      {rule}:" in report for rule in rules) and "with the original's" in report
+    old.rename(tmp_path / "retired")
+    cli("crawl", fleet)
+    cli("check", "--fail-on", "note")
+    cli("verify", "--run")
+    assert sql("SELECT result FROM verifications") == [("ran",)]
+
+
+@frameworks
+def test_optimizing_keeps_methods_and_extra_files(runnable, tmp_path):
+    """The model was saved in training mode, so its dropout differs from the optimized copy's."""
+    inputs = Feed(shapes={"ids": [2]}, dtypes={"ids": "int64"})
+    done = modelindex.fix(runnable / "service.pt", tmp_path / "out.ptl", optimize=True, lite=True, inputs=inputs)
+    assert [each.name for each in done.comparisons] == [
+        "forward: output",
+        "lookup: output.rows.0",
+        "lookup: output.count.0",
+    ]
+    assert modelindex.is_mobile_optimized(tmp_path / "out.ptl") and modelindex.is_lite_module(tmp_path / "out.ptl")
+    assert zipfile.ZipFile(tmp_path / "out.ptl").read("out/extra/labels.bin") == b"\xff\x00cat"
+
+
+@frameworks
+@pytest.mark.parametrize(
+    ("fixture", "options", "version", "gone"),
+    [
+        ("lite_optimized.ptl", {"runtimes": "torch-lite==1.10"}, 7, "incompatible-runtime"),
+        ("lite_v4.ptl", {"bytecode": 8}, 8, "outdated-version"),
+        ("lite_v6.ptl", {"optimize": True}, 6, "unoptimized"),
+    ],
+)
+def test_bytecode(runnable, tmp_path, fixture, options, version, gone):
+    done = modelindex.fix(FIXTURES / "torch" / fixture, tmp_path / "out.ptl", **options)
+    assert modelindex.read_bytecode_version(tmp_path / "out.ptl") == version
+    assert [finding.rule for finding in done.gone] == [gone]
+
+
+@frameworks
+def test_a_legacy_checkpoint_becomes_a_zip(runnable, tmp_path):
+    old = modelindex.inspect(FIXTURES / "torch/legacy.pth")
+    done = modelindex.fix(old.path, tmp_path / "out.pt")
+    assert modelindex.inspect(tmp_path / "out.pt").format == "torch_checkpoint"
+    assert [(each.name, each.max_error) for each in done.comparisons] == [(tensor.name, 0) for tensor in old.tensors]
+    assert done.remaining == []
+
+
+@frameworks
+def test_a_copy_that_differs_is_not_written(runnable, tmp_path):
+    """Folding a batch norm changes the last bits."""
+    (tmp_path / "out.ptl").write_text("earlier")
+    with pytest.raises(FrameworkError, match=r"nothing was written: .* differs"):
+        modelindex.fix(FIXTURES / "torch/lite.ptl", tmp_path / "out.ptl", inputs=Feed(batch_size=16), tolerance=0)
+    assert [(path.name, path.read_text()) for path in tmp_path.iterdir()] == [("out.ptl", "earlier")]
+
+
+@frameworks
+def test_a_torch_that_cannot_optimize_says_which_can(runtime_python, tmp_path):
+    with pytest.raises(FrameworkError, match=r"without XNNPACK.*2\.10"):
+        modelindex.fix(FIXTURES / "torch/lite.ptl", tmp_path / "out.ptl", environment=Environment(runtime_python))
+
+
+@frameworks
+@pytest.mark.parametrize("program", ["training/ckpt.pdmodel", "training_pir/ckpt.json"])
+def test_the_middle_of_a_training_program(runnable, tmp_path, program):
+    path = FIXTURES / "paddle" / program
+    names = {each.operator.removeprefix("pd_op."): each.name for each in modelindex.list_variables(path)}
+    done = modelindex.fix(path, tmp_path / "head", feeds=[names["relu"]], fetches=[names["softmax"]])
+    new = modelindex.inspect(tmp_path / "head")
+    assert [tensor.name for tensor in new.tensors] == ["linear_0.b_0", "linear_0.w_0"]
+    assert ports(new.path) == [names[operator].replace("%", "value_") for operator in ("relu", "softmax")]
+    assert [each.agrees for each in done.comparisons] == [True]
+
+
+@frameworks
+def test_a_sequence_model_stays_protobuf(runnable, tmp_path):
+    done = modelindex.fix(
+        FIXTURES / "paddle/fluid/__model__", tmp_path / "model", inputs=Feed(shapes={"words": [6, 1]})
+    )
+    assert done.files == [str(tmp_path / "model.pdmodel"), str(tmp_path / "model.pdiparams")]
+    assert [(finding.rule, finding.severity) for finding in done.remaining] == [("outdated-version", "note")]
