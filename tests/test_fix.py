@@ -116,11 +116,20 @@ def test_a_legacy_checkpoint_becomes_a_zip(runnable, tmp_path):
 
 
 @frameworks
+def test_names_that_are_not_utf8(runnable, tmp_path):
+    old, new = (tmp_path / os.fsdecode(name) for name in (b"mod\xe8le.ptl", b"r\xe9par\xe9.ptl"))
+    modelindex.fix(copy("torch/lite.ptl", old), new)
+    assert modelindex.is_mobile_optimized(new)
+
+
+@frameworks
 def test_a_copy_that_differs_is_not_written(runnable, tmp_path):
     """Folding a batch norm changes the last bits."""
     (tmp_path / "out.ptl").write_text("earlier")
     with pytest.raises(FrameworkError, match=r"nothing was written: .* differs"):
-        modelindex.fix(FIXTURES / "torch/lite.ptl", tmp_path / "out.ptl", inputs=Feed(batch_size=16), tolerance=0)
+        modelindex.fix(
+            FIXTURES / "torch/lite.ptl", tmp_path / "out.ptl", inputs=Feed(shapes={"x": [64, 3, 8, 8]}), tolerance=0
+        )
     assert [(path.name, path.read_text()) for path in tmp_path.iterdir()] == [("out.ptl", "earlier")]
 
 

@@ -83,4 +83,4 @@ def probe(
         (write_comparisons if against else write_values)(found, format, stream)
     for text in found.notes:
         note(text)
-    raise typer.Exit(int(bool(against) and not all(each.agrees for each in found.outputs)))
+    raise typer.Exit(int(bool(against) and not found.agrees))

@@ -51,7 +51,7 @@ class Feed:
 
 def make_feeds(inputs: Sequence[Variable], feed: Feed, recorded: Mapping[str, Value]) -> list[Value]:
     """`recorded` are the model's own inputs: they give the shapes and dtypes that nothing else does."""
-    _require_inputs([*feed.shapes, *feed.dtypes], inputs)
+    require_inputs(feed, inputs)
     if feed.values == "recorded":
         if inputs and not recorded:
             raise UsageError("the model holds no inputs of its own: use --feed ones, random or FILE.npz")
@@ -181,8 +181,8 @@ def _numpy_type(dtype: str) -> np.dtype[Any]:
     return np.dtype(dtype)
 
 
-def _require_inputs(names: Sequence[str], inputs: Sequence[Variable]) -> None:
-    if unknown := [name for name in names if all(each.name != name for each in inputs)]:
+def require_inputs(feed: Feed, inputs: Sequence[Variable]) -> None:
+    if unknown := [name for name in [*feed.shapes, *feed.dtypes] if all(each.name != name for each in inputs)]:
         raise UsageError(f"the model has no input {unknown[0]}; it has: {_names(inputs) or 'none'}")
 
 

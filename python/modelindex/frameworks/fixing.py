@@ -86,7 +86,8 @@ def fix(
     targets = paddle_repair.files_for(output, artifact) if artifact.framework == "paddle" else [Path(output)]
     _require_other_files(targets, artifact)
     with Frameworks(environment or Environment()) as frameworks, TemporaryDirectory(prefix="modelindex-") as folder:
-        drafts = [Path(folder, target.name) for target in targets]
+        # torch names the zip's top folder after the file, and takes no name that is not UTF-8.
+        drafts = [Path(folder, target.name.encode(errors="replace").decode()) for target in targets]
         workshop = Workshop(frameworks, trust, inputs or Feed(), compare, tolerance)
         try:
             repair = _REPAIRS[artifact.format](artifact, remedy, drafts[0], workshop)

@@ -137,7 +137,7 @@ class Model:
         """What the child's loader takes. `path` is local, and `folder` is this model's own."""
         graphs, pickles = self.artifact.graphs, self.artifact.pickles
         return {
-            "path": str(path),
+            "path": _linked(path, folder / "model"),
             "graphs": [each.name for each in graphs],
             "pickles": [each.member for each in pickles],
         }
@@ -205,10 +205,11 @@ class Model:
 class PteModel(Model):
     def options(self, path: Path, folder: Path) -> dict[str, object]:
         bundled, is_sound = self.artifact.format == "executorch_bundled", bool(self.artifact.graphs)
+        data_files = [path.parent / system_path(name) for name in noted(self.artifact, "data_file")]
         return {
-            "path": str(path),
+            "path": _linked(path, folder / "model"),
             "bundled": bundled,
-            "data_files": [str(path.parent / system_path(name)) for name in noted(self.artifact, "data_file")],
+            "data_files": [_linked(file, folder / f"data-{place}") for place, file in enumerate(data_files)],
             "arguments": read_arguments(open_path(self.artifact.path).source, bundled) if is_sound else {},
         }
 
@@ -271,6 +272,12 @@ def paddle_graph(artifact: Artifact) -> PaddleGraph:
 
 def noted(artifact: Artifact, key: str) -> list[str]:
     return [row.value for row in artifact.metadata if row.key == key]
+
+
+def _linked(file: Path, link: Path) -> str:
+    """A plain name for a file: loaders take no path that is not UTF-8, and some go by its suffix."""
+    link.symlink_to(file)
+    return str(link)
 
 
 def _receive(arrays: Mapping[str, Any]) -> list[Value]:

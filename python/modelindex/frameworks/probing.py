@@ -41,6 +41,11 @@ class Probe:
     def first_parting(self) -> Comparison | None:
         return next((each for each in self.shared + self.outputs if not each.agrees), None)
 
+    @property
+    def agrees(self) -> bool:
+        """Of the outputs; for training programs, which have none, of the shared values."""
+        return all(each.agrees for each in self.outputs or self.shared)
+
     def save(self, folder: PathLike, as_text: bool = False) -> None:
         save_values(self.feeds, Path(folder, "feeds"), as_text)
         save_values(self.values, Path(folder, "values"), as_text)
@@ -105,6 +110,8 @@ def probe(
         other_run = other.run(other_signature, refit(feeds, other_signature.inputs), shared)
     if len(run.outputs) != len(other_run.outputs):
         raise UsageError(f"the models have {len(run.outputs)} and {len(other_run.outputs)} outputs")
+    if not (run.outputs or shared):
+        raise UsageError("the models have no outputs, and share no variable")
     theirs = {value.name: value for value in other_run.values}
     return Probe(
         feeds,

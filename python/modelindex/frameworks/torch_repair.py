@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from modelindex.errors import FrameworkError, UsageError
-from modelindex.frameworks.feeds import Feed
+from modelindex.frameworks.feeds import require_inputs
 from modelindex.frameworks.launcher import CrashError, LimitError
 from modelindex.frameworks.loading import LOADERS, Model, noted
 from modelindex.frameworks.repair import (
@@ -103,31 +103,33 @@ def _without_debug_files(source: Path, target: Path) -> None:
 def _compare(old: Model, new: Model, repair: Repair, workshop: Workshop, same_tensors: bool) -> None:
     if same_tensors:
         repair.comparisons += compare_all(old.tensors(), new.tensors(), 0)
-    methods = old.methods()
-    for method in methods:
+    signatures, obstacles = {}, {}
+    for method in old.methods():
         try:
-            signature = old.signature(method)
-            names = {each.name for each in signature.inputs}
-            feed = workshop.inputs
-            if method != "forward" and "forward" in methods:  # what was said of forward's inputs may not apply
-                feed = replace(feed, shapes=_only(feed.shapes, names), dtypes=_only(feed.dtypes, names))
-            tried = old.run_somehow(signature, feed, "random")
-            obstacle = "the shapes of its inputs are not known"
+            signatures[method] = old.signature(method)
+        except UsageError as error:
+            obstacles[method] = str(error)
+    feed = workshop.inputs
+    require_inputs(feed, [each for signature in signatures.values() for each in signature.inputs])
+    for method, signature in signatures.items():
+        names = {each.name for each in signature.inputs}
+        own = replace(feed, shapes=_only(feed.shapes, names), dtypes=_only(feed.dtypes, names))
+        try:
+            tried = old.run_somehow(signature, own, "random")
         except (UsageError, FrameworkError) as error:
-            is_asked_for = method == "forward" and replace(workshop.inputs, seed=0) != Feed()
-            if is_asked_for or isinstance(error, CrashError | LimitError):
+            if isinstance(error, CrashError | LimitError) or (method == "forward" and (own.values or own.reshapes)):
                 raise
-            tried, obstacle = None, error.cause if isinstance(error, FrameworkError) else str(error)
-        if tried:
-            feeds, run = tried
-            compared = compare_all(run.outputs, new.run(signature, feeds).outputs, workshop.tolerance)
-            repair.comparisons += [replace(each, name=f"{method}: {each.name}") for each in compared]
-        elif method == "forward" and not repair.comparisons:
-            raise not_compared(obstacle)
-        else:
-            repair.notes.append(f"the outputs of {method} were not compared: {obstacle}")
-    if not repair.comparisons:
-        raise not_compared("none of its methods could be run")
+            obstacles[method] = error.cause if isinstance(error, FrameworkError) else str(error)
+            continue
+        if tried is None:
+            obstacles[method] = "the shapes of its inputs are not known"
+            continue
+        feeds, run = tried
+        compared = compare_all(run.outputs, new.run(signature, feeds).outputs, workshop.tolerance)
+        repair.comparisons += [replace(each, name=f"{method}: {each.name}") for each in compared]
+    if not repair.comparisons or ("forward" in obstacles and not same_tensors):
+        raise not_compared(obstacles.get("forward", "none of its methods could be run"))
+    repair.notes += [f"the outputs of {method} were not compared: {why}" for method, why in obstacles.items()]
 
 
 def _only(settings: Mapping[str, _Setting], names: set[str]) -> dict[str, _Setting]:

@@ -53,8 +53,7 @@ def write_comparisons(probe: Probe, format: str, stream: IO[str]) -> None:
     shown = [name for name in _COMPARISON if not name.startswith("other_") or any(r[name] != r[name[6:]] for r in rows)]
     _write([*shown, ""], [*_COMPARISON, "output", "first_parting"], rows, format, stream)
     if format == "table":
-        differing = sum(not each.agrees for each in probe.outputs)
-        verdict = f"Outputs that differ: {differing} of {len(probe.outputs)}" if differing else "The outputs agree"
+        verdict = f"The {'outputs' if probe.outputs else 'values'} {'agree' if probe.agrees else 'differ'}"
         print(f"\n{verdict}. The models share {plural(len(probe.shared), 'variable')}.", file=stream)
 
 

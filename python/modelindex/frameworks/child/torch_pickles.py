@@ -17,7 +17,7 @@ class Checkpoint:
     def __init__(self, path: str, **_: object) -> None:
         # The parent has held the file's globals against its allow list, which knows numpy and whole modules too.
         options = {"weights_only": False} if "weights_only" in inspect.signature(torch.load).parameters else {}
-        with Path(path).open("rb") as file:  # given a name, torch goes by its suffix
+        with Path(path).open("rb") as file:
             try:
                 self.content = torch.load(file, map_location="cpu", **options)
             except UnicodeDecodeError:  # Python 2 wrote it, with numpy arrays as strings
