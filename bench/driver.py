@@ -21,7 +21,7 @@ def plan(crawl_id, ledger):
 
 def main():
     first, outcome = plan(1, None), msgpack.encode(Outcome(Artifact(format="torch_checkpoint")))
-    for order in first.take_shards(4096):
+    for order in first.take_shards(2048):
         shard = Shard(order)
         for number, *_ in shard.scan():
             shard.add(number, outcome)

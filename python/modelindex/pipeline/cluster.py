@@ -1,8 +1,9 @@
-"""Turning shards of files into rows, on the workers of a Dask cluster. They hold no state, so any of them may die."""
+"""Turning shards of files into rows, on the workers of a Dask cluster. Any of them may die at any time."""
 
-from collections.abc import Callable, Generator
-from contextlib import closing
+from collections.abc import Callable, Generator, Iterator
+from contextlib import contextmanager
 from functools import lru_cache
+from threading import Lock, Timer
 from time import monotonic
 from typing import Any
 from uuid import uuid4
@@ -21,6 +22,10 @@ _LOOK_AROUND_SECONDS = 2
 _SHARDS_PER_THREAD = 3
 """Submitted and not yet written: enough to keep a thread busy, and few enough for the cluster's memory."""
 _FEWEST_SUBMITTED = 64
+_IDLE_SECONDS = 10
+
+_lock = Lock()
+_idle_pools: dict[Pool, tuple[str, Timer]] = {}
 
 
 class Cluster:
@@ -86,9 +91,32 @@ def _index(order: bytes, roots: tuple[str, ...], crawl: str, version: str) -> tu
     if version != __version__:
         raise UsageError(f"a worker has modelindex {__version__}: install {version} on all of them")
     _check_roots(roots, crawl)
-    with closing(Pool()) as pool:
+    with _pool_of(crawl) as pool:
         tables, records = index_shard(order, pool)
     return {table: pa.record_batch(batch) for table, batch in tables.items()}, records
+
+
+@contextmanager
+def _pool_of(crawl: str) -> Iterator[Pool]:
+    """A decoder process waits a while for the crawl's next shard. No other crawl gets it: it remembers listings."""
+    with _lock:
+        pool = next((pool for pool, (owner, _) in _idle_pools.items() if owner == crawl), None) or Pool()
+        if pool in _idle_pools:
+            _idle_pools.pop(pool)[1].cancel()
+    try:
+        yield pool
+    finally:
+        timer = Timer(_IDLE_SECONDS, _close_if_idle, [pool])
+        timer.daemon = True
+        with _lock:
+            _idle_pools[pool] = crawl, timer
+        timer.start()
+
+
+def _close_if_idle(pool: Pool) -> None:
+    with _lock:
+        if _idle_pools.pop(pool, None):
+            pool.close()
 
 
 @lru_cache(maxsize=8)

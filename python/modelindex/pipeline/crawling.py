@@ -21,8 +21,7 @@ Progress = Callable[[int, int], None]
 """Called with the files read so far, and the files to read."""
 
 _FILES_PER_SHARD = 512
-_FILES_PER_CLUSTER_SHARD = 4096
-"""On a cluster, each shard starts its own decoder process."""
+_FILES_PER_CLUSTER_SHARD = 2048
 _FILES_WORTH_A_ROUND_TRIP = 128
 _SHARDS_PER_JOB = 8
 """At the least, so that no job is left with much to do after the others have finished."""
