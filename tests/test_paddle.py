@@ -211,3 +211,9 @@ def test_operations_have_their_attributes_and_operands(name):
     conv = next(op for op in main.operations if op.type.endswith("conv2d"))
     assert (conv.attributes["strides"], conv.attributes["groups"]) == ([1, 1], 1)
     assert [-1, 3, 8, 8] in [main.variables[key].shape for keys in conv.inputs.values() for key in keys]
+
+
+def test_an_attribute_that_is_not_utf8_is_escaped():
+    program = (Path(__file__).parent / "fixtures/paddle/lite/x86/model").read_bytes()
+    model = modelindex.inspect(program.replace(b"/def/2/", b"/def/\xd7/"))
+    assert r"\xd7" in noted(model, "lite_target")

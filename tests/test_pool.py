@@ -16,6 +16,7 @@ from modelindex import decoders
 real = decoders.decoder_for
 faults = {
     "raises": lambda: {}["a value from the file"],
+    "imports": lambda: __import__("lost"),
     "hangs": lambda: time.sleep(600),
     "grows": lambda: bytearray(1 << 34),
     "dies": os.abort,
@@ -25,6 +26,7 @@ faults = {
 def decoder_for(format):
     def decode(file, artifact):
         faults.get(file.name.removesuffix(".pte"), int)()
+        artifact.bytecode_version = 1 << 70 if file.name == "overflows.pte" else None
         real(format)(file, artifact)
     return decode
 
@@ -36,9 +38,11 @@ decoders.decoder_for = decoder_for
     ("name", "status", "cause"),
     [
         ("raises", "damaged", "its content is not what its format prescribes (KeyError)"),
+        ("imports", "unreadable", "its decoder needs the module lost, which is missing: install modelindex again"),
         ("hangs", "refused", "decoding it takes more than 3 seconds"),
         ("grows", "refused", "decoding it needs more memory than a worker may use"),
         ("dies", "unreadable", "its decoder's process ended (Aborted)"),
+        ("overflows", "damaged", "it holds a number or a name that no table can"),
         ("prints", "ok", None),
     ],
 )

@@ -5,9 +5,9 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 from modelindex import _native, scanner
-from modelindex.errors import FormatError, UnreadableError
+from modelindex.errors import DamagedError, FormatError, UnreadableError
 from modelindex.paths import PathLike, is_url, shown, spell
-from modelindex.pipeline.reading import read_file
+from modelindex.pipeline.reading import read_file, without_facts
 from modelindex.schema import Artifact
 from modelindex.sources import Target, open_model
 from modelindex.sources.archives import describe_archive
@@ -45,7 +45,7 @@ def inspect(target: Target, *, checksum: bool = False) -> Artifact:
         raise UnreadableError(f"cannot read {name}: {file.folder.fault}")
     if outcome.model is None:
         raise FormatError(f"{name} is no model of a known format")
-    model = scanner.complete(outcome.model)
+    model = _complete(outcome.model)
     model.size_bytes = file.source.size
     if path and file.modified is not None:
         model.path = spell(path)
@@ -54,6 +54,13 @@ def inspect(target: Target, *, checksum: bool = False) -> Artifact:
         model.modified_at = _EPOCH + timedelta(microseconds=file.modified // 1000)
         model.file_id = file.file_id
     return model
+
+
+def _complete(model: Artifact) -> Artifact:
+    try:
+        return scanner.complete(model)
+    except (OverflowError, UnicodeError, DamagedError):
+        return without_facts(model)
 
 
 def _model_path(target: PathLike) -> str:

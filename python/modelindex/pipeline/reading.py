@@ -72,6 +72,12 @@ def _decode(file: ModelFile, model: Artifact) -> Artifact | None:
     return model
 
 
+def without_facts(model: Artifact) -> Artifact:
+    """For a model whose facts cannot be encoded."""
+    cause = "it holds a number or a name that no table can"
+    return Artifact(format=model.format, framework=model.framework, status="damaged", error=cause)
+
+
 def explain(error: Exception) -> tuple[Status, str]:
     """The status and the cause that an exception stands for."""
     for fault, status in FAULTS.items():
@@ -79,6 +85,8 @@ def explain(error: Exception) -> tuple[Status, str]:
             return status, str(error)
     if isinstance(error, MemoryError):
         return "refused", "decoding it needs more memory than a worker may use"
+    if isinstance(error, ImportError):
+        return "unreadable", f"its decoder needs the module {error.name}, which is missing: install modelindex again"
     if isinstance(error, RecursionError):
         return "refused", "its content is nested too deeply"
     # The exception's own text may quote the file.

@@ -19,7 +19,7 @@ from modelindex.errors import ArchivedError
 from modelindex.paths import is_url
 from modelindex.pipeline import frames
 from modelindex.pipeline.contents import Contents
-from modelindex.pipeline.reading import Outcome, explain
+from modelindex.pipeline.reading import Outcome, explain, without_facts
 from modelindex.sources.local import open_local
 from modelindex.sources.objects import Buckets
 
@@ -109,7 +109,8 @@ def _answer(task: Task) -> bytes:
         return msgpack.encode(outcome)
     except (OverflowError, UnicodeError, MemoryError) as error:
         status, cause = explain(error)
-        return msgpack.encode(Outcome(failure=status, note=cause))
+        failed = Outcome(without_facts(outcome.model)) if outcome.model else Outcome(None, outcome.role, cause, status)
+        return msgpack.encode(failed)
 
 
 def _interrupted(outcome: Outcome, fault: Exception) -> Outcome:

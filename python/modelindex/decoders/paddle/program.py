@@ -3,7 +3,7 @@
 from collections import Counter
 from typing import Any
 
-from modelindex._native import Source
+from modelindex._native import Source, escape
 from modelindex.decoders.paddle.codes import DTYPES, KERNEL_ATTRIBUTE, KINDS, SCHEMA, STORED_KINDS, lite_targets
 from modelindex.decoders.paddle.facts import decode_with_companions, is_optimizer
 from modelindex.decoders.paddle.ir import Block, Operation, Program, Variable
@@ -64,7 +64,7 @@ def parse(source: Source) -> Program:
         block_count=len(blocks),
         op_versions={pair.name: pair.version.number for pair in message.op_versions.pairs if pair.name in counts},
         optimizer_state=_optimizer_state(of_type(set(filter(is_optimizer, counts)))),
-        lite_targets=lite_targets(_text(kernel.string) for kernel in kernels if kernel is not None),
+        lite_targets=lite_targets(escape(kernel.string) for kernel in kernels if kernel is not None),
         read_blocks=lambda: [_block(block) for block in blocks],
     )
 
@@ -118,11 +118,7 @@ def _plain(value: Any) -> object:
     if value is None or isinstance(value, int | float | str):
         return value
     if isinstance(value, bytes):
-        return _text(value)
+        return escape(value)
     if hasattr(value, "DESCRIPTOR"):
         return {1: value.bool, 2: value.long, 3: value.double}.get(value.type, complex(value.c.real, value.c.imaginary))
     return [_plain(item) for item in value]
-
-
-def _text(value: bytes) -> str:
-    return value.decode(errors="surrogateescape")
