@@ -71,7 +71,7 @@ def test_sequences():
 
 @pytest.mark.parametrize("typed", ["x=1,3,8", "x=1x3x8", "x=[1, 3, 8]", "x = (1, 3, 8)"])
 def test_shapes_as_people_type_them(typed):
-    assert feed_of(None, 0, None, [typed], None).shapes == {"x": [1, 3, 8]}
+    assert feed_of(None, 0, None, [typed], ()).shapes == {"x": [1, 3, 8]}
 
 
 def test_statistics_count_nans_and_leave_them_out():

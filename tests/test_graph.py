@@ -264,5 +264,5 @@ def test_dot_needs_no_extra_and_pictures_name_it(monkeypatch, tmp_path):
     drawing = modelindex.draw(FIXTURES / "paddle/cnn")
     drawing.save(tmp_path / "cnn.gv")
     assert (tmp_path / "cnn.gv").read_text().startswith("digraph")
-    with pytest.raises(UsageError, match=r"modelindex\[graph\]"):
+    with pytest.raises(UsageError, match=r"pip install pygraphviz"):
         drawing.save(tmp_path / "cnn.svg")

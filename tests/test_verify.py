@@ -90,7 +90,7 @@ def test_verifying_nothing_is_an_error(record, cli):
     with pytest.raises(UsageError, match="picks no model"):
         modelindex.verify(where="format = 'onnx' -- none")
     assert "Binder Error" in cli("verify", "--where", "colour = 1", exit=2).stderr
-    assert "pip install 'modelindex[torch]'" in cli("verify", "--python", sys.executable, exit=2).stderr
+    assert "pip install torch" in cli("verify", "--python", sys.executable, exit=2).stderr
 
 
 @pytest.mark.frameworks

@@ -1,30 +1,48 @@
 """The `modelindex` command. Each subcommand parses its options, calls the library and renders the result."""
 
+import gc
 import os
 import signal
 import sys
 
+import click
+
+from modelindex.cli.app import app
 from modelindex.errors import ModelIndexError
 
 
 def main() -> None:
-    from modelindex.cli.app import build
-
+    # Nearly all that a command allocates is modules, which no collection frees.
+    gc.set_threshold(200_000)
+    # pyarrow loads numpy, whose idle threads would spin on the cores that a crawl needs.
+    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
     try:
-        try:
-            build(sys.argv[1:])(prog_name="modelindex")
-        finally:
-            sys.stdout.flush()
-    except BrokenPipeError:
-        _leave_quietly()
-    except (ModelIndexError, OSError) as error:
-        from modelindex.cli.output import complain
-
-        complain(error)
+        app(prog_name="modelindex", standalone_mode=False)
+    except click.Abort:
+        sys.exit(128 + signal.SIGINT)
+    except click.exceptions.NoArgsIsHelpError as error:
+        print(error.format_message(), file=sys.stderr)
         sys.exit(2)
+    except click.UsageError as error:
+        command = error.ctx.command_path if error.ctx else "modelindex"
+        _fail(f"{_without_secrets(error.format_message())}\nSee `{command} --help`.")
+    except (ModelIndexError, OSError) as error:
+        _fail(error)
+    finally:
+        gc.freeze()  # so that the interpreter does not search every object for cycles on its way out
 
 
-def _leave_quietly() -> None:
-    """As any program does whose reader has gone."""
-    signal.signal(signal.SIGPIPE, signal.SIG_DFL)
-    os.kill(os.getpid(), signal.SIGPIPE)
+def _fail(error: object) -> None:
+    from modelindex.cli.output import complain
+
+    complain(error)
+    sys.exit(2)
+
+
+def _without_secrets(message: str) -> str:
+    """click quotes arguments as they were typed."""
+    from modelindex.paths import is_url, shown
+
+    for url in filter(is_url, sys.argv[1:]):
+        message = message.replace(url, shown(url))
+    return message

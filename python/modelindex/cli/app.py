@@ -1,12 +1,13 @@
 """The list of commands. Only the one that is run is imported: `--help` should not wait for DuckDB."""
 
 import os
-from collections.abc import Callable
+import signal
+import sys
+from functools import cache
 from importlib import import_module
 from inspect import cleandoc
-from typing import Annotated
 
-import typer
+import click
 
 COMMANDS = {
     "crawl": "Index the models under folders, reading only what changed.",
@@ -24,50 +25,57 @@ COMMANDS = {
     "export": "Write the inventory as a CycloneDX ML-BOM.",
     "forget": "Retire what is really gone from the warehouse.",
 }
-"""Command `a-b` is the function `a_b` of the module `a_b`; or, for one with subcommands, that module's Typer `a_b`."""
+"""Command `a-b` is `a_b` in the module `a_b`. Its help is this line, then its docstring."""
 
 
-def build(arguments: list[str], everything: bool = False) -> typer.Typer:
-    app = typer.Typer(
-        name="modelindex",
-        no_args_is_help=True,
-        rich_markup_mode=None,
-        pretty_exceptions_enable=False,
-        context_settings={"help_option_names": ["-h", "--help"]},
-    )
-    app.callback()(_modelindex)
-    everything = everything or "_MODELINDEX_COMPLETE" in os.environ
-    for name, summary in COMMANDS.items():
-        command = _load(name) if everything or name in arguments[:2] else lambda: None
-        if isinstance(command, typer.Typer):
-            app.add_typer(command, name=name, short_help=summary)
-        else:
-            app.command(name, short_help=summary, help=f"{summary}\n\n{cleandoc(command.__doc__ or '')}")(command)
-    return app
-
-
-def _load(name: str) -> Callable[..., None] | typer.Typer:
-    function = name.replace("-", "_")
-    command: Callable[..., None] | typer.Typer = getattr(import_module(f"modelindex.cli.{function}"), function)
+@cache
+def _load(name: str) -> click.Command:
+    identifier = name.replace("-", "_")
+    command: click.Command = getattr(import_module(f"modelindex.cli.{identifier}"), identifier)
+    command.help = f"{COMMANDS[name]}\n\n{cleandoc(command.help or '')}"
     return command
 
 
-def _print_version(asked: bool) -> None:
-    if asked:
-        from modelindex import __version__
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
 
-        print(f"modelindex {__version__}")
-        raise typer.Exit
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name in COMMANDS:
+            return _load(cmd_name)
+        if not ctx.resilient_parsing:
+            from difflib import get_close_matches
+
+            guess = "".join(f" Did you mean {close}?" for close in get_close_matches(cmd_name, COMMANDS, n=1))
+            ctx.fail(f"there is no command {cmd_name}.{guess}")
+        return None
+
+    def invoke(self, ctx: click.Context) -> None:
+        try:
+            try:
+                super().invoke(ctx)
+            finally:
+                sys.stdout.flush()
+        except BrokenPipeError:
+            # End as any program does whose reader has gone. click would exit 1, which here means findings.
+            signal.signal(signal.SIGPIPE, signal.SIG_DFL)
+            os.kill(os.getpid(), signal.SIGPIPE)
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl(list(COMMANDS.items()))
 
 
-def _modelindex(
-    version: Annotated[
-        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version and exit.")
-    ] = False,
-) -> None:
+@click.group("modelindex", cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(message="modelindex %(version)s")
+def app() -> None:
     """Index fleets of ML model files, with no framework installed and no code from a file run.
 
     \b
     Example:
-      modelindex crawl /models && modelindex query summary
+      modelindex crawl /models && modelindex check
+
+    \b
+    Shell completion (also zsh_source and fish_source):
+      eval "$(_MODELINDEX_COMPLETE=bash_source modelindex)"
     """

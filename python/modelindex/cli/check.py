@@ -1,20 +1,20 @@
 import sys
-from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import get_args
 
-import typer
+import click
 
 import modelindex
+from modelindex.checks.findings import FailOn
 from modelindex.cli.options import (
-    FORMAT,
-    AsOfOption,
-    BaselineOption,
-    ConfigOption,
-    OutputOption,
-    RuntimeOption,
-    WarehouseOption,
-    chosen_format,
+    PATH,
+    as_of_option,
+    baseline_option,
+    config_option,
+    format_option,
+    output_option,
+    runtime_option,
+    warehouse_option,
 )
 from modelindex.cli.output import note, opened
 from modelindex.render.findings import write_findings
@@ -23,58 +23,45 @@ from modelindex.render.text import plural
 _MOST_NOTICES = 10
 
 
-class CheckFormat(StrEnum):
-    table = "table"
-    json = "json"
-    jsonl = "jsonl"
-    csv = "csv"
-    markdown = "markdown"
-    junit = "junit"
-    sarif = "sarif"
-
-
-class Level(StrEnum):
-    error = "error"
-    warning = "warning"
-    note = "note"
-    never = "never"
-
-
+@click.command
+@click.argument("paths", metavar="[PATH]...", nargs=-1, type=PATH)
+@runtime_option
+@config_option
+@baseline_option
+@click.option("--write-baseline", is_flag=True, help="First record the present findings in the baseline.")
+@click.option(
+    "--fail-on",
+    type=click.Choice(get_args(FailOn), case_sensitive=False),
+    help="The lowest severity that exits 1.  [default: warning]",
+)
+@click.option("--rule", multiple=True, metavar="RULE", help="Run only this rule. May be repeated.")
+@click.option("--all", "everything", is_flag=True, help="List every finding in a table or Markdown, not just examples.")
+@click.option("--explain", metavar="RULE", help="Show a rule's manual page; `all` lists the rules.")
+@click.option("--exclude", multiple=True, metavar="GLOB", help="With paths: leave out what matches. May be repeated.")
+@click.option("--checksum", is_flag=True, help="With paths: read every byte, and test every zip CRC.")
+@as_of_option
+@warehouse_option
+@format_option("table", "json", "jsonl", "csv", "markdown", "junit", "sarif")
+@output_option
 def check(
-    paths: Annotated[
-        list[str] | None,
-        typer.Argument(metavar="[PATH]...", help="Files or folders to read now, in place of the warehouse."),
-    ] = None,
-    runtime: RuntimeOption = None,
-    config: ConfigOption = None,
-    baseline: BaselineOption = None,
-    write_baseline: Annotated[
-        bool, typer.Option("--write-baseline", help="First record the present findings in the baseline.")
-    ] = False,
-    fail_on: Annotated[
-        Level | None, typer.Option(case_sensitive=False, help="The lowest severity that exits 1.  [default: warning]")
-    ] = None,
-    rule: Annotated[
-        list[str] | None, typer.Option("--rule", metavar="RULE", help="Run only this rule. May be repeated.")
-    ] = None,
-    everything: Annotated[
-        bool, typer.Option("--all", help="List every finding in a table or Markdown, not just examples.")
-    ] = False,
-    explain: Annotated[
-        str | None, typer.Option(metavar="RULE", help="Show a rule's manual page; `all` lists the rules.")
-    ] = None,
-    exclude: Annotated[
-        list[str] | None, typer.Option(metavar="GLOB", help="With paths: leave out what matches. May be repeated.")
-    ] = None,
-    checksum: Annotated[
-        bool, typer.Option("--checksum", help="With paths: read every byte, and test every zip CRC.")
-    ] = False,
-    as_of: AsOfOption = None,
-    warehouse: WarehouseOption = None,
-    format: Annotated[CheckFormat | None, FORMAT] = None,
-    output: OutputOption = None,
+    paths: tuple[str, ...],
+    runtime: tuple[str, ...],
+    config: Path | None,
+    baseline: Path | None,
+    write_baseline: bool,
+    fail_on: FailOn | None,
+    rule: tuple[str, ...],
+    everything: bool,
+    explain: str | None,
+    exclude: tuple[str, ...],
+    checksum: bool,
+    as_of: str | None,
+    warehouse: str | None,
+    format: str,
+    output: Path | None,
 ) -> None:
-    """It exits 1 on findings at or above --fail-on, and 2 if it could not run or found no model to check.
+    """It checks the warehouse, or else reads the files and folders that are named.
+    It exits 1 on findings at or above --fail-on, and 2 if it could not run or found no model to check.
 
     \b
     Examples:
@@ -86,20 +73,20 @@ def check(
         _explain(explain, config, output)
         return
     if write_baseline and not baseline and paths and paths[-1].endswith(".json"):
-        baseline = Path(paths.pop())  # `--write-baseline known.json`; a file that is no baseline is never replaced
-    format = chosen_format(format, output, CheckFormat)
+        # `--write-baseline known.json`. A file that is no baseline is never replaced.
+        paths, baseline = paths[:-1], Path(paths[-1])
     with opened(output) as stream:
         result = modelindex.check(
             paths or None,
             warehouse,
-            runtimes=runtime or (),
-            rules=rule or (),
+            runtimes=runtime,
+            rules=rule,
             config=config,
             baseline=baseline,
             write_baseline=write_baseline,
-            fail_on=fail_on.value if fail_on else None,
+            fail_on=fail_on,
             as_of=as_of,
-            exclude=exclude or (),
+            exclude=exclude,
             checksum=checksum,
         )
         _tell(result, everything, write_baseline)
@@ -109,7 +96,7 @@ def check(
 
         print(verdict(result.summary), file=sys.stderr)
     if result.failed:
-        raise typer.Exit(1)
+        sys.exit(1)
 
 
 def _tell(result: "modelindex.CheckResult", everything: bool, wrote_baseline: bool) -> None:

@@ -1,23 +1,24 @@
-from typing import Annotated
+import sys
+from pathlib import Path
 
-import typer
+import click
 from msgspec.structs import astuple
 
 import modelindex
-from modelindex.cli.options import FormatOption, OutputOption, RowFormat, chosen_format
+from modelindex.cli.options import PATH, ROW_FORMATS, format_option, output_option
 from modelindex.cli.output import complain, opened
 from modelindex.render.diff import write_diff
 from modelindex.render.rows import write_rows
 from modelindex.schema import Difference
 
 
-def diff(
-    before: Annotated[str, typer.Argument(metavar="A", help="A model; for Paddle also a prefix or folder.")],
-    after: Annotated[str, typer.Argument(metavar="B", help="The model to hold against it.")],
-    everything: Annotated[bool, typer.Option("--all", help="Cut no list short.")] = False,
-    format: FormatOption = None,
-    output: OutputOption = None,
-) -> None:
+@click.command
+@click.argument("before", metavar="A", type=PATH)
+@click.argument("after", metavar="B", type=PATH)
+@click.option("--all", "everything", is_flag=True, help="Cut no list short.")
+@format_option(*ROW_FORMATS)
+@output_option
+def diff(before: str, after: str, everything: bool, format: str, output: Path | None) -> None:
     """It needs no warehouse. Exits 1 if the models differ, or if one is not ok.
 
     \b
@@ -26,12 +27,11 @@ def diff(
     """
     found = modelindex.diff(before, after)
     faulty = [model for model in (found.before, found.after) if model.status != "ok"]
-    format = chosen_format(format, output, RowFormat)
     with opened(output) as stream:
-        if format is RowFormat.table:
+        if format == "table":
             write_diff(found, stream, everything)
         else:
             write_rows(Difference.__struct_fields__, map(astuple, found.differences), format, stream)
             for model in faulty:
                 complain(f"{model.path} is {model.status}: {model.error}")
-    raise typer.Exit(int(bool(found.differences or faulty)))
+    sys.exit(int(bool(found.differences or faulty)))

@@ -1,24 +1,21 @@
-from enum import StrEnum
-from typing import Annotated
+from pathlib import Path
 
-import typer
+import click
 
 import modelindex
-from modelindex.cli.options import AsOfOption, OutputOption, WarehouseOption
+from modelindex.cli.options import as_of_option, output_option, warehouse_option
 from modelindex.cli.output import opened
 
 
-class ExportFormat(StrEnum):
-    cyclonedx = "cyclonedx"
-
-
-def export(
-    path: Annotated[str, typer.Option(metavar="GLOB", help="Only the models whose paths match.")] = "*",
-    as_of: AsOfOption = None,
-    warehouse: WarehouseOption = None,
-    format: Annotated[ExportFormat, typer.Option(help="CycloneDX 1.6, in JSON.")] = ExportFormat.cyclonedx,
-    output: OutputOption = None,
-) -> None:
+@click.command
+@click.option("--path", default="*", show_default=True, metavar="GLOB", help="Only the models whose paths match.")
+@as_of_option
+@warehouse_option
+@click.option(
+    "--format", type=click.Choice(["cyclonedx"]), default="cyclonedx", show_default=True, help="CycloneDX 1.6, in JSON."
+)
+@output_option
+def export(path: str, as_of: str | None, warehouse: str | None, format: str, output: Path | None) -> None:
     """Models have SHA-256 hashes in it if they were crawled with --checksum. For plain rows, use `query --format`.
 
     \b

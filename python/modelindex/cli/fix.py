@@ -1,56 +1,64 @@
-from enum import StrEnum
-from typing import Annotated
-
-import typer
+import click
 
 from modelindex.cli import framework_options as shared
+from modelindex.cli.options import PATH
 from modelindex.cli.output import note, opened
 from modelindex.frameworks import fixing
-from modelindex.frameworks.launcher import DEFAULT_TIMEOUT, Environment
+from modelindex.frameworks.launcher import Environment
 from modelindex.render.fix import write_fix
 from modelindex.render.rows import to_json
 
 
-class Format(StrEnum):
-    table = "table"
-    json = "json"
-
-
+@click.command
+@click.argument("file", metavar="FILE", type=PATH)
+@click.option("--output", "-o", required=True, metavar="OUT", help="The new model.")
+@click.option("--optimize", is_flag=True, help="Run optimize_for_mobile.")
+@click.option("--lite", is_flag=True, help="Save for the lite interpreter.")
+@click.option("--bytecode", type=int, metavar="N", help="Backport or save again, as bytecode N.")
+@click.option("--strip-debug", is_flag=True, help="Drop the debug files that torch 1.11 and older refuse.")
+@click.option("--feed", multiple=True, metavar="NAME", help="Paddle: an input of the new model. May be repeated.")
+@click.option("--fetch", multiple=True, metavar="NAME", help="Paddle: an output of the new model. May be repeated.")
+@click.option("--runtime", multiple=True, metavar="NAME==VERSION", help="As for check: where the model must load.")
+@click.option("--config", metavar="FILE", help="As for check: the policy.")
+@click.option("--inputs", metavar="ones|random|FILE.npz", help="To compare on.  [default: the file's own, or random]")
+@shared.seed_option
+@shared.batch_option
+@shared.shape_option
+@shared.dtype_option
+@shared.tolerance_option
+@click.option("--no-compare", is_flag=True, help="Write it without running either model.")
+@shared.python_option
+@shared.import_option
+@shared.trust_option
+@shared.timeout_option
+@shared.memory_option
+@click.option(
+    "--format", type=click.Choice(["table", "json"]), default="table", show_default=True, help="Of the report."
+)
 def fix(
-    file: Annotated[str, typer.Argument(metavar="FILE", help="A model; for Paddle also a prefix or folder.")],
-    output: Annotated[str, typer.Option("--output", "-o", metavar="OUT", help="The new model.")],
-    optimize: Annotated[bool, typer.Option("--optimize", help="Run optimize_for_mobile.")] = False,
-    lite: Annotated[bool, typer.Option("--lite", help="Save for the lite interpreter.")] = False,
-    bytecode: Annotated[int | None, typer.Option(metavar="N", help="Backport or save again, as bytecode N.")] = None,
-    strip_debug: Annotated[
-        bool, typer.Option("--strip-debug", help="Drop the debug files that torch 1.11 and older refuse.")
-    ] = False,
-    feed: Annotated[
-        list[str] | None, typer.Option(metavar="NAME", help="Paddle: an input of the new model. May be repeated.")
-    ] = None,
-    fetch: Annotated[
-        list[str] | None, typer.Option(metavar="NAME", help="Paddle: an output of the new model. May be repeated.")
-    ] = None,
-    runtime: Annotated[
-        list[str] | None, typer.Option(metavar="NAME==VERSION", help="As for check: where the model must load.")
-    ] = None,
-    config: Annotated[str | None, typer.Option(metavar="FILE", help="As for check: the policy.")] = None,
-    inputs: Annotated[
-        str | None,
-        typer.Option(metavar="ones|random|FILE.npz", help="To compare on.  [default: the file's own, or random]"),
-    ] = None,
-    seed: shared.SeedOption = 0,
-    batch_size: shared.BatchOption = None,
-    shape: shared.ShapeOption = None,
-    dtype: shared.DtypeOption = None,
-    tolerance: shared.ToleranceOption = None,
-    no_compare: Annotated[bool, typer.Option("--no-compare", help="Write it without running either model.")] = False,
-    python: shared.PythonOption = None,
-    imports: shared.ImportOption = None,
-    trust: shared.TrustOption = False,
-    timeout: shared.TimeoutOption = DEFAULT_TIMEOUT,
-    memory: shared.MemoryOption = None,
-    format: Annotated[Format, typer.Option(help="Of the report.")] = Format.table,
+    file: str,
+    output: str,
+    optimize: bool,
+    lite: bool,
+    bytecode: int | None,
+    strip_debug: bool,
+    feed: tuple[str, ...],
+    fetch: tuple[str, ...],
+    runtime: tuple[str, ...],
+    config: str | None,
+    inputs: str | None,
+    seed: int,
+    batch_size: int | None,
+    shape: tuple[str, ...],
+    dtype: tuple[str, ...],
+    tolerance: float | None,
+    no_compare: bool,
+    python: str | None,
+    imports: tuple[str, ...],
+    trust: bool,
+    timeout: float,
+    memory: float | None,
+    format: str,
 ) -> None:
     """With no remedy named, it applies what check names. The input is never overwritten, and nothing is written
     unless the new model gives the old one's outputs or tensors.
@@ -68,18 +76,18 @@ def fix(
         lite=lite,
         bytecode=bytecode,
         strip_debug=strip_debug,
-        feeds=feed or (),
-        fetches=fetch or (),
+        feeds=feed,
+        fetches=fetch,
         inputs=shared.feed_of(inputs, seed, batch_size, shape, dtype),
         compare=not no_compare,
         tolerance=tolerance,
-        runtimes=runtime or (),
+        runtimes=runtime,
         config=config,
-        environment=Environment(python, timeout, memory, imports or ()),
+        environment=Environment(python, timeout, memory, imports),
         trust=trust,
     )
     with opened(None) as stream:
-        if format is Format.json:
+        if format == "json":
             print(to_json(done, indent=2), file=stream)
         else:
             write_fix(done, stream)

@@ -1,16 +1,14 @@
-from typing import Annotated
-
-import typer
+import click
 
 import modelindex
-from modelindex.cli.options import WarehouseOption
+from modelindex.cli.options import PATH, warehouse_option
 from modelindex.render.text import plural
 
 
-def forget(
-    paths: Annotated[list[str], typer.Argument(metavar="PATH...", help="Folders, files or URLs, as they were crawled.")],
-    warehouse: WarehouseOption = None,
-) -> None:
+@click.command
+@click.argument("paths", metavar="PATH...", nargs=-1, required=True, type=PATH)
+@warehouse_option
+def forget(paths: tuple[str, ...], warehouse: str | None) -> None:
     """A crawl never takes a missing root or a lost mount for deleted models; this does. No file is touched.
 
     \b

@@ -1,31 +1,48 @@
 import sys
 from pathlib import Path
-from typing import Annotated
 
-import typer
+import click
 
-from modelindex.cli.options import OutputOption
+from modelindex.cli.options import (
+    PATH,
+    output_option,
+)
+from modelindex.cli.output import note
 from modelindex.drafts import replacing
 from modelindex.errors import UsageError
 from modelindex.render.graph.drawing import DEFAULT_DEPTH, DEFAULT_MAX_NODES, Picture, draw, format_of
-from modelindex.render.text import printable
 
 
+@click.command
+@click.argument("file", metavar="FILE", type=PATH)
+@output_option
+@click.option("--format", type=click.Choice(Picture), help="[default: that of --output's suffix, or dot]")
+@click.option("--graph", "name", metavar="NAME", help="Only this method or graph.")
+@click.option("--around", metavar="NAME", help="Only what is near an operator, value or module; globs work.")
+@click.option(
+    "--depth", type=int, default=DEFAULT_DEPTH, show_default=True, metavar="N", help="How many steps --around reaches."
+)
+@click.option(
+    "--max-nodes",
+    type=int,
+    default=DEFAULT_MAX_NODES,
+    show_default=True,
+    metavar="N",
+    help="Collapse a larger graph; 0 draws every node.",
+)
 def graph(
-    file: Annotated[str, typer.Argument(metavar="FILE", help="A model; for Paddle also a prefix or folder.")],
-    output: OutputOption = None,
-    format: Annotated[Picture | None, typer.Option(help="[default: that of --output's suffix, or dot]")] = None,
-    name: Annotated[str | None, typer.Option("--graph", metavar="NAME", help="Only this method or graph.")] = None,
-    around: Annotated[
-        str | None, typer.Option(metavar="NAME", help="Only what is near an operator, value or module; globs work.")
-    ] = None,
-    depth: Annotated[int, typer.Option(metavar="N", help="How many steps --around reaches.")] = DEFAULT_DEPTH,
-    max_nodes: Annotated[
-        int, typer.Option(metavar="N", help="Collapse a larger graph; 0 draws every node.")
-    ] = DEFAULT_MAX_NODES,
+    file: str,
+    output: Path | None,
+    format: Picture | None,
+    name: str | None,
+    around: str | None,
+    depth: int,
+    max_nodes: int,
 ) -> None:
     """Paddle, ETRecord, .pt2 and .pte files show their operators, values and shapes, with delegated parts shaded.
-    TorchScript and checkpoints show their module tree. SVG, PNG and PDF need: pip install 'modelindex[graph]'
+    TorchScript and checkpoints show their module tree. SVG, PNG and PDF need the extra `graph`.
+
+    For Paddle, FILE may be a prefix or a folder.
 
     \b
     Examples:
@@ -47,7 +64,7 @@ def graph(
     else:
         sys.stdout.buffer.write(picture)
     if drawing.damage:
-        print(f"note: the model is damaged: {printable(drawing.damage)}", file=sys.stderr)
+        note(f"the model is damaged: {drawing.damage}")
     if drawing.drawn_count < drawing.node_count:
         counts = f"{drawing.node_count:,} nodes are drawn as {drawing.drawn_count:,}"
-        print(f"note: {counts}; see a part with --around NAME, or all with --max-nodes 0", file=sys.stderr)
+        note(f"{counts}; see a part with --around NAME, or all with --max-nodes 0")

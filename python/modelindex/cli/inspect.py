@@ -1,9 +1,11 @@
-from typing import IO, Annotated
+import sys
+from pathlib import Path
+from typing import IO
 
-import typer
+import click
 
 import modelindex
-from modelindex.cli.options import FormatOption, OutputOption, RowFormat, chosen_format
+from modelindex.cli.options import PATH, ROW_FORMATS, format_option, output_option
 from modelindex.cli.output import complain, opened
 from modelindex.errors import ModelIndexError
 from modelindex.paths import system_path
@@ -12,16 +14,15 @@ from modelindex.render.rows import to_json, write_rows
 from modelindex.schema import DETAIL_TABLES, Artifact
 
 
-def inspect(
-    files: Annotated[list[str], typer.Argument(metavar="FILE...", help="Models; for Paddle also a prefix or folder.")],
-    everything: Annotated[bool, typer.Option("--all", help="Cut no list short.")] = False,
-    checksum: Annotated[
-        bool, typer.Option("--checksum", help="Read every byte: the SHA-256, and every zip CRC.")
-    ] = False,
-    format: FormatOption = None,
-    output: OutputOption = None,
-) -> None:
-    """It needs no warehouse. JSON is one object, or an array for several files. Exits 1 if a model is not ok.
+@click.command
+@click.argument("files", metavar="FILE...", nargs=-1, required=True, type=PATH)
+@click.option("--all", "everything", is_flag=True, help="Cut no list short.")
+@click.option("--checksum", is_flag=True, help="Read every byte: the SHA-256, and every zip CRC.")
+@format_option(*ROW_FORMATS)
+@output_option
+def inspect(files: tuple[str, ...], everything: bool, checksum: bool, format: str, output: Path | None) -> None:
+    """FILE is a path, a URL, app.apk!/member, or the folder or prefix of a model.
+    It needs no warehouse. JSON is one object, or an array for several files. Exits 1 if a model is not ok.
 
     \b
     Example:
@@ -35,13 +36,13 @@ def inspect(
             complain(error)
     if models:
         with opened(output) as stream:
-            _write(models, chosen_format(format, output, RowFormat), stream, everything, several=len(files) > 1)
-    raise typer.Exit(2 if len(models) < len(files) else int(any(model.status != "ok" for model in models)))
+            _write(models, format, stream, everything, several=len(files) > 1)
+    sys.exit(2 if len(models) < len(files) else int(any(model.status != "ok" for model in models)))
 
 
-def _write(models: list[Artifact], format: RowFormat, stream: IO[str], everything: bool, several: bool) -> None:
+def _write(models: list[Artifact], format: str, stream: IO[str], everything: bool, several: bool) -> None:
     match format:
-        case RowFormat.table:
+        case "table":
             for number, model in enumerate(models):
                 stream.write("\n" if number else "")
                 write_artifact(model, stream, everything)
@@ -49,10 +50,10 @@ def _write(models: list[Artifact], format: RowFormat, stream: IO[str], everythin
                     from modelindex.render.instructions import write_instructions
 
                     write_instructions(modelindex.read_etrecord(system_path(model.path)), stream, everything)
-        case RowFormat.json:
+        case "json":
             print(to_json(models if several else models[0], indent=2), file=stream)
-        case RowFormat.jsonl:
+        case "jsonl":
             stream.writelines(f"{to_json(model)}\n" for model in models)
-        case RowFormat.csv:
+        case "csv":
             names = [name for name in Artifact.__struct_fields__ if name not in DETAIL_TABLES]
             write_rows(names, ([getattr(model, name) for name in names] for model in models), format, stream)

@@ -1,53 +1,54 @@
 """The options that mean the same in every command."""
 
-from enum import StrEnum
+from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated, TypeVar
+from typing import Any
 
-import typer
+import click
 
-Format = TypeVar("Format", bound=StrEnum)
+# These give the shell's completion, and check nothing: the library's messages name the way out.
+PATH = click.Path(readable=False)
+FILE = click.Path(readable=False, path_type=Path)
 
+ROW_FORMATS = ("table", "json", "jsonl", "csv")
+_FORMAT_OF_SUFFIX = {"md": "markdown", "xml": "junit"}
 
-class RowFormat(StrEnum):
-    table = "table"
-    json = "json"
-    jsonl = "jsonl"
-    csv = "csv"
-
-
-WarehouseOption = Annotated[
-    str | None,
-    typer.Option(
-        "--warehouse",
-        "-w",
-        metavar="DIR",
-        help="Where the tables are.  [default: $MODELINDEX_WAREHOUSE, or ./warehouse]",
-    ),
-]
-AsOfOption = Annotated[
-    str | None, typer.Option(metavar="CRAWL|DATE", help="The tables as they were after that crawl or day (UTC).")
-]
-RuntimeOption = Annotated[
-    list[str] | None,
-    typer.Option(metavar="NAME==X.Y|FILE", help="A runtime that the models must load on. May be repeated."),
-]
-ConfigOption = Annotated[
-    Path | None,
-    typer.Option(metavar="FILE", help="The policy.  [default: the nearest modelindex.toml or [tool.modelindex]]"),
-]
-BaselineOption = Annotated[Path | None, typer.Option(metavar="FILE", help="Leave out the findings that it lists.")]
-OutputOption = Annotated[
-    Path | None, typer.Option("--output", "-o", metavar="FILE", help="Write to this file instead of stdout.")
-]
-FORMAT = typer.Option("--format", help="[default: that of --output's suffix, or table]")
-"""For `Annotated[SomeFormat | None, FORMAT]`, with `chosen_format`."""
-FormatOption = Annotated[RowFormat | None, FORMAT]
+warehouse_option = click.option(
+    "--warehouse",
+    "-w",
+    type=PATH,
+    metavar="DIR",
+    help="Where the tables are.  [default: $MODELINDEX_WAREHOUSE, or ./warehouse]",
+)
+as_of_option = click.option(
+    "--as-of", metavar="CRAWL|DATE", help="The tables as they were after that crawl or day (UTC)."
+)
+runtime_option = click.option(
+    "--runtime",
+    multiple=True,
+    metavar="NAME==X.Y|FILE",
+    help="A runtime that the models must load on. May be repeated.",
+)
+config_option = click.option(
+    "--config",
+    type=FILE,
+    metavar="FILE",
+    help="The policy.  [default: the nearest modelindex.toml or [tool.modelindex]]",
+)
+baseline_option = click.option("--baseline", type=FILE, metavar="FILE", help="Leave out the findings that it lists.")
+output_option = click.option(
+    "--output", "-o", type=FILE, metavar="FILE", is_eager=True, help="Write to this file instead of stdout."
+)
 
 
-def chosen_format(given: Format | None, output: Path | None, formats: type[Format]) -> Format:
-    """The first of the formats is the default."""
-    suffix = output.suffix[1:].lower() if output else ""
-    return (
-        given or formats.__members__.get({"md": "markdown", "xml": "junit"}.get(suffix, suffix)) or next(iter(formats))
-    )
+def format_option(*formats: str) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+    """The default is the format that --output's suffix names, or else the first."""
+
+    def choose(context: click.Context, _: click.Parameter, given: str | None) -> str:
+        output = context.params.get("output")
+        suffix = output.suffix[1:].lower() if isinstance(output, Path) else ""
+        implied = _FORMAT_OF_SUFFIX.get(suffix, suffix)
+        return given or (implied if implied in formats else formats[0])
+
+    help = f"[default: that of --output's suffix, or {formats[0]}]"
+    return click.option("--format", type=click.Choice(formats), callback=choose, help=help)

@@ -1,39 +1,33 @@
 import sys
-from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
 
-import typer
+import click
 
 import modelindex
-from modelindex.cli.options import FORMAT, AsOfOption, OutputOption, WarehouseOption, chosen_format
+from modelindex.cli.options import (
+    as_of_option,
+    format_option,
+    output_option,
+    warehouse_option,
+)
 from modelindex.cli.output import opened
 from modelindex.drafts import replacing
 from modelindex.errors import UsageError
 from modelindex.render.rows import write_rows
 
 
-class QueryFormat(StrEnum):
-    table = "table"
-    json = "json"
-    jsonl = "jsonl"
-    csv = "csv"
-    parquet = "parquet"
-
-
+@click.command
+@click.argument("sql", metavar="[SQL|NAME|-]", required=False)
+@click.option("--param", "-p", multiple=True, metavar="K=V", help="The value of $K. May be repeated.")
+@as_of_option
+@warehouse_option
+@format_option("table", "json", "jsonl", "csv", "parquet")
+@output_option
 def query(
-    sql: Annotated[
-        str | None, typer.Argument(metavar="[SQL|NAME|-]", help="SQL, a saved query's name, or - for SQL on stdin.")
-    ] = None,
-    param: Annotated[
-        list[str] | None, typer.Option("--param", "-p", metavar="K=V", help="The value of $K. May be repeated.")
-    ] = None,
-    as_of: AsOfOption = None,
-    warehouse: WarehouseOption = None,
-    format: Annotated[QueryFormat | None, FORMAT] = None,
-    output: OutputOption = None,
+    sql: str | None, param: tuple[str, ...], as_of: str | None, warehouse: str | None, format: str, output: Path | None
 ) -> None:
-    """With no argument, it lists the saved queries and the tables.
+    """It takes SQL, the name of a saved query, or - for SQL on stdin. With no argument,
+    it lists the saved queries and the tables.
 
     \b
     Examples:
@@ -44,17 +38,16 @@ def query(
 
     from modelindex.warehouse.queries import explain, run_query
 
-    format = chosen_format(format, output, QueryFormat)
-    if format is QueryFormat.parquet and (output is None or sql is None):
+    if format == "parquet" and (output is None or sql is None):
         raise UsageError("--format parquet needs a query and --output FILE")
     if sql is None:
         _write_catalogue(format, output)
         return
     text = _read_stdin() if sql == "-" else sql
     with modelindex.connect(warehouse, as_of=as_of) as connection:
-        result = run_query(connection, text, _parameters(param or []))
+        result = run_query(connection, text, _parameters(param))
         try:
-            if format is QueryFormat.parquet and output:
+            if format == "parquet" and output:
                 with replacing(output) as draft:
                     result.write_parquet(str(draft), use_tmp_file=False)
             else:
@@ -71,7 +64,7 @@ def _read_stdin() -> str:
         raise UsageError("the SQL on stdin is not UTF-8: save it in that encoding") from None
 
 
-def _parameters(pairs: list[str]) -> dict[str, str]:
+def _parameters(pairs: tuple[str, ...]) -> dict[str, str]:
     if malformed := [pair for pair in pairs if "=" not in pair]:
         raise UsageError(f"--param {malformed[0]}: write it as NAME=VALUE")
     return dict(pair.split("=", 1) for pair in pairs)

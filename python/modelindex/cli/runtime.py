@@ -1,24 +1,26 @@
-import sys
 from collections.abc import Iterable, Sequence
-from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import get_args
 
+import click
 import msgspec
-import typer
 
 from modelindex.checks.runtimes import Runtime, known_runtimes, resolve_runtime
-from modelindex.checks.runtimes.facts import Loader
-from modelindex.cli.options import FormatOption, OutputOption, RowFormat, chosen_format
-from modelindex.cli.output import opened
+from modelindex.checks.runtimes.facts import Loader, LoaderName
+from modelindex.cli.options import (
+    PATH,
+    ROW_FORMATS,
+    format_option,
+    output_option,
+)
+from modelindex.cli.output import note, opened
 from modelindex.render.rows import Row, write_rows
-from modelindex.render.text import printable
 from modelindex.render.verdicts import write_verdicts
 
-runtime = typer.Typer(
-    no_args_is_help=True,
-    rich_markup_mode=None,
-    help="""A runtime is what `check --runtime` holds models against.
+
+@click.group
+def runtime() -> None:
+    """A runtime is what `check --runtime` holds models against.
 
     \b
       torch-lite==1.13            a release: torch, torch-lite, executorch or paddle
@@ -29,31 +31,24 @@ runtime = typer.Typer(
                                     extends: executorch==1.4
                                     backends: [CoreMLBackend]
                                     operators: [my::op.out]
-    """,
-)
-
-
-class LoaderChoice(StrEnum):
-    torch = "torch"
-    torch_lite = "torch-lite"
-    executorch = "executorch"
-    paddle = "paddle"
+    """
 
 
 @runtime.command("list")
-def list_runtimes(format: FormatOption = None, output: OutputOption = None) -> None:
+@format_option(*ROW_FORMATS)
+@output_option
+def list_runtimes(format: str, output: Path | None) -> None:
     """List the releases that modelindex has facts on."""
     columns = ["runtime", "release", "archive", "bytecode", "export_schema", "operators"]
     _write(columns, map(_summary, known_runtimes()), format, output)
 
 
 @runtime.command()
-def show(
-    spec: Annotated[str, typer.Argument(metavar="RUNTIME", help="A release such as torch==2.13, or a runtime file.")],
-    operators: Annotated[bool, typer.Option("--operators", help="List its operators and their arguments.")] = False,
-    format: FormatOption = None,
-    output: OutputOption = None,
-) -> None:
+@click.argument("spec", metavar="RUNTIME")
+@click.option("--operators", is_flag=True, help="List its operators and their arguments.")
+@format_option(*ROW_FORMATS)
+@output_option
+def show(spec: str, operators: bool, format: str, output: Path | None) -> None:
     """Show what is known of one runtime."""
     loaders = resolve_runtime(spec).loaders
     describe, columns = (_operators, ["operator", "arguments"]) if operators else (_facts, ["fact", "value"])
@@ -61,17 +56,22 @@ def show(
 
 
 @runtime.command()
-def dump(
-    python: Annotated[str, typer.Option(metavar="PATH", help="A Python, 3.7 or later, that has the framework.")],
-    loader: Annotated[
-        list[LoaderChoice] | None, typer.Option(help="May be repeated.  [default: all that are installed]")
-    ] = None,
-    imports: Annotated[
-        list[str] | None,
-        typer.Option("--import", metavar="MODULE", help="A module that registers operators, such as torchvision."),
-    ] = None,
-    output: OutputOption = None,
-) -> None:
+@click.option("--python", required=True, metavar="PATH", help="A Python, 3.7 or later, that has the framework.")
+@click.option(
+    "--loader",
+    type=click.Choice(get_args(LoaderName)),
+    multiple=True,
+    help="May be repeated.  [default: all that are installed]",
+)
+@click.option(
+    "--import",
+    "imports",
+    multiple=True,
+    metavar="MODULE",
+    help="A module that registers operators, such as torchvision.",
+)
+@output_option
+def dump(python: str, loader: tuple[LoaderName, ...], imports: tuple[str, ...], output: Path | None) -> None:
     """Describe an installed framework, as a file for --runtime.
 
     \b
@@ -80,19 +80,18 @@ def dump(
     """
     from modelindex.frameworks.dump import dump_runtime
 
-    described, failures = dump_runtime(python, [choice.value for choice in loader or ()], imports or ())
+    described, failures = dump_runtime(python, loader, imports)
     for failure in failures:
-        print(f"note: {printable(failure)}. The dump will not judge its models.", file=sys.stderr)
+        note(f"{failure}. The dump will not judge its models.")
     with opened(output) as stream:
         print(msgspec.json.format(msgspec.json.encode(described), indent=1).decode(), file=stream)
 
 
 @runtime.command()
-def which(
-    paths: Annotated[list[str], typer.Argument(metavar="PATH...", help="Models, or folders of them.")],
-    format: FormatOption = None,
-    output: OutputOption = None,
-) -> None:
+@click.argument("paths", metavar="PATH...", nargs=-1, required=True, type=PATH)
+@format_option(*ROW_FORMATS)
+@output_option
+def which(paths: tuple[str, ...], format: str, output: Path | None) -> None:
     """Show which known releases load a model, and why the others do not.
 
     \b
@@ -104,16 +103,16 @@ def which(
 
     with connect_paths(paths) as connection:
         verdicts = which_releases(connection)
-    if chosen_format(format, output, RowFormat) is RowFormat.table:
+    if format == "table":
         with opened(output) as stream:
             write_verdicts(verdicts, stream)
     else:
         _write(Verdict._fields, verdicts, format, output)
 
 
-def _write(columns: Sequence[str], rows: Iterable[Row], format: RowFormat | None, output: Path | None) -> None:
+def _write(columns: Sequence[str], rows: Iterable[Row], format: str, output: Path | None) -> None:
     with opened(output) as stream:
-        write_rows(list(columns), rows, chosen_format(format, output, RowFormat), stream)
+        write_rows(list(columns), rows, format, stream)
 
 
 def _summary(release: Runtime) -> Row:

@@ -1,12 +1,15 @@
 import os
 import sys
-from enum import StrEnum
-from typing import Annotated
+from pathlib import Path
 
-import typer
+import click
 
 from modelindex._native import Pickles
-from modelindex.cli.options import FORMAT, OutputOption, chosen_format
+from modelindex.cli.options import (
+    PATH,
+    format_option,
+    output_option,
+)
 from modelindex.cli.output import complain, opened
 from modelindex.errors import DamagedError, FormatError, RefusedError
 from modelindex.paths import is_url, spell
@@ -20,18 +23,12 @@ _FRAMES = 5000
 """The renderers recurse a few frames for each level of a pickle, and the scanner allows 400 levels."""
 
 
-class PickleFormat(StrEnum):
-    table = "table"
-    json = "json"
-    jsonl = "jsonl"
-
-
-def show_pickle(
-    target: Annotated[str, typer.Argument(metavar="FILE[@GLOB]", help="A file, and which of its members to show.")],
-    depth: Annotated[int | None, typer.Option(metavar="N", min=1, help="Show only this many levels.")] = None,
-    format: Annotated[PickleFormat | None, FORMAT] = None,
-    output: OutputOption = None,
-) -> None:
+@click.command("show-pickle")
+@click.argument("target", metavar="FILE[@GLOB]", type=PATH)
+@click.option("--depth", type=click.IntRange(min=1), metavar="N", help="Show only this many levels.")
+@format_option("table", "json", "jsonl")
+@output_option
+def show_pickle(target: str, depth: int | None, format: str, output: Path | None) -> None:
     """With no glob, it shows every pickle but the debug records. &N marks a shared value, and *N stands for it.
 
     \b
@@ -39,7 +36,6 @@ def show_pickle(
       modelindex show-pickle 'model.pt@*/data.pkl' --depth 2
     """
     sys.setrecursionlimit(_FRAMES)
-    format = chosen_format(format, output, PickleFormat)
     path, pattern = _split(target)
     source = open_model(path).source
     try:
@@ -54,16 +50,16 @@ def show_pickle(
         except (DamagedError, RefusedError) as error:
             complain(f"{path}@{name}: {error}")
     with opened(output) as stream:
-        if format is PickleFormat.table:
+        if format == "table":
             for name, value in values.items():
                 if len(names) > 1:
                     print(styled(f"# {printable(name)}", "bold", stream), file=stream)
                 stream.writelines(f"{line}\n" for line in tree(value, depth))
         else:
             rows = [{"member": name, "value": json_value(value, depth)} for name, value in values.items()]
-            lines = [to_json(rows, indent=2)] if format is PickleFormat.json else map(to_json, rows)
+            lines = [to_json(rows, indent=2)] if format == "json" else map(to_json, rows)
             stream.writelines(f"{line}\n" for line in lines)
-    raise typer.Exit(0 if len(values) == len(names) else 2)
+    sys.exit(0 if len(values) == len(names) else 2)
 
 
 def _split(target: str) -> tuple[str, str | None]:

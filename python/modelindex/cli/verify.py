@@ -1,31 +1,43 @@
-from typing import Annotated
+import sys
+from pathlib import Path
 
-import typer
+import click
 
 from modelindex.cli import framework_options as shared
-from modelindex.cli.options import FormatOption, OutputOption, RowFormat, WarehouseOption, chosen_format
+from modelindex.cli.options import ROW_FORMATS, format_option, output_option, warehouse_option
 from modelindex.cli.output import opened
 from modelindex.cli.progress import progress_bar
 from modelindex.frameworks import verifying
-from modelindex.frameworks.launcher import DEFAULT_TIMEOUT, Environment
+from modelindex.frameworks.launcher import Environment
 from modelindex.render.verify import write_verdicts
 
 
+@click.command
+@click.option("--where", metavar="SQL", help="A condition on the table artifacts.")
+@click.option("--run", is_flag=True, help="Also run each model, on its own inputs or on ones.")
+@click.option("--again", is_flag=True, help="Also load what this release has verified before.")
+@click.option("--jobs", "-j", type=int, metavar="N", help="Models loaded at once.  [default: one per core]")
+@shared.python_option
+@shared.import_option
+@shared.trust_option
+@shared.timeout_option
+@shared.memory_option
+@warehouse_option
+@format_option(*ROW_FORMATS)
+@output_option
 def verify(
-    where: Annotated[str | None, typer.Option(metavar="SQL", help="A condition on the table artifacts.")] = None,
-    run: Annotated[bool, typer.Option("--run", help="Also run each model, on its own inputs or on ones.")] = False,
-    again: Annotated[bool, typer.Option("--again", help="Also load what this release has verified before.")] = False,
-    jobs: Annotated[
-        int | None, typer.Option("--jobs", "-j", metavar="N", help="Models loaded at once.  [default: one per core]")
-    ] = None,
-    python: shared.PythonOption = None,
-    imports: shared.ImportOption = None,
-    trust: shared.TrustOption = False,
-    timeout: shared.TimeoutOption = DEFAULT_TIMEOUT,
-    memory: shared.MemoryOption = None,
-    warehouse: WarehouseOption = None,
-    format: FormatOption = None,
-    output: OutputOption = None,
+    where: str | None,
+    run: bool,
+    again: bool,
+    jobs: int | None,
+    python: str | None,
+    imports: tuple[str, ...],
+    trust: bool,
+    timeout: float,
+    memory: float | None,
+    warehouse: str | None,
+    format: str,
+    output: Path | None,
 ) -> None:
     """The results go into the table verifications, where check finds the refusals. Exits 1 if there is one.
 
@@ -33,7 +45,7 @@ def verify(
     Example:
       modelindex verify --where "format = 'torch_lite'" --run --python ~/envs/torch-1.13
     """
-    environment = Environment(python, timeout, memory, imports or ())
+    environment = Environment(python, timeout, memory, imports)
     with opened(output) as stream:
         with progress_bar("Loading") as progress:
             verdicts = verifying.verify(
@@ -46,5 +58,5 @@ def verify(
                 trust=trust,
                 progress=progress,
             )
-        write_verdicts(verdicts, chosen_format(format, output, RowFormat), stream)
-    raise typer.Exit(int(any(verdict.is_refusal for verdict in verdicts)))
+        write_verdicts(verdicts, format, stream)
+    sys.exit(int(any(verdict.is_refusal for verdict in verdicts)))

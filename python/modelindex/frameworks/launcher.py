@@ -25,7 +25,7 @@ from modelindex.paths import PathLike
 
 DEFAULT_TIMEOUT = 300.0
 _SECONDS_TO_IMPORT = 300.0
-_PACKAGES = {"torch": "torch", "executorch": "executorch", "paddle": "paddlepaddle"}
+_PACKAGES = {"torch": "torch", "executorch": "executorch", "paddle": "paddlepaddle setuptools"}
 _KEPT = ("PATH", "LANG", "LC_ALL", "LC_CTYPE", "CONDA_PREFIX", "PYENV_ROOT", "PYENV_VERSION", "PYTHONNOUSERSITE")
 _KEPT_PATH_LISTS = ("PYTHONPATH", "LD_LIBRARY_PATH", "DYLD_LIBRARY_PATH")
 _OUT_OF_MEMORY = ("MemoryError", "bad_alloc", "can't allocate memory", "Cannot allocate memory", "Fail to alloc memory")
@@ -128,10 +128,8 @@ class Child:
             limit = f" within {self._gibibytes:.3g} GiB" if self._environment.memory else ""
             raise MissingError(f"{self._python} cannot import {framework}{limit}: {error}") from None
         if version is None:
-            own = self._python == sys.executable
-            wanted = f"'modelindex[{framework}]'" if own else _PACKAGES[framework]
             raise MissingError(
-                f"{framework} is not installed: run `{self._python} -m pip install {wanted}`,"
+                f"{framework} is not installed: run `{self._python} -m pip install {_PACKAGES[framework]}`,"
                 " or name a Python that has it with --python"
             )
         return str(version)

@@ -33,7 +33,7 @@ class Cluster:
         try:
             from distributed import Client
         except ImportError:
-            raise UsageError("--scheduler needs the extra `cluster`: pip install 'modelindex[cluster]'") from None
+            raise UsageError("--scheduler needs the extra `cluster`: pip install distributed") from None
         self._address = shown(address if "://" in address else f"tcp://{address}")
         try:
             self._client: Any = Client(self._address, timeout=CONNECT_SECONDS, set_as_default=False)

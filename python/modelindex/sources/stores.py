@@ -44,7 +44,7 @@ def connect(bucket: str) -> ObjectStore:
 
         settings = {name: value for name, value in _SETTINGS[scheme]().items() if value}
     except ImportError:
-        raise UsageError(f"{scheme}:// needs the extra `cloud`: pip install 'modelindex[cloud]'") from None
+        raise UsageError(f"{scheme}:// needs the extra `cloud`: pip install obstore botocore") from None
     with explained():
         store: ObjectStore = from_url(bucket, client_options=_CLIENT, retry_config=_RETRIES, **settings)
     return store

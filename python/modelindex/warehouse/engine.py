@@ -66,9 +66,7 @@ def stored_columns(table: str) -> dict[str, str]:
     if table == "changes":
         return columns(table) | {"entry": "BIGINT", "previous_entry": "BIGINT"}
     shown = columns(table).items()
-    return {"entry": "BIGINT"} | {
-        name: kind for name, kind in shown if name != "path" or table not in _PATH_BY_ENTRY
-    }
+    return {"entry": "BIGINT"} | {name: kind for name, kind in shown if name != "path" or table not in _PATH_BY_ENTRY}
 
 
 def _sql_type(kind: inspect.Type) -> str:

@@ -60,9 +60,7 @@ class Drawing:
         try:
             import pygraphviz
         except ImportError:
-            raise UsageError(
-                f"{format} needs Graphviz: pip install 'modelindex[graph]', or write a .dot file"
-            ) from None
+            raise UsageError(f"{format} needs Graphviz: pip install pygraphviz, or write a .dot file") from None
         return bytes(pygraphviz.AGraph(string=self.dot).draw(format=str(format), prog="dot"))
 
     def save(self, path: PathLike) -> None:
