@@ -40,16 +40,18 @@ class Import(Struct):
 
 
 class Tensor(Struct):
-    """A stored tensor or array. `numel` and `size_bytes` follow from the shape and dtype unless a decoder sets them."""
+    """A stored tensor or array, under one of its names."""
 
     name: str | None
     dtype: str | None
+    """In numpy's spelling."""
     shape: list[int] | None
     numel: int | None = None
     size_bytes: int | None = None
     storage: str | None = None
     """Tensors with one storage are tied, or views of each other, and count once."""
     storage_offset: int | None = None
+    """In elements."""
     storage_bytes: int | None = None
     device: str | None = None
     optimizer_state: bool = False
@@ -72,6 +74,7 @@ class Operator(Struct):
     name: str
     count: int
     delegate: str | None = None
+    """The backend that runs it, if any."""
     arguments: int | None = None
     """The most arguments that a call passes, where the file says."""
 
@@ -103,27 +106,41 @@ class Metadata(Struct):
 
 
 class Artifact(Struct, kw_only=True):
-    """A model: its row of `artifacts`, and its rows of the tables that hang on that one."""
+    """A model. In Python it also holds its rows of the tables that hang on this one."""
 
     path: str = ""
+    """Absolute, with links left unresolved, or a URL. Inside an archive it goes on after `!/`."""
     format: str | None = None
+    """NULL for what only stands in a model's place, such as a Git LFS pointer."""
     framework: str | None = None
     status: Status = "ok"
+    """`unreadable` is tried again by the next crawl, and `refused` is past a limit."""
     error: str | None = None
+    """The cause, in words."""
     size_bytes: int | None = None
+    """Of this file, without its companions."""
     modified_at: datetime | None = None
     file_id: str | None = None
+    """Equal for the names of one file: hard links, and links to it."""
     format_version: str | None = None
+    """As the format numbers it."""
     bytecode_version: int | None = None
+    """Of a lite model."""
     producer_version: str | None = None
+    """Of the writer, where the file records it."""
     mobile_optimized: bool | None = None
+    """The root module's tag; NULL for formats that cannot carry it."""
     tensor_count: int | None = None
     parameter_count: int | None = None
+    """Tied tensors count once, and optimizer state does not count."""
     weight_bytes: int | None = None
+    """The stored bytes of those tensors."""
     weights_fingerprint: str | None = None
+    """Equal for equal weights, whatever their names; NULL where no CRCs are known."""
     content_fingerprint: str | None = None
-    """Equal for zips whose members all have equal names, sizes and CRCs; after `--checksum`, also for equal sets of files."""
+    """Equal for zips whose members have equal names, sizes and CRCs; after `--checksum`, for equal sets of files."""
     sha256: str | None = None
+    """Filled by `crawl --checksum`."""
 
     members: list[Member] = []
     pickles: list[Pickle] = []
@@ -205,6 +222,7 @@ class Crawl(Struct, kw_only=True):
     roots: list[str]
     files: int = 0
     files_read: int = 0
+    """The others were unchanged."""
     models: int = 0
     added: int = 0
     modified: int = 0
