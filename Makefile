@@ -19,7 +19,7 @@ export WEED ?= $(SERVICES)/bin/weed
 
 NATIVE := python/modelindex/_native.abi3.so
 
-.PHONY: build demo test test-browser test-frameworks test-services lint fixtures
+.PHONY: build demo test test-browser test-frameworks test-services lint docs fixtures
 
 # Python may be told to write no bytecode, and would then compile the package at every start.
 build: $(NATIVE)
@@ -50,6 +50,9 @@ lint: build
 	mypy
 	cargo clippy --release --all-targets -- -D warnings
 	cargo fmt --check
+
+docs: build
+	python tools/write_reference.py
 
 fixtures: $(FRAMEWORK_PYTHON)
 	for family in torch executorch paddle neighbours; do $(FRAMEWORK_PYTHON) tests/fixtures/make_$$family.py tests/fixtures/$$family || exit; done
