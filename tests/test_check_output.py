@@ -53,7 +53,7 @@ def test_no_control_character_gets_through(format, odd_result):
 def test_json_keeps_every_character(odd_result):
     document = json.loads(rendered(odd_result, "json"))
     assert document["schema_version"] == 1
-    assert list(document["findings"][0]) == ["rule", "severity", "path", "message", "fix", "subject"]
+    assert list(document["findings"][0]) == ["rule", "severity", "path", "message", "fix", "subject", "conversion"]
     assert document["findings"][2]["subject"].startswith(MARKUP)
     assert (document["summary"]["models"], document["summary"]["failed"]) == (3, True)
     assert [json.loads(line) for line in rendered(odd_result, "jsonl").split("\n")[:-1]] == document["findings"]

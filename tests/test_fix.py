@@ -6,8 +6,9 @@ import zipfile
 
 import modelindex
 import pytest
-from checking import FIXTURES, copy
+from checking import FIXTURES, copy, write
 from modelindex import Environment, Feed, FrameworkError, UsageError
+from modelindex.checks.findings import Conversion
 
 frameworks = pytest.mark.frameworks
 
@@ -104,6 +105,37 @@ def test_bytecode(runnable, tmp_path, fixture, options, version, gone):
     done = modelindex.fix(FIXTURES / "torch" / fixture, tmp_path / "out.ptl", **options)
     assert modelindex.read_bytecode_version(tmp_path / "out.ptl") == version
     assert [finding.rule for finding in done.gone] == [gone]
+
+
+@pytest.mark.parametrize(
+    ("fixture", "runtimes", "rule", "conversion"),
+    [
+        ("lite.ptl", [], "unoptimized", Conversion(optimize=True)),
+        ("lite.ptl", ["torch-lite==2.13"], "unoptimized", None),
+        ("script.pt", ["torch-lite==1.10"], "unoptimized", Conversion(True, True, 7, True)),
+        ("script.pt", ["torch-lite==1.13"], "incompatible-runtime", Conversion(lite=True)),
+        ("script.pt", ["torch-lite==1.10"], "incompatible-runtime", Conversion(False, True, 7, True)),
+        ("lite.ptl", ["torch-lite==1.10"], "incompatible-runtime", Conversion(bytecode=7, strip_debug=True)),
+        ("lite_v7.ptl", ["torch-lite==1.10"], "incompatible-runtime", Conversion(strip_debug=True)),
+        ("lite_optimized.ptl", ["torch-lite==2.13"], "incompatible-runtime", None),
+        ("lite_v4.ptl", [], "outdated-version", Conversion(bytecode=8)),
+    ],
+)
+def test_a_finding_holds_its_remedy_as_data(fixture, runtimes, rule, conversion):
+    (finding,) = modelindex.check(FIXTURES / "torch" / fixture, runtimes=runtimes, rules=rule).findings
+    assert finding.conversion == conversion
+
+
+@frameworks
+def test_a_baselined_finding_is_fixed_and_the_copy_is_held_to_the_originals_target(runnable, tmp_path):
+    model = copy("torch/lite.ptl", tmp_path / "app" / "model.ptl")
+    policy = 'baseline = "known.json"\n[[targets]]\npaths = ["app"]\nruntimes = ["torch-lite==1.10"]'
+    config = write(tmp_path / "modelindex.toml", policy)
+    modelindex.check(model, config=config, write_baseline=True)
+    partly = modelindex.fix(model, tmp_path / "out.ptl", optimize=True, config=config)
+    assert [each.rule for each in partly.remaining] == ["incompatible-runtime"]
+    wholly = modelindex.fix(model, tmp_path / "out.ptl", config=config)
+    assert [each.rule for each in wholly.gone] == ["incompatible-runtime", "unoptimized"] and not wholly.remaining
 
 
 @frameworks

@@ -29,7 +29,7 @@ def check(
     *,
     runtimes: str | Iterable[str] = (),
     rules: str | Iterable[str] = (),
-    config: PathLike | None = None,
+    config: PathLike | Policy | None = None,
     baseline: PathLike | None = None,
     write_baseline: bool = False,
     fail_on: FailOn | None = None,
@@ -43,7 +43,7 @@ def check(
     would have been right after that crawl. `write_baseline` first records the present findings in the baseline.
     `exclude` and `checksum` say how `paths` are read, as they do for `crawl`.
     """
-    policy = load_policy(config)
+    policy = config if isinstance(config, Policy) else load_policy(config)
     settings, on_paths = policy.settings, paths is not None
     fail_on = fail_on or settings.fail_on
     if fail_on not in (*SEVERITIES, "never"):

@@ -7,6 +7,7 @@ from pathlib import Path
 import duckdb
 import msgspec
 from duckdb import DuckDBPyConnection
+from msgspec.structs import replace
 
 from modelindex.checks import globs
 from modelindex.checks.imports import standing
@@ -14,7 +15,7 @@ from modelindex.checks.policy import Policy, Settings, Target, blaming
 from modelindex.checks.runtimes import Runtime, register_runtimes, resolve_runtime
 from modelindex.errors import UsageError
 from modelindex.paths import spell
-from modelindex.warehouse.engine import literal
+from modelindex.warehouse.engine import literal, open_engine
 
 EVERYWHERE = 0
 """The scope of the policy's top level. Targets count from 1."""
@@ -36,6 +37,18 @@ def resolve_runtimes(policy: Policy, given: Sequence[str]) -> Scoped:
 
 def scopes(policy: Policy) -> list[tuple[int, Settings | Target]]:
     return [(EVERYWHERE, policy.settings), *enumerate(policy.settings.targets, 1)]
+
+
+def narrow_policy(policy: Policy, path: str) -> Policy:
+    """What the policy asks of that path, asked of any file, and with no finding excused by a waiver or a baseline."""
+    with open_engine() as connection:
+        count = f"SELECT count(*) FROM (SELECT {literal(path)} AS path) WHERE"
+        targets = [
+            replace(target, paths=["/**", "*://**"])
+            for target in policy.settings.targets
+            if any(select_matching(connection, count, glob, policy) for glob in target.paths)
+        ]
+    return replace(policy, settings=replace(policy.settings, targets=targets, waivers=[], baseline=""))
 
 
 def register_policy(

@@ -16,6 +16,24 @@ def fails(severity: Severity, fail_on: FailOn) -> bool:
     return fail_on != "never" and SEVERITIES.index(severity) <= SEVERITIES.index(fail_on)
 
 
+class Conversion(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
+    """What `fix` does to a TorchScript or lite model. The fields are its options."""
+
+    optimize: bool = False
+    lite: bool = False
+    bytecode: int | None = None
+    strip_debug: bool = False
+
+    def __or__(self, other: "Conversion") -> "Conversion":
+        """The steps of both, and the bytecode that more runtimes read."""
+        return Conversion(
+            self.optimize or other.optimize,
+            self.lite or other.lite,
+            min(filter(None, (self.bytecode, other.bytecode)), default=None),
+            self.strip_debug or other.strip_debug,
+        )
+
+
 class Finding(Struct, frozen=True, gc=False):
     rule: str
     severity: Severity
@@ -24,6 +42,8 @@ class Finding(Struct, frozen=True, gc=False):
     fix: str
     subject: str
     """Which import, which runtime: it tells one rule's findings on one path apart, and may be empty."""
+    conversion: Conversion | None = None
+    """The remedy as data, where `fix` has options for it."""
 
     @property
     def key(self) -> Key:

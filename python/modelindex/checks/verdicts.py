@@ -2,12 +2,14 @@
 
 from collections.abc import Iterable, Iterator
 from datetime import date, timedelta
+from functools import cache
 
 import duckdb
+import msgspec
 from duckdb import DuckDBPyConnection
 
 from modelindex.checks.context import EVERYWHERE, scopes, select_matching
-from modelindex.checks.findings import SEVERITIES, Finding, Notice, Rule
+from modelindex.checks.findings import SEVERITIES, Conversion, Finding, Notice, Rule
 from modelindex.checks.policy import NOTES, Policy, Settings, Target, Waiver
 from modelindex.checks.reading import no_such
 from modelindex.errors import QueryError
@@ -21,7 +23,7 @@ def run_rules(connection: DuckDBPyConnection, rules: Iterable[Rule], policy: Pol
     """Fill the table `policy.findings`."""
     connection.execute(
         """CREATE TABLE policy.findings (
-            rule VARCHAR, path VARCHAR, message VARCHAR, fix VARCHAR, subject VARCHAR, severity VARCHAR
+            rule VARCHAR, path VARCHAR, message VARCHAR, fix VARCHAR, subject VARCHAR, severity VARCHAR, conversion JSON
         )"""
     )
     for rule in rules:
@@ -77,10 +79,23 @@ def apply_waivers(
 
 def fetch_findings(connection: DuckDBPyConnection) -> list[Finding]:
     rows = connection.execute(
-        f"""SELECT rule, severity, path, message, fix, subject FROM policy.findings
+        f"""SELECT rule, severity, path, message, fix, subject, conversion FROM policy.findings
             ORDER BY list_position({list(SEVERITIES)}, severity), rule, path, subject"""
     )
-    return [Finding(*row) for row in rows.fetchall()]
+    return [
+        Finding(rule, severity, path, message, fix, subject, conversion and _conversion(rule, conversion))
+        for rule, severity, path, message, fix, subject, conversion in rows.fetchall()
+    ]
+
+
+@cache
+def _conversion(rule: str, encoded: str) -> Conversion | None:
+    try:
+        conversion = msgspec.json.decode(encoded, type=Conversion)
+    except msgspec.DecodeError as error:
+        example = "{optimize: true, lite: true, bytecode: 7, strip_debug: true}"
+        raise QueryError(f"the rule {rule}: its conversion must be a struct like {example} ({error})") from None
+    return conversion if conversion != Conversion() else None
 
 
 def _run(connection: DuckDBPyConnection, rule: Rule, policy: Policy) -> None:
@@ -94,6 +109,7 @@ def _run(connection: DuckDBPyConnection, rule: Rule, policy: Policy) -> None:
     defaults = {"message": rule.summary, "severity": rule.severity}
     cells = {name: f"coalesce({name if name in columns else 'NULL'}::VARCHAR, " for name in _COLUMNS}
     filled = ", ".join(f"{cell}{literal(defaults.get(name, ''))}) AS {name}" for name, cell in cells.items())
+    filled += f", to_json({'conversion' if 'conversion' in columns else 'NULL'}) AS conversion"
     connection.execute(f"CREATE OR REPLACE TEMP VIEW filled AS SELECT {filled} FROM found")
     for (severity,) in connection.execute("SELECT DISTINCT lower(severity) FROM filled").fetchall():
         if severity not in SEVERITIES:
@@ -101,7 +117,7 @@ def _run(connection: DuckDBPyConnection, rule: Rule, policy: Policy) -> None:
     # A join may give one finding several times: the most severe speaks for all.
     connection.execute(
         f"""INSERT INTO policy.findings
-            SELECT {literal(rule.name)}, path, message, fix, subject, {_severity(rule, policy)} FROM filled
+            SELECT {literal(rule.name)}, path, message, fix, subject, {_severity(rule, policy)}, conversion FROM filled
             QUALIFY row_number() OVER (
                 PARTITION BY path, subject ORDER BY list_position({list(SEVERITIES)}, lower(severity)), message
             ) = 1"""

@@ -1,17 +1,19 @@
 """`fix`: write a repaired copy of a model, once it is shown to compute what the original does."""
 
 import os
-import re
 import shutil
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
+from functools import reduce
+from operator import or_
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from modelindex.checks.checking import check
-from modelindex.checks.findings import Finding
-from modelindex.checks.runtimes.features import RESAVE_LITE
+from modelindex.checks.context import narrow_policy
+from modelindex.checks.findings import Conversion, Finding
+from modelindex.checks.policy import load_policy
 from modelindex.drafts import replacing
 from modelindex.errors import FormatError, FrameworkError, UsageError
 from modelindex.frameworks import paddle_repair, torch_repair
@@ -31,8 +33,6 @@ _REPAIRS: dict[str, Callable[[Artifact, Remedy, Path, Workshop], Repair]] = {
     "paddle_program": paddle_repair.rewrite_program,
     "paddle_pir": paddle_repair.rewrite_program,
 }
-_COMMAND_IN_REMEDY = re.compile(r"`([^`]*)`")
-_BYTECODE_IN_COMMAND = re.compile(r"(?:--bytecode |_backport_for_mobile\(IN, OUT, )(\d+)")
 
 
 @dataclass
@@ -65,24 +65,26 @@ def fix(
     """Apply the named remedies, or else those that `check` names. `inputs` are what both models are compared on."""
     artifact = inspect(path)
     runtimes = [runtimes] if isinstance(runtimes, str) else list(runtimes)
+    policy = narrow_policy(load_policy(config), artifact.path)  # the copy is to take the original's place
 
     def findings(model: PathLike) -> list[Finding]:
-        return [each for each in check([model], runtimes=runtimes, config=config).findings if each.path == spell(model)]
+        return [each for each in check([model], runtimes=runtimes, config=policy).findings if each.path == spell(model)]
 
     before = findings(system_path(artifact.path))
     if artifact.format not in _REPAIRS:
         raise FormatError(
             f"fix has no remedy for {artifact.path} ({artifact.format or artifact.status}){_advice(before)}"
         )
-    remedy = Remedy(optimize, lite, bytecode, strip_debug, tuple(feeds), tuple(fetches))
-    remedy.require_fit(artifact)
-    if remedy == Remedy() and artifact.format in SCRIPT_FORMATS:
-        remedy = _named_in(before)
-        if remedy == Remedy():
+    conversion = Conversion(optimize, lite, bytecode, strip_debug)
+    if conversion == Conversion() and artifact.format in SCRIPT_FORMATS and not (feeds or fetches):
+        conversion = reduce(or_, (each.conversion for each in before if each.conversion), conversion)
+        if conversion == Conversion():
             raise UsageError(
                 f"check names no remedy that fix has for {artifact.path}: pass --optimize, --lite or --bytecode N"
                 + _advice(before)
             )
+    remedy = Remedy(conversion, tuple(feeds), tuple(fetches))
+    remedy.require_fit(artifact)
     targets = paddle_repair.files_for(output, artifact) if artifact.framework == "paddle" else [Path(output)]
     _require_other_files(targets, artifact)
     with Frameworks(environment or Environment()) as frameworks, TemporaryDirectory(prefix="modelindex-") as folder:
@@ -99,17 +101,6 @@ def fix(
     kept = {(each.rule, each.subject) for each in after}
     gone = [each for each in before if (each.rule, each.subject) not in kept]
     return Fix(repair.steps, repair.comparisons, repair.notes, written, gone, after)
-
-
-def _named_in(findings: list[Finding]) -> Remedy:
-    """A remedy quotes a command: that of `fix`, or the framework's own for the same step."""
-    commands = " ".join(command for each in findings for command in _COMMAND_IN_REMEDY.findall(each.fix))
-    return Remedy(
-        optimize="--optimize" in commands,
-        lite="--lite" in commands or RESAVE_LITE in commands,
-        bytecode=min(map(int, _BYTECODE_IN_COMMAND.findall(commands)), default=None),
-        strip_debug="--strip-debug" in commands or "*.debug_pkl" in commands,
-    )
 
 
 def _advice(findings: list[Finding]) -> str:

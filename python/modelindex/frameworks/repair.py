@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 
+from modelindex.checks.findings import Conversion
 from modelindex.errors import FrameworkError, UsageError
 from modelindex.frameworks.feeds import Feed
 from modelindex.frameworks.loading import Frameworks
@@ -15,21 +16,18 @@ OLDEST_BYTECODE = 4
 
 @dataclass(frozen=True)
 class Remedy:
-    optimize: bool = False
-    lite: bool = False
-    bytecode: int | None = None
-    strip_debug: bool = False
-    feeds: tuple[str, ...] = ()
-    fetches: tuple[str, ...] = ()
+    conversion: Conversion
+    feeds: tuple[str, ...]
+    fetches: tuple[str, ...]
 
     def require_fit(self, model: Artifact) -> None:
         if (self.feeds or self.fetches) and model.framework != "paddle":
             raise UsageError(f"--feed and --fetch prune a Paddle program, and {model.path} is {model.format}")
-        if self != Remedy(feeds=self.feeds, fetches=self.fetches) and model.format not in SCRIPT_FORMATS:
+        if self.conversion != Conversion() and model.format not in SCRIPT_FORMATS:
             raise UsageError(
                 f"--optimize, --lite, --bytecode and --strip-debug are for TorchScript; {model.path} is none"
             )
-        if self.bytecode is not None and not OLDEST_BYTECODE <= self.bytecode <= FLATBUFFER_BYTECODE:
+        if self.conversion.bytecode not in (None, *range(OLDEST_BYTECODE, FLATBUFFER_BYTECODE + 1)):
             raise UsageError(f"--bytecode takes {OLDEST_BYTECODE} to {FLATBUFFER_BYTECODE}")
 
 

@@ -8,6 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TypeVar
 
+from modelindex.checks.findings import Conversion
 from modelindex.errors import FrameworkError, UsageError
 from modelindex.frameworks.feeds import require_inputs
 from modelindex.frameworks.launcher import CrashError, LimitError
@@ -42,39 +43,39 @@ def rewrite_checkpoint(artifact: Artifact, _: Remedy, draft: Path, workshop: Wor
 
 def rewrite_script(artifact: Artifact, remedy: Remedy, draft: Path, workshop: Workshop) -> Repair:
     """The original goes to `torch.jit.load`, which also takes bytecode that the lite loader no longer does."""
-    frameworks = workshop.frameworks
-    with frameworks.load(artifact, workshop.trust, LOADERS["torchscript"], inference=remedy.optimize) as old:
-        repair = Repair(_convert(old, remedy, draft))
+    frameworks, optimize = workshop.frameworks, remedy.conversion.optimize
+    with frameworks.load(artifact, workshop.trust, LOADERS["torchscript"], inference=optimize) as old:
+        repair = Repair(_convert(old, remedy.conversion, draft))
         with frameworks.load(inspect(draft), trust=True) as new:
             before, after = ({*each.methods(), *noted(each.artifact, "extra_file")} for each in (old, new))
             if lost := before - after:
                 raise FrameworkError(f"nothing was written: torch dropped the method or extra file {min(lost)}")
             if workshop.compare:
-                _compare(old, new, repair, workshop, same_tensors=not remedy.optimize)
+                _compare(old, new, repair, workshop, same_tensors=not optimize)
     return repair
 
 
-def _convert(old: Model, remedy: Remedy, draft: Path) -> list[str]:
+def _convert(old: Model, conversion: Conversion, draft: Path) -> list[str]:
     """A lite model keeps its bytecode version unless another is asked for: it may have been backported on purpose."""
-    artifact, steps = old.artifact, []
+    artifact, optimize, steps = old.artifact, conversion.optimize, []
     current = artifact.bytecode_version
-    newest_kept = FLATBUFFER_BYTECODE - remedy.lite  # --lite turns a flatbuffer into a zip
-    wanted = remedy.bytecode or (current if current and OLDEST_BYTECODE <= current <= newest_kept else None)
-    lite = bool(remedy.lite or wanted or current)
+    newest_kept = FLATBUFFER_BYTECODE - conversion.lite  # --lite turns a flatbuffer into a zip
+    wanted = conversion.bytecode or (current if current and OLDEST_BYTECODE <= current <= newest_kept else None)
+    lite = bool(conversion.lite or wanted or current)
     stage = draft.parent / "stage" / draft.name
     stage.parent.mkdir()
-    if remedy.optimize and (artifact.mobile_optimized or (noted(artifact, "frozen") and noted(artifact, "prepacked"))):
-        remedy = replace(remedy, optimize=False)
+    if optimize and (artifact.mobile_optimized or (noted(artifact, "frozen") and noted(artifact, "prepacked"))):
+        optimize = False
         steps.append("left it as optimized as it was")
-    if remedy.optimize or not (artifact.format == "torch_lite" and current and wanted and wanted <= current):
-        options = {"optimize": remedy.optimize, "lite": lite, "flatbuffer": wanted == FLATBUFFER_BYTECODE}
+    if optimize or not (artifact.format == "torch_lite" and current and wanted and wanted <= current):
+        options = {"optimize": optimize, "lite": lite, "flatbuffer": wanted == FLATBUFFER_BYTECODE}
         old.ask("rewrite", output=str(stage), extra_files=noted(artifact, "extra_file"), **options)
-        steps += ["ran optimize_for_mobile"] * remedy.optimize
+        steps += ["ran optimize_for_mobile"] * optimize
         steps.append("saved it for the lite interpreter" if lite else "saved it as TorchScript")
     else:
         old.ask("copy", output=str(stage))
     written = inspect(stage).bytecode_version or 0
-    if remedy.bytecode and written < remedy.bytecode:
+    if conversion.bytecode and written < conversion.bytecode:
         raise UsageError(f"this torch writes bytecode {written} at most: name a newer one with --python")
     if wanted and wanted < written:
         old.ask("backport", source=str(stage), output=str(draft), version=wanted)
@@ -82,7 +83,7 @@ def _convert(old: Model, remedy: Remedy, draft: Path) -> list[str]:
         steps.append(f"backported it to bytecode {wanted}")
     # Who needs such old bytecode has a runtime that refuses the debug files of torch 1.12 and later.
     is_for_old_runtime = wanted and wanted <= _NEWEST_BYTECODE_BEFORE_STRING_TABLES
-    if (remedy.strip_debug or is_for_old_runtime) and "string_table" in noted(inspect(stage), "debug_format"):
+    if (conversion.strip_debug or is_for_old_runtime) and "string_table" in noted(inspect(stage), "debug_format"):
         _without_debug_files(stage, draft)
         steps.append("dropped its .debug_pkl files, which torch 1.11 and older refuse")
     else:

@@ -103,6 +103,6 @@ def _csv_cell(value: object) -> object:
             return str(value).lower()
         case datetime():
             return value.isoformat()
-        case list() | tuple() | dict():
+        case list() | tuple() | dict() | msgspec.Struct():
             return printable(to_json(value))
     return value

@@ -11,7 +11,8 @@
 -- The app fails when it loads the model, often at start and only on the devices that still have the old runtime.
 --
 -- ## Remedy
--- Each finding names its own. `modelindex runtime which FILE` lists the releases that do load a model, and
+-- Each finding names its own. For a lite runtime, `modelindex fix FILE -o OUT --runtime RUNTIME` converts, backports
+-- and drops debug records as needed. `modelindex runtime which FILE` lists the releases that do load a model, and
 -- `modelindex runtime --help` shows how to describe a build that has operators or backends of its own.
 WITH reasons AS (
     -- Refusals that differ only in the name that is missing become one, with a list of names.
@@ -46,9 +47,31 @@ WITH reasons AS (
             || if(len(reasons) > 5, format('. And {} more', len(reasons) - 5), '') AS message,
         [split_part(reason.fix, '; or use a release', 1) FOR reason IN reasons[:5]] AS remedies
     FROM (SELECT DISTINCT reasons, has_many FROM gathered)
+), liftable AS (
+    -- The refusals that `fix` can lift.
+    SELECT
+        path,
+        runtime,
+        max_bytecode,
+        bool_or(subject IN ('no_bytecode', 'flatbuffer') OR try_cast(subject AS INTEGER) < min_bytecode) AS is_resaved,
+        bool_or(try_cast(subject AS INTEGER) > max_bytecode) AS is_too_new,
+        bool_or(reason = 'debug-records') AS has_debug_records
+    FROM policy.refusals JOIN runtimes USING (runtime)
+    WHERE max_bytecode >= 4
+      AND (reason IN ('no-bytecode', 'bytecode-version', 'debug-records') OR subject = 'flatbuffer')
+    GROUP BY ALL
+), conversions AS (
+    -- What a newer torch saves must be lowered again for a lite loader before 1.12.
+    SELECT path, runtime, {
+        lite: is_resaved IS true,
+        bytecode: if(is_too_new OR (is_resaved AND max_bytecode < 9), max_bytecode, NULL),
+        strip_debug: has_debug_records OR (is_resaved AND max_bytecode < 9) IS true
+    } AS conversion
+    FROM liftable
 )
-SELECT path, runtime AS subject, message, if(has_many, all_remedies, reasons[1].fix) AS fix
+SELECT path, runtime AS subject, message, if(has_many, all_remedies, reasons[1].fix) AS fix, conversion
 FROM gathered
+LEFT JOIN conversions USING (path, runtime)
 JOIN (
     SELECT *, array_to_string([it FOR it, position IN remedies IF list_position(remedies, it) = position], '. Also, ')
         || '. Or see which releases load it, with `modelindex runtime which FILE`' AS all_remedies

@@ -116,8 +116,6 @@ SELECT
         ELSE format('{} {}; the minimum is {}', label, version, least)
     END AS message,
     CASE
-        WHEN name = 'bytecode' AND least = '9'
-            THEN 'save it with `_save_for_lite_interpreter(OUT, _use_flatbuffer=True)`'
         WHEN name = 'bytecode' THEN format(
             'run `modelindex fix FILE -o OUT --bytecode {}{}` with torch 1.13 or 2.10 (2.13 loads no prepacked model){}',
             least,
@@ -129,7 +127,8 @@ SELECT
             || 'if Paddle 2 serves it, name that runtime in the policy'
         ELSE 'export it again with a newer release'
     END AS fix,
-    if(is_below IS false, 'note', 'warning') AS severity
+    if(is_below IS false, 'note', 'warning') AS severity,
+    if(name = 'bytecode', {bytecode: try_cast(least AS INTEGER), strip_debug: has_old_loader}, NULL) AS conversion
 FROM held
 WHERE (is_below OR wants_pir) AND NOT (wants_pir AND coalesce(paddle < [3], false))
 
@@ -139,7 +138,8 @@ SELECT
     'legacy',
     'it is in the format that torch.save wrote before the zip of 1.6',
     'run `modelindex fix FILE -o OUT`, which saves it as a zip and needs torch 1.6 or later',
-    'warning'
+    'warning',
+    NULL
 FROM models LEFT JOIN ceilings USING (path)
 WHERE format = 'torch_legacy' AND NOT coalesce(torch < [1, 6], false)
 
@@ -155,7 +155,8 @@ SELECT
         WHEN 'model_json' THEN 'convert it with `torch.jit.load(FILE).save(OUT)` in torch 1.10'
         ELSE 'convert it with `torch.save(torch.load(FILE), OUT)` in torch 1.4'
     END,
-    'warning'
+    'warning',
+    NULL
 FROM facts
 WHERE key = 'layout' AND value IN ('model_json', 'tensors_folder')
 
@@ -165,7 +166,8 @@ SELECT
     'layout',
     'it is in the format of Paddle-Lite 2.6 and older, which only the release that wrote it loads',
     'convert its source model again with the `paddle_lite_opt` of the release that will load it',
-    'warning'
+    'warning',
+    NULL
 FROM models
 WHERE format = 'paddle_lite' AND format_version = '0'
 
@@ -179,7 +181,8 @@ SELECT
             THEN 'generate the record again with a current ExecuTorch, or read it with the one that wrote it'
         ELSE 'export it again from its source with a current release'
     END,
-    'warning'
+    'warning',
+    NULL
 FROM facts
 WHERE key = 'outdated' AND path NOT IN (
     -- These generations exclude each other: a release that loads the old one cannot load the new. Not so for a .pte.

@@ -60,13 +60,13 @@ WITH
     ),
     -- What a newer torch writes must be lowered again for a lite loader before 1.12.
     old_loaders AS (
-        SELECT path, ' --bytecode ' || min(max_bytecode) || ' --strip-debug' AS lowering
+        SELECT path, if(min(max_bytecode) >= 4, min(max_bytecode), NULL) AS bytecode
         FROM policy.runtimes JOIN runtimes USING (runtime)
         WHERE max_bytecode < 9 AND list_contains(formats, 'torch_lite')
         GROUP BY path
     ),
     untagged AS (
-        SELECT path, runtime, lowering, format <> 'torchscript' AS is_lite,
+        SELECT path, runtime, bytecode, format <> 'torchscript' AS is_lite,
             (bytecode_version = 3 AND is_frozen) IS true AS is_doubtful
         FROM models LEFT JOIN without_xnnpack USING (path) LEFT JOIN old_loaders USING (path)
         WHERE NOT mobile_optimized AND (is_prepacked OR has_backend) IS NOT true
@@ -83,10 +83,13 @@ SELECT
         WHEN runtime IS NOT NULL THEN 'do not run optimize_for_mobile, as ' || runtime
             || ' loads no prepacked model; for speed on a phone, export the model to ExecuTorch with XNNPACK'
         ELSE if(is_lite, '', 'if it runs on a phone, ') || 'run `modelindex fix FILE -o OUT --optimize'
-            || if(is_lite, '', ' --lite') || coalesce(lowering, '')
+            || if(is_lite, '', ' --lite') || coalesce(' --bytecode ' || bytecode || ' --strip-debug', '')
             || '` with a torch that has XNNPACK, such as 1.13 or 2.10 (not 2.13); or export the model to ExecuTorch'
     END AS fix,
-    if(runtime IS NULL AND NOT is_doubtful AND (is_lite OR path IN (FROM mobile)), 'warning', 'note') AS severity
+    if(runtime IS NULL AND NOT is_doubtful AND (is_lite OR path IN (FROM mobile)), 'warning', 'note') AS severity,
+    CASE WHEN runtime IS NULL
+        THEN {optimize: true, lite: NOT is_lite, bytecode: bytecode, strip_debug: bytecode IS NOT NULL}
+    END AS conversion
 FROM untagged
 
 UNION ALL
@@ -95,7 +98,8 @@ SELECT
     path,
     'a submodule has prepacked weights, but its root module was never optimized',
     'if the rest of it does much of the work, optimize the whole module, not its parts',
-    'note'
+    'note',
+    NULL
 FROM models
 WHERE format = 'torchscript' AND is_prepacked AND NOT is_frozen
 
@@ -113,6 +117,7 @@ SELECT
         ELSE 'lower it with `to_edge_transform_and_lower(program, partitioner=[XnnpackPartitioner()])`, or with the '
             || 'partitioner for your hardware'
     END,
-    'warning'
+    'warning',
+    NULL
 FROM models
 WHERE (heavy IS NOT NULL OR training IS NOT NULL) AND NOT is_exempt
