@@ -5,7 +5,7 @@ import json
 import pickle
 import subprocess
 import sys
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 import modelindex
 import numpy as np
@@ -43,6 +43,46 @@ def test_cycles_and_sharing_survive(protocol):
     assert first is second
     assert again["self"] is again
     assert [tensor.name for tensor in modelindex.inspect(data).tensors] == ["2.array"]
+
+
+def tensor_names(value, protocol):
+    return [tensor.name for tensor in modelindex.inspect(pickle.dumps(value, protocol)).tensors]
+
+
+@pytest.mark.parametrize("protocol", PROTOCOLS)
+def test_keys_of_any_plain_type_name_their_arrays(protocol):
+    names = {
+        (1, "a"): "(1, a)",
+        (1, "b"): "(1, b)",
+        b"raw": "raw",
+        np.int16(-3): "-3",
+        np.uint8(200): "200",
+        np.str_("été"): "été",
+        (np.int64(7), None): "(7, None)",
+        PurePosixPath("train"): "PurePosixPath(train)",
+        ((1,), 2): "<builtins.tuple>",
+    }
+    assert tensor_names({key: np.ones(1) for key in names}, protocol) == list(names.values())
+
+
+class Holder:
+    def __init__(self):
+        self.weight = np.ones(2)
+
+
+class MadeFromKeywords:
+    def __getnewargs_ex__(self):
+        return (), {"weight": np.ones(2)}
+
+
+@pytest.mark.parametrize("protocol", [2, 4, 5])
+def test_arrays_are_found_in_sets_and_under_masks(protocol):
+    value = {"set": {Holder()}, "masked": np.ma.masked_less(np.arange(3.0), 1)}
+    assert tensor_names(value, protocol) == ["set.0.weight", "masked"]
+
+
+def test_arrays_are_found_in_frozen_sets_and_keyword_arguments():
+    assert tensor_names([frozenset([Holder()]), MadeFromKeywords()], 4) == ["0.0.weight", "1.weight"]
 
 
 @pytest.mark.parametrize("protocol", PROTOCOLS)

@@ -33,6 +33,7 @@ pub enum Known {
     NumpyDtype,
     NumpyReconstruct,
     NumpyFromBuffer,
+    NumpyMasked,
     NumpyScalar,
     JoblibArray,
     Other,
@@ -83,6 +84,7 @@ fn known(module: &str, name: &str) -> Known {
         ("numpy.core.multiarray" | "numpy._core.multiarray", "_reconstruct") => Known::NumpyReconstruct,
         ("numpy.core.multiarray" | "numpy._core.multiarray", "scalar") => Known::NumpyScalar,
         ("numpy.core.numeric" | "numpy._core.numeric", "_frombuffer") => Known::NumpyFromBuffer,
+        ("numpy.ma.core", "_mareconstruct") => Known::NumpyMasked,
         ("joblib.numpy_pickle" | "sklearn.externals.joblib.numpy_pickle", "NumpyArrayWrapper") => Known::JoblibArray,
         _ => Known::Other,
     }

@@ -2,6 +2,7 @@
 
 mod global;
 mod input;
+mod keys;
 mod literal;
 mod machine;
 pub mod numpy;

@@ -51,6 +51,14 @@ impl Pickle {
         Some(Array { dtype: self.dtype(dtype)?, shape: self.shape(shape)?, fortran_order, data })
     }
 
+    /// The values of a masked array, without its mask.
+    pub(super) fn masked_array(&self, value: Value) -> Option<Array> {
+        self.call(value, Known::NumpyMasked)?;
+        let &[_, shape, dtype, order, data, ..] = self.items(self.object(value)?.state) else { return None };
+        let fortran_order = matches!(order, Value::Bool(true) | Value::Int(1));
+        Some(Array { dtype: self.dtype(dtype)?, shape: self.shape(shape)?, fortran_order, data })
+    }
+
     /// A number of one of numpy's types, as an array without dimensions.
     pub fn scalar(&self, value: Value) -> Option<Array> {
         let &[dtype, data] = self.call(value, Known::NumpyScalar)? else { return None };

@@ -1,12 +1,9 @@
 //! Every path from a pickle's root to a tensor. Keys, attribute names and indexes are joined by dots.
 
-use std::fmt::Write;
-
 use super::numpy::Array;
 use super::tensor::Tensor;
 use super::{Known, Pickle, Value};
 use crate::error::refused;
-use crate::text::escape;
 use crate::{Result, limits};
 
 /// Where `torch.nn.Module` keeps its children. `state_dict` leaves these out of its names, and so do we.
@@ -65,7 +62,9 @@ fn leaf(pickle: &Pickle, value: Value) -> Option<Leaf> {
         _ => pickle.unwrapped(value),
     };
     match value {
-        Value::Object(number) => pickle.array(value).map(|array| Leaf::Array(number, array)),
+        Value::Object(number) => {
+            pickle.array(value).or_else(|| pickle.masked_array(value)).map(|array| Leaf::Array(number, array))
+        }
         _ => pickle.persistent_id(value).map(Leaf::Persistent),
     }
 }
@@ -120,8 +119,8 @@ impl<'a> Search<'a> {
         let value = pickle.unwrapped(value);
         let (cells, lists) = (pickle.cells.len(), pickle.lists.len());
         let mark = match value {
-            Value::Tuple(span) if span.length > 0 => span.start as usize,
-            Value::List(index) | Value::Dict(index) => cells + index as usize,
+            Value::Tuple(span) | Value::FrozenSet(span) if span.length > 0 => span.start as usize,
+            Value::List(index) | Value::Dict(index) | Value::Set(index) => cells + index as usize,
             Value::Object(index) => cells + lists + index as usize,
             _ => return,
         };
@@ -150,9 +149,10 @@ impl<'a> Search<'a> {
         }
         push(&object.entries, Naming::Key);
         push(&object.items, Naming::Index);
+        push(pickle.entries(object.kwargs), Naming::Key);
         match (pickle.known(object.callable), pickle.items(object.args)) {
             (Known::OrderedDict, &[pairs]) => push(pickle.items(pairs), Naming::Pair),
-            (Known::Tuple, items) => push(items, Naming::Same),
+            (Known::Tuple | Known::Set, items) => push(items, Naming::Same),
             (_, args) => push(args, Naming::Index),
         }
     }
@@ -185,7 +185,13 @@ impl<'a> Search<'a> {
             };
             if !matches!(
                 value,
-                Value::Object(_) | Value::Dict(_) | Value::List(_) | Value::Tuple(_) | Value::Persistent(_)
+                Value::Object(_)
+                    | Value::Dict(_)
+                    | Value::List(_)
+                    | Value::Tuple(_)
+                    | Value::Set(_)
+                    | Value::FrozenSet(_)
+                    | Value::Persistent(_)
             ) {
                 continue;
             }
@@ -203,14 +209,7 @@ impl<'a> Search<'a> {
         if self.name.len() > self.root_length {
             self.name.push('.');
         }
-        let _ = match key {
-            Value::Text(span) | Value::Bytes(span) => self.name.write_str(&escape(self.pickle.raw(span))),
-            Value::Int(number) => write!(self.name, "{number}"),
-            Value::Float(number) => write!(self.name, "{number:?}"),
-            Value::Bool(truth) => self.name.write_str(if truth { "True" } else { "False" }),
-            Value::None => self.name.write_str("None"),
-            _ => write!(self.name, "<{}>", self.pickle.type_name(key)),
-        };
+        self.pickle.write_key(key, &mut self.name);
     }
 }
 

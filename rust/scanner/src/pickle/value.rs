@@ -166,6 +166,13 @@ impl Pickle {
         self.object(value).filter(|object| self.known(object.callable) == kind).map(|object| self.items(object.args))
     }
 
+    /// Whether such a global is handed on as a value, for other code to call with arguments that no call here shows.
+    pub fn hands_on(&self, kind: Known) -> bool {
+        let members =
+            self.objects.iter().flat_map(|object| object.items.iter().chain(&object.entries).chain([&object.state]));
+        self.cells.iter().chain(self.lists.iter().flatten()).chain(members).any(|&value| self.known(value) == kind)
+    }
+
     /// The value inside any [`Known::Wrapper`]. An argument is older than its call, so this ends.
     pub fn unwrapped(&self, mut value: Value) -> Value {
         while let Some(&[inner, ..]) = self.call(value, Known::Wrapper) {
