@@ -109,6 +109,27 @@ def test_what_needs_trust(tmp_path, fixture, edit, reason):
         require_harmless_look(modelindex.inspect(model))
 
 
+LOAD_FROM_BYTES = b"ctorch.storage\n_load_from_bytes\n"
+
+
+def pushing(value):
+    return pickle.dumps(value, 3)[2:-1]
+
+
+@pytest.mark.parametrize("way", ["computed", "handed on", "nested"])
+def test_a_pickle_cannot_hide_another_in_an_embedded_storage(tmp_path, way):
+    hidden = pickle.dumps(MakesFolder(tmp_path / "called"), 2)
+    opcodes = {
+        "computed": LOAD_FROM_BYTES + b"cbuiltins\nbytes\n" + pushing(list(hidden)) + b"\x85R\x85R",
+        "handed on": b"ctorch._tensor\n_rebuild_from_type_v2\n(" + LOAD_FROM_BYTES + b"N" + pushing((hidden,)) + b"NtR",
+        "nested": LOAD_FROM_BYTES + pushing((b"\x80\x03" + LOAD_FROM_BYTES + pushing((hidden,)) + b"R.",)) + b"R",
+    }
+    model = write(tmp_path / "model.pkl", b"\x80\x03" + opcodes[way] + b".")
+    assert [finding.rule for finding in modelindex.check(model).findings] == ["unread"]
+    with pytest.raises(UntrustedError, match="not read completely"):
+        require_harmless_look(modelindex.inspect(model))
+
+
 def test_paddle_needs_trust_for_file_operators_and_cut_weights(cli, tmp_path):
     program = copy("paddle/cnn", tmp_path / "saves") / "model.pdmodel"
     program.write_bytes(program.read_bytes().replace(b"\x1a\x04relu", b"\x1a\x04save"))

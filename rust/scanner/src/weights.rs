@@ -195,14 +195,26 @@ fn embedded_storages(
     model: &mut Model,
 ) -> Result<HashMap<u32, (Storage, Stored)>> {
     let mut storages = HashMap::default();
-    if !pickle.globals().iter().any(|global| global.known == Known::EmbeddedStorage) {
+    let embeds = |pickle: &Pickle| pickle.globals().iter().any(|global| global.known == Known::EmbeddedStorage);
+    if !embeds(pickle) {
         return Ok(storages);
+    }
+    // That function unpickles whatever it is given, so bytes that are not read here could hide any import.
+    let hidden = || refused!("it has torch.storage._load_from_bytes unpickle bytes that are known only once it runs");
+    if pickle.hands_on(Known::EmbeddedStorage) {
+        return Err(hidden());
     }
     let member = model.imports.last().and_then(|import| import.member.clone());
     let mut opcodes = 0;
     for number in 0..pickle.objects().len() as u32 {
-        let Some(stream) = Legacy::embedded_in(pickle, Value::Object(number)) else { continue };
+        if pickle.call(Value::Object(number), Known::EmbeddedStorage).is_none() {
+            continue;
+        }
+        let stream = Legacy::embedded_in(pickle, Value::Object(number)).ok_or_else(hidden)?;
         stream.pickles.iter().for_each(|pickle| pickle.report_imports(member.as_deref(), model));
+        if stream.pickles.iter().any(embeds) {
+            return Err(refused!("its embedded pickles embed others in turn, which torch never writes"));
+        }
         // Calls may share their bytes, so the work is not bounded by the file's size.
         opcodes += stream.pickles.iter().map(|pickle| pickle.opcodes as u64).sum::<u64>();
         if opcodes > limits::TENSOR_SEARCH_STEPS {
