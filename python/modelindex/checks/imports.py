@@ -5,6 +5,7 @@ no list of the ways to reach the system is complete: that is why an unlisted glo
 """
 
 import re
+from _compat_pickle import IMPORT_MAPPING, NAME_MAPPING
 from collections.abc import Iterable
 from fnmatch import fnmatchcase
 from typing import Literal
@@ -15,8 +16,8 @@ Standing = Reach | Literal["allowed", "unlisted"]
 # In these lists `*` stays within one name, `**` is any run of names, and `{a,b}` is either. A pickle may name an
 # attribute of a global (`torch.serialization.os.system`), so the allow list gives no whole package.
 ALLOWED = """
-    builtins.{bool,bytearray,bytes,complex,dict,float,frozenset,int,list,long,object,range,set,slice,str,tuple}
-    builtins.{unicode,xrange,Ellipsis}
+    builtins.{bool,bytearray,bytes,complex,dict,float,frozenset,int,list,object,range,set,slice,str,tuple}
+    builtins.Ellipsis  collections.User{Dict,List,String}
     _codecs.encode  _io.BytesIO  argparse.Namespace  array.{array,_array_reconstructor}  types.SimpleNamespace
     collections.{Counter,OrderedDict,defaultdict,deque}  copyreg.{_reconstructor,__newobj__,__newobj_ex__}
     datetime.{date,datetime,time,timedelta,timezone}  decimal.Decimal  fractions.Fraction  uuid.UUID
@@ -29,12 +30,13 @@ ALLOWED = """
     numpy.random.{_mt19937.MT19937,_pcg64.PCG64,bit_generator.SeedSequence,bit_generator.__pyx_unpickle_SeedSequence}
     scipy.sparse.{,_}{bsr,coo,csc,csr,dia}.{bsr,coo,csc,csr,dia}_{array,matrix}
     {,sklearn.externals.}joblib.numpy_pickle{,_compat}.{NumpyArrayWrapper,NDArrayWrapper,ZNDArrayWrapper}
-    sklearn.{calibration,cluster,compose,decomposition,discriminant_analysis,dummy,ensemble}.{,**.}[A-Z]*
-    sklearn.{feature_extraction,feature_selection,gaussian_process,impute,isotonic,linear_model,mixture}.{,**.}[A-Z]*
-    sklearn.{model_selection,multiclass,multioutput,naive_bayes,neighbors,neural_network,pipeline}.{,**.}[A-Z]*
-    sklearn.{preprocessing,svm,tree,_loss}.{,**.}[A-Z]*
+    sklearn.{calibration,discriminant_analysis,dummy,isotonic,multiclass,multioutput,naive_bayes,pipeline}.[A-Z]*
+    sklearn.{cluster,compose,decomposition,ensemble,feature_extraction,feature_selection,gaussian_process}.{,*.}[A-Z]*
+    sklearn.{impute,linear_model,mixture,model_selection,neighbors,neural_network,preprocessing,svm,tree}.{,*.}[A-Z]*
+    sklearn.{_loss,cluster._hdbscan,ensemble._hist_gradient_boosting,linear_model._glm}.*.[A-Z]*
 
-    torch.{Size,Tensor,device,dtype,torch_version.TorchVersion}  torch.{,cuda.,storage.}[A-Z_]*Storage
+    torch.{Size,Tensor,ScriptObject,device,dtype,torch_version.TorchVersion,_C.Generator}
+    torch.{,cuda.,storage.}[A-Z_]*Storage
     torch.{,cuda.}{,sparse.}[A-Z]*Tensor  torch.storage._load_from_bytes  torch.serialization._get_layout
     torch.{bool,bfloat16,float8_*,float4_*,bits[0-9]*}  torch.{int,uint,qint,quint,float,complex}[0-9]*
     torch.per_{tensor,channel}_{affine,symmetric,affine_float_qparams}
@@ -65,12 +67,13 @@ SYSTEM_CALLS: dict[Reach, str] = {
         {{codecs,gzip,bz2,lzma}}.{{open,*File}}  logging.FileHandler  logging.handlers.*FileHandler  linecache.getline*
         numpy.{{,**.}}{{save,savez*,savetxt,loadtxt,genfromtxt,fromfile,open_memmap,tofile,DataSource}}
         torch.{{,serialization.}}save  torch.{{,**.}}from_file  torch.serialization._open_*  joblib.{{,*.}}dump
-        pandas.{{,**.}}{{read_*,to_csv,to_pickle}}  argparse.FileType
+        pandas.{{,**.}}{{read_*,to_csv,to_pickle}}  argparse.FileType  _pyio.{{open,FileIO}}
+        tempfile.{{mk*temp,*Temporary*}}  tarfile.{{open,TarFile}}  zipfile.ZipFile
     """,
     "network": """
         socket.{socket,create_connection,create_server,gethostby*,getaddrinfo}  urllib{,2}.{,request.}url{open,retrieve}
         requests.{,api.}{get,post,put,request}  logging.handlers.{Socket,Datagram,HTTP,SMTP,SysLog}Handler
-        torch.hub.**  torch.utils.model_zoo.**  sklearn.datasets.{,*.}fetch_*
+        urllib.request.*URLopener  torch.hub.**  torch.utils.model_zoo.**  sklearn.datasets.{,*.}fetch_*
     """,
     "eval": """
         builtins.{eval,exec,execfile,compile,apply,breakpoint,__import__,getattr,setattr,delattr,globals,locals,vars}
@@ -80,7 +83,7 @@ SYSTEM_CALLS: dict[Reach, str] = {
         cloudpickle.**.{_make_function,_make_skel_func,_builtin_type,subimport}  yaml.{load,unsafe_load,full_load}
         numpy.{,**.}{load,runstring,myeval}  torch.{,serialization.,jit.,jit._serialization.,export.}load
         torch.{ops,classes}.load_library  torch.utils.cpp_extension.**  torch.fx.graph_module.reduce_*graph_module
-        sympy.{,**.}{sympify,parse_expr,lambdify}  pandas.{,**.}eval  logging.config.*
+        sympy.{,**.}{sympify,parse_expr,lambdify}  pandas.{,**.}eval  logging.config.*  site.{addsitedir,addpackage}
         *.{,**.}__{builtins,globals,subclasses,getattribute,import,code,loader}__{,.**}
     """,
 }
@@ -88,12 +91,12 @@ SYSTEM_CALLS: dict[Reach, str] = {
 
 SYSTEM_MODULES: dict[Reach, str] = {
     "process": """
-        subprocess _posixsubprocess commands popen2 pty pipes multiprocessing ctypes _ctypes cffi signal webbrowser
+        subprocess _posixsubprocess popen2 pty pipes multiprocessing ctypes _ctypes cffi signal webbrowser
         pip ensurepip venv distutils setuptools pexpect psutil asyncio
     """,
-    "file": "shutil tempfile fileinput zipfile tarfile shelve dbm sqlite3 mmap",
+    "file": "shutil tempfile fileinput zipfile tarfile shelve dbm dbhash winreg sqlite3 mmap",
     "network": """
-        socket _socket socketserver ssl http.client http.server httplib urllib.request urllib2 urllib3 requests httpx
+        socket _socket socketserver ssl http.client http.server urllib.request urllib3 requests httpx
         aiohttp ftplib smtplib imaplib poplib telnetlib xmlrpc paramiko boto3
     """,
     "eval": "importlib imp zipimport runpy codeop pdb bdb timeit cProfile doctest pydoc idlelib lib2to3",
@@ -101,7 +104,6 @@ SYSTEM_MODULES: dict[Reach, str] = {
 """Anything in these counts. Names that a project may well give its own package, such as `code`, are left out."""
 
 _COMMON_NAMES = "code.{Interactive*,interact}{,.**} {profile,trace}.{run,runctx,Profile.*,Trace.*}"
-_PYTHON_2 = {"__builtin__": "builtins", "copy_reg": "copyreg"}
 _TOKENS = {"**": r"[\w.]+", "*": r"\w*", ".": r"\.", "{": "(?:", ",": "|", "}": ")"}
 
 
@@ -125,9 +127,8 @@ _LONGEST_NAME = 500
 
 def standing(name: str, also_allowed: Iterable[str] = ()) -> Standing:
     """Of a global as the table `imports` spells it. `also_allowed` are a policy's globs, and have the last word."""
-    module, dot, rest = name.partition(".")
-    modern = _PYTHON_2.get(module, module) + dot + rest
-    if module == "__torch__":  # a class of the archive's own TorchScript code, which Python never imports
+    modern = _as_in_python_3(name)
+    if name.startswith("__torch__."):  # a class of the archive's own TorchScript code, which Python never imports
         return "allowed"
     if any(fnmatchcase(spelling, glob) for glob in also_allowed for spelling in (name, modern)):
         return "allowed"
@@ -137,3 +138,11 @@ def standing(name: str, also_allowed: Iterable[str] = ()) -> Standing:
         if pattern.fullmatch(modern):
             return reach
     return "allowed" if _IS_ALLOWED.fullmatch(modern) else "unlisted"
+
+
+def _as_in_python_3(name: str) -> str:
+    """By the tables that `pickle` itself goes by."""
+    module, dot, rest = name.partition(".")
+    if renamed := NAME_MAPPING.get((module, rest)):
+        return ".".join(renamed)
+    return IMPORT_MAPPING.get(module, module) + dot + rest
