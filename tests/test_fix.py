@@ -124,6 +124,7 @@ def test_bytecode(runnable, tmp_path, fixture, options, version, gone):
 def test_a_finding_holds_its_remedy_as_data(fixture, runtimes, rule, conversion):
     (finding,) = modelindex.check(FIXTURES / "torch" / fixture, runtimes=runtimes, rules=rule).findings
     assert finding.conversion == conversion
+    assert ("modelindex fix" in finding.fix) == bool(conversion)
 
 
 @frameworks

@@ -35,7 +35,7 @@ WITH reasons AS (
         if(reason IN ('operator', 'not-selected', 'import', 'class'), replace(message, subject, ''), message)
 ), gathered AS (
     SELECT path, runtime, list_sort(list({rank: rank, message: message, fix: fix})) AS reasons,
-        sum(refusals) > 1 AS has_many
+        sum(refusals) AS refusals, sum(refusals) > 1 AS has_many
     FROM reasons
     GROUP BY path, runtime
 ), worded AS (
@@ -55,21 +55,28 @@ WITH reasons AS (
         max_bytecode,
         bool_or(subject IN ('no_bytecode', 'flatbuffer') OR try_cast(subject AS INTEGER) < min_bytecode) AS is_resaved,
         bool_or(try_cast(subject AS INTEGER) > max_bytecode) AS is_too_new,
-        bool_or(reason = 'debug-records') AS has_debug_records
+        bool_or(reason = 'debug-records') AS has_debug_records,
+        count(*) AS lifted
     FROM policy.refusals JOIN runtimes USING (runtime)
     WHERE max_bytecode >= 4
       AND (reason IN ('no-bytecode', 'bytecode-version', 'debug-records') OR subject = 'flatbuffer')
     GROUP BY ALL
 ), conversions AS (
     -- What a newer torch saves must be lowered again for a lite loader before 1.12.
-    SELECT path, runtime, {
+    SELECT path, runtime, lifted, {
         lite: is_resaved IS true,
         bytecode: if(is_too_new OR (is_resaved AND max_bytecode < 9), max_bytecode, NULL),
         strip_debug: has_debug_records OR (is_resaved AND max_bytecode < 9) IS true
     } AS conversion
     FROM liftable
 )
-SELECT path, runtime AS subject, message, if(has_many, all_remedies, reasons[1].fix) AS fix, conversion
+SELECT
+    path,
+    runtime AS subject,
+    message,
+    if(lifted = refusals, format('run `modelindex fix FILE -o OUT --runtime {}`. Or by hand: ', runtime), '')
+        || if(has_many, all_remedies, reasons[1].fix) AS fix,
+    conversion
 FROM gathered
 LEFT JOIN conversions USING (path, runtime)
 JOIN (

@@ -117,7 +117,8 @@ SELECT
     END AS message,
     CASE
         WHEN name = 'bytecode' THEN format(
-            'run `modelindex fix FILE -o OUT --bytecode {}{}` with torch 1.13 or 2.10 (2.13 loads no prepacked model){}',
+            'run `modelindex fix FILE -o OUT --bytecode {}{}` with torch 1.13 or 2.10 '
+                || '(2.13 loads no prepacked model){}',
             least,
             if(has_old_loader, ' --strip-debug', ''),
             if(has_old_loader, '', '; if an older runtime needs it as it is, name that runtime in the policy')
