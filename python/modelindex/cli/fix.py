@@ -18,7 +18,7 @@ from modelindex.render.rows import to_json
 @click.option("--strip-debug", is_flag=True, help="Drop the debug files that torch 1.11 and older refuse.")
 @click.option("--feed", multiple=True, metavar="NAME", help="Paddle: an input of the new model. May be repeated.")
 @click.option("--fetch", multiple=True, metavar="NAME", help="Paddle: an output of the new model. May be repeated.")
-@click.option("--runtime", multiple=True, metavar="NAME==VERSION", help="As for check: where the model must load.")
+@click.option("--runtime", multiple=True, metavar="NAME==X.Y|FILE", help="As for check: where the model must load.")
 @click.option("--config", metavar="FILE", help="As for check: the policy.")
 @click.option("--inputs", metavar="ones|random|FILE.npz", help="To compare on.  [default: the file's own, or random]")
 @shared.seed_option

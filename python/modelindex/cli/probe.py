@@ -77,7 +77,7 @@ def probe(
     \b
     Examples:
       modelindex probe inference.pdmodel --var 'conv2d_*' --batch-size 2
-      modelindex probe model.ptl --shape x=1,3,224,224 --feed random --against optimized.ptl
+      modelindex probe a.ptl --against b.ptl --shape x=1,3,224,224 --feed random
     """
     environment = Environment(python, timeout, memory, imports)
     if only_list:

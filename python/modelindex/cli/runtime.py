@@ -7,12 +7,7 @@ import msgspec
 
 from modelindex.checks.runtimes import Runtime, known_runtimes, resolve_runtime
 from modelindex.checks.runtimes.facts import Loader, LoaderName
-from modelindex.cli.options import (
-    PATH,
-    ROW_FORMATS,
-    format_option,
-    output_option,
-)
+from modelindex.cli.options import PATH, ROW_FORMATS, format_option, output_option
 from modelindex.cli.output import note, opened
 from modelindex.render.rows import Row, write_rows
 from modelindex.render.verdicts import write_verdicts
@@ -23,14 +18,18 @@ def runtime() -> None:
     """A runtime is what `check --runtime` holds models against.
 
     \b
-      torch-lite==1.13            a release: torch, torch-lite, executorch or paddle
-      torch-lite==1.13:ops.yaml   that release, built with only the listed operators
+      torch-lite==1.13            a release that `runtime list` names
+      torch-lite==1.13:ops.yaml   that release, built with only those operators
       ops.yaml                    a selective build's operator list alone
       server.json                 what `runtime dump` wrote
       app.yaml                    a release and what your app links on top of it:
                                     extends: executorch==1.4
                                     backends: [CoreMLBackend]
                                     operators: [my::op.out]
+
+    \b
+    Example:
+      modelindex runtime which model.ptl
     """
 
 
@@ -38,7 +37,12 @@ def runtime() -> None:
 @format_option(*ROW_FORMATS)
 @output_option
 def list_runtimes(format: str, output: Path | None) -> None:
-    """List the releases that modelindex has facts on."""
+    """List the releases that modelindex has facts on.
+
+    \b
+    Example:
+      modelindex runtime list --format json
+    """
     columns = ["runtime", "release", "archive", "bytecode", "export_schema", "operators"]
     _write(columns, map(_summary, known_runtimes()), format, output)
 
@@ -49,7 +53,12 @@ def list_runtimes(format: str, output: Path | None) -> None:
 @format_option(*ROW_FORMATS)
 @output_option
 def show(spec: str, operators: bool, format: str, output: Path | None) -> None:
-    """Show what is known of one runtime."""
+    """Show what is known of one runtime.
+
+    \b
+    Example:
+      modelindex runtime show torch-lite==1.13 --operators
+    """
     loaders = resolve_runtime(spec).loaders
     describe, columns = (_operators, ["operator", "arguments"]) if operators else (_facts, ["fact", "value"])
     _write(["loader", *columns], ((it.name, *row) for it in loaders for row in describe(it)), format, output)
@@ -75,8 +84,9 @@ def dump(python: str, loader: tuple[LoaderName, ...], imports: tuple[str, ...], 
     """Describe an installed framework, as a file for --runtime.
 
     \b
-    Example:
-      modelindex runtime dump --python /srv/venv/bin/python --import torchvision -o server.json
+    Examples:
+      modelindex runtime dump --python /srv/venv/bin/python -o server.json
+      modelindex runtime dump --python .venv --import torchvision -o app.json
     """
     from modelindex.frameworks.dump import dump_runtime
 

@@ -42,8 +42,9 @@ def verify(
     """The results go into the table verifications, where check finds the refusals. Exits 1 if there is one.
 
     \b
-    Example:
-      modelindex verify --where "format = 'torch_lite'" --run --python ~/envs/torch-1.13
+    Examples:
+      modelindex verify --python ~/envs/torch-1.13
+      modelindex verify --where "format = 'torch_lite'" --run
     """
     environment = Environment(python, timeout, memory, imports)
     with opened(output) as stream:

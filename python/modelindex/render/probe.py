@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 from typing import IO, TYPE_CHECKING, Any
 
@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from modelindex.frameworks.signature import Variable
 
 _STATISTICS = ["sum", "min", "max", "mean", "nan_count"]
+_LABELS = ("name", "other_name", "operator", "dtype", "")
 _VALUE = ["name", "operator", "dtype", "shape", *_STATISTICS]
 _VALUE_DETAILS = ["inf_count", "first", "first_nonfinite", "reference_error"]
 _COMPARISON = ["name", "other_name", "operator", "shape", "other_shape", "max_error", "relative_error", "agrees"]
@@ -61,10 +62,20 @@ def _write(shown: list[str], every: list[str], rows: list[dict[str, Any]], forma
     if format != "table":
         write_rows(every, ([row[name] for name in every] for row in rows), format, stream)
         return
-    right = [name in _STATISTICS or name.endswith("_error") for name in shown]
-    lines = columns([shown, *([_cell(row[name]) for name in shown] for row in rows)], right, width_of(stream))
-    print(styled(next(lines), "bold", stream), file=stream)
+    width = width_of(stream)
+    header, *lines = _aligned(shown, rows)
+    if width and max(map(len, [header, *lines])) > width:
+        # Names get a line of their own, so that neither they nor the numbers are broken up.
+        header, *lines = (f"  {line}" for line in _aligned([name for name in shown if name not in _LABELS], rows))
+        labels = ("  ".join(_cell(row[name]) for name in shown if name in _LABELS and row[name]) for row in rows)
+        lines = [line for pair in zip(labels, lines, strict=True) for line in pair]
+    print(styled(header, "bold", stream), file=stream)
     stream.writelines(f"{line}\n" for line in lines)
+
+
+def _aligned(names: list[str], rows: list[dict[str, Any]]) -> Iterator[str]:
+    right = [name in _STATISTICS or name.endswith("_error") for name in names]
+    return columns([names, *([_cell(row[name]) for name in names] for row in rows)], right)
 
 
 def _cell(value: object) -> str:
