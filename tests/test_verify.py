@@ -89,7 +89,8 @@ def test_the_rule_reports_the_latest_answer(record, result, severity):
 def test_verifying_nothing_is_an_error(record, cli):
     with pytest.raises(UsageError, match="picks no model"):
         modelindex.verify(where="format = 'onnx' -- none")
-    assert "Binder Error" in cli("verify", "--where", "colour = 1", exit=2).stderr
+    refusal = cli("verify", "--where", "colour = 1", exit=2).stderr
+    assert "--where takes a condition" in refusal and ": colour = 1\n" in refusal
     assert "pip install torch" in cli("verify", "--python", sys.executable, exit=2).stderr
 
 

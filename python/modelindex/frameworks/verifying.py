@@ -12,7 +12,7 @@ from typing import Literal, NamedTuple
 
 import duckdb
 
-from modelindex.errors import BusyError, FrameworkError, ModelIndexError, RefusedError, UsageError
+from modelindex.errors import BusyError, FrameworkError, ModelIndexError, QueryError, RefusedError, UsageError
 from modelindex.frameworks.feeds import Feed
 from modelindex.frameworks.launcher import CrashError, Environment, LimitError, MissingError
 from modelindex.frameworks.loading import LOADERS, Frameworks, Model
@@ -100,13 +100,14 @@ def _select(store: Store, where: str | None, run: bool) -> tuple[list[_Candidate
     """What a limit stopped is tried again: the machine may have been busy."""
     with connect(store.folder) as connection:
         try:
+            # The condition has a line to itself, since an error quotes the line that it is in.
             rows = connection.execute(
                 f"""SELECT {", ".join(_Candidate._fields)} FROM stored.live_artifacts AS artifacts
-                    WHERE list_contains($formats, format) AND ({where or "true"}\n) ORDER BY path""",
+                    WHERE list_contains($formats, format) AND (\n{where or "true"}\n) ORDER BY path""",
                 {"formats": list(LOADERS)},
             ).fetchall()
         except duckdb.Error as error:
-            raise explain(error) from None
+            raise QueryError(f"--where takes a condition on the table artifacts: {explain(error)}") from None
         stored = connection.execute(
             """SELECT entry, framework_version, result, message FROM stored.latest_verifications
                WHERE result <> 'stopped' AND (result <> 'loaded' OR run_asked OR NOT $run)""",
