@@ -219,3 +219,24 @@ def test_a_local_copy_has_its_companions_and_is_removed(place):
 def test_no_name_leads_out_of_a_folder(place, name):
     place("secret", b"")
     assert open_model(place("models/m.pt")).folder.open(name) is None
+
+
+@pytest.mark.parametrize("inside", ["mlp", "mlp/", f"mlp/{PROGRAM.removesuffix('.pdmodel')}", "top.zip!/"])
+def test_a_paddle_folder_or_prefix_inside_an_archive_stands_for_its_model(place, inside):
+    members = {f"mlp/{name}": data for name, data in PADDLE.items()} | {"top.zip": zipped(PADDLE)}
+    path = f"{place('a.zip', zipped(members))}!/{inside}"
+    model = modelindex.inspect(path)
+    assert (model.status, model.path.rpartition("/")[2]) == ("ok", PROGRAM)
+    assert modelindex.read_paddle_model(path).params_bytes() == PADDLE[PARAMS]
+
+
+def test_a_distributed_checkpoints_folder_inside_an_archive_stands_for_it(tmp_path):
+    archive = shutil.make_archive(tmp_path / "a", "gztar", FIXTURES / "neighbours", "distributed")
+    model = modelindex.inspect(f"{archive}!/distributed")
+    assert (model.path, model.status) == (f"{archive}!/distributed/.metadata", "ok")
+
+
+def test_a_garbled_array_of_an_npz_is_named_once():
+    data = bytearray(zipped({"w.npy": b"\x93NUMPY" + bytes(range(256)) * 9}))
+    data[35:45] = b"\xff" * 10
+    assert modelindex.inspect(bytes(data)).error.count("w.npy") == 1

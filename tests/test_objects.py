@@ -273,3 +273,12 @@ def test_a_key_that_cannot_be_read_is_explained(proxy):
     proxy.answer = lambda line: listing_of(("a//m.pt", 1))
     with pytest.raises(modelindex.UnreadableError, match="a key there has //"):
         modelindex.crawl("s3://models")
+
+
+def test_a_paddle_folder_or_prefix_in_a_bucket_stands_for_its_model(upload):
+    files = {f"mlp/{path.name}": path for path in (FIXTURES / "paddle/mlp").iterdir()}
+    url = upload(files)
+    program = next(f"{url}/{name}" for name in files if name.endswith(".pdmodel"))
+    for given in (f"{url}/mlp/", program.removesuffix(".pdmodel")):
+        model = modelindex.inspect(given)
+        assert (model.path, model.status) == (program, "ok")

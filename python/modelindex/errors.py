@@ -17,6 +17,10 @@ class ArchivedError(UnreadableError):
     """An object lies in archival storage, such as Glacier."""
 
 
+class NoSuchFileError(UnreadableError):
+    """No file has this path. A folder may."""
+
+
 class RefusedError(ModelIndexError):
     """Input is past a stated limit."""
 

@@ -2,24 +2,17 @@
 
 import os
 from datetime import UTC, datetime, timedelta
-from pathlib import Path
 
 from modelindex import _native, scanner
+from modelindex.decoders.locate import locate
 from modelindex.errors import DamagedError, FormatError, UnreadableError
-from modelindex.paths import PathLike, is_url, shown, spell
+from modelindex.paths import shown, spell
 from modelindex.pipeline.reading import read_file, without_facts
 from modelindex.schema import Artifact
 from modelindex.sources import Target, open_model
 from modelindex.sources.archives import describe_archive
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
-_MODELS_THAT_ARE_FOLDERS = [
-    ".metadata",
-    "saved_model.pb",
-    "Data/com.apple.CoreML/model.mlmodel",
-    "model.mil",
-    "model.espresso.net",
-]
 
 
 def inspect(target: Target, *, checksum: bool = False) -> Artifact:
@@ -28,8 +21,7 @@ def inspect(target: Target, *, checksum: bool = False) -> Artifact:
     `checksum` reads every byte, for the SHA-256 and the CRCs of a zip.
     A damaged model is an artifact with that status. FormatError says that the file is no model.
     """
-    path = _model_path(target) if isinstance(target, str | os.PathLike) else None
-    file = open_model(path or target)
+    path, file = locate(target) if isinstance(target, str | os.PathLike) else (None, open_model(target))
     name = shown(path) if path else "the data"
     try:
         outcome = read_file(file)
@@ -61,18 +53,3 @@ def _complete(model: Artifact) -> Artifact:
         return scanner.complete(model)
     except (OverflowError, UnicodeError, DamagedError):
         return without_facts(model)
-
-
-def _model_path(target: PathLike) -> str:
-    path = os.fspath(target)
-    if is_url(path) or (os.path.lexists(path) and not Path(path).is_dir()):
-        return path
-    for name in _MODELS_THAT_ARE_FOLDERS:
-        if Path(path, name).is_file():
-            return str(Path(path, name))
-    from modelindex.decoders.paddle.layout import find_program
-
-    program = find_program(path)
-    if program is None and Path(path).is_dir():
-        raise FormatError(f"{path} is a folder: name a file in it, or index it with `modelindex crawl`")
-    return program or path

@@ -2,17 +2,17 @@
 
 import os
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
 from modelindex._native import Source
-from modelindex.errors import DamagedError, FormatError, RefusedError, UnreadableError, UsageError
-from modelindex.folders import ModelFile
+from modelindex.errors import DamagedError, FormatError, NoSuchFileError, RefusedError, UnreadableError, UsageError
+from modelindex.folders import Folder, ModelFile
 from modelindex.paths import INSIDE, PathLike, archives_above, is_url, shown, spell, system_path
-from modelindex.sources.archives import open_member
+from modelindex.sources.archives import ArchiveFolder, as_archive, open_member
 from modelindex.sources.local import LocalFolder, open_local
-from modelindex.sources.objects import Buckets
+from modelindex.sources.objects import Buckets, ObjectFolder
 
 Target = PathLike | bytes | bytearray | memoryview | BinaryIO
 
@@ -35,6 +35,17 @@ def open_path(path: str) -> ModelFile:
     stored = stored_file(path, buckets)
     file = buckets.open(stored) if is_url(stored) else open_local(stored)
     return file if stored == path else open_member(file, path.removeprefix(stored + INSIDE))
+
+
+def open_folder(path: str) -> Folder | None:
+    """A folder, by its path as the tables spell it. In an archive or a bucket every name is one, if an empty one."""
+    inside = f"{path}/"
+    for depth, archive in reversed(list(enumerate(archives_above(inside), start=1))):
+        with suppress(NoSuchFileError):
+            return ArchiveFolder(as_archive(open_path(archive), depth), inside.removeprefix(archive + INSIDE))
+    if is_url(path):
+        return ObjectFolder(Buckets()[path], path)
+    return LocalFolder(path) if os.path.isdir(system_path(inside)) else None  # noqa: PTH112
 
 
 def stored_file(path: str, buckets: Buckets) -> str:

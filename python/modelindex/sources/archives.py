@@ -1,7 +1,7 @@
 """Members of zips and tars, each among its neighbours."""
 
 from modelindex._native import Archive, Source, member_id, scan
-from modelindex.errors import DamagedError, FormatError, RefusedError, UnreadableError
+from modelindex.errors import DamagedError, FormatError, NoSuchFileError, RefusedError, UnreadableError
 from modelindex.folders import Folder, ModelFile
 from modelindex.paths import INSIDE, archives_above, spell_name, system_path
 
@@ -13,6 +13,13 @@ def open_archive(file: ModelFile, kind: str, depth: int) -> Archive:
     if depth > DEEPEST_NESTING:
         raise RefusedError(f"archives are nested more than {DEEPEST_NESTING} deep")
     return Archive(file.source, kind)
+
+
+def as_archive(file: ModelFile, depth: int) -> Archive:
+    kind, model = scan(file.source, file.name)
+    if model or kind == "nothing":
+        raise FormatError(f"{file.name} is {'a model, not an archive' if model else 'no zip or tar'}")
+    return open_archive(file, kind, depth)
 
 
 def member_of(archive: Archive, name: str) -> ModelFile:
@@ -28,15 +35,12 @@ def open_member(outermost: ModelFile, path: str) -> ModelFile:
     file, rest = outermost, spell_name(system_path(path))
     real_names: list[str] = []
     while True:
-        kind, model = scan(file.source, file.name)
-        if model or kind == "nothing":
-            raise FormatError(f"{file.name} is {'a model, not an archive' if model else 'no zip or tar'}")
-        archive = open_archive(file, kind, len(real_names) + 1)
+        archive = as_archive(file, len(real_names) + 1)
         name = next(filter(archive.find, [rest, *archives_above(rest)]), rest)
         found = archive.find(name)
         if found is None:
             archive.check_complete()
-            raise UnreadableError(f"{file.name} has no file {rest}; {_offer(archive, rest)}")
+            raise NoSuchFileError(f"{file.name} has no file {rest}; {_offer(archive, rest)}")
         real_name, size, modified, _ = found
         real_names.append(real_name)
         file = member_of(archive, name)

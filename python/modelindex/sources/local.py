@@ -4,14 +4,14 @@ import os
 from functools import lru_cache
 
 from modelindex._native import Source, file_id
-from modelindex.errors import UnreadableError
+from modelindex.errors import NoSuchFileError, UnreadableError
 from modelindex.folders import Folder, ModelFile
 from modelindex.paths import spell_name, system_path
 
 
 def open_local(path: str) -> ModelFile:
     folder, _, name = path.rpartition("/")
-    source = Source.open(path)
+    source = _open_file(path)
     try:
         stat = os.stat(system_path(path))  # noqa: PTH116
     except OSError as error:
@@ -33,13 +33,21 @@ class LocalFolder(Folder):
             raise UnreadableError(f"its folder cannot be listed: {error.strerror}") from None
 
     def _open(self, name: str) -> Source | None:
-        path = f"{self._path}/{name}"
         try:
-            return Source.open(path)
+            return _open_file(f"{self._path}/{name}")
+        except NoSuchFileError:
+            return None
         except UnreadableError as error:
-            if not os.path.isfile(system_path(path)):  # noqa: PTH113 (Path.is_file raises for a name that is too long)
-                return None
             raise UnreadableError(f"{name}: {error}") from None
+
+
+def _open_file(path: str) -> Source:
+    try:
+        return Source.open(path)
+    except UnreadableError as error:
+        if os.path.isfile(system_path(path)):  # noqa: PTH113 (Path.is_file raises for a name that is too long)
+            raise
+        raise NoSuchFileError(str(error)) from None
 
 
 @lru_cache(maxsize=2)

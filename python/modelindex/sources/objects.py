@@ -9,7 +9,7 @@ from threading import Lock
 from typing import TYPE_CHECKING, NamedTuple
 
 from modelindex._native import Source, has_model_suffix, object_id, unescape
-from modelindex.errors import UnreadableError
+from modelindex.errors import NoSuchFileError, UnreadableError
 from modelindex.folders import Folder, ModelFile
 from modelindex.paths import spell_key
 
@@ -56,7 +56,7 @@ class Buckets:
         folder = ObjectFolder(bucket, prefix)
         found = bucket.find(url)
         if found is None:
-            raise UnreadableError("there is no such object")
+            raise NoSuchFileError("there is no such object")
         return ModelFile(folder.source(found), name, folder, found.modified, object_id(url, found.size, found.modified))
 
 

@@ -35,7 +35,8 @@ def decode(file: ModelFile, artifact: Artifact) -> None:
         try:
             artifact.tensors.append(_read_array(archive, member, artifact))
         except DamagedError as error:
-            raise DamagedError(f"{member}: {error}") from None
+            # The zip's own faults name the member already.
+            raise DamagedError(str(error) if member in str(error) else f"{member}: {error}") from None
 
 
 def _read_array(archive: Zip, member: str, artifact: Artifact) -> Tensor:

@@ -5,7 +5,6 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import takewhile
-from pathlib import Path
 
 from modelindex import scanner
 from modelindex._native import Source
@@ -22,13 +21,14 @@ from modelindex.decoders.paddle.weights import (
 )
 from modelindex.errors import DamagedError, UnreadableError, UsageError
 from modelindex.folders import Folder, ModelFile
-from modelindex.sources import open_model
+from modelindex.sources import open_folder
 
 PROGRAM_FORMATS = ("paddle_program", "paddle_pir", "paddle_lite")
 _PROGRAM_SUFFIXES = (".pdmodel", ".json")
 _ALL_SUFFIXES = (*_PROGRAM_SUFFIXES, ".nb")
 _FLUID_PROGRAMS, _FLUID_PARAMS = ("__model__", "model"), ("__params__", "params")
 _READERS = {"combined": read_combined, "separate": read_separate, "pickles": read_pickles}
+_MOST_FREE_NAMES = 256
 _NEIGHBOURS = 16
 """A search by content opens this many names on each side of the program's, and this many that speak of weights."""
 
@@ -44,17 +44,20 @@ class Found:
     """Found by content, under a name that follows no convention."""
 
 
-def find_program(path: str) -> str | None:
-    """The program file that a prefix or a folder stands for."""
-    inside = sorted(Path(path).iterdir()) if Path(path).is_dir() else []
-    conventional = [file for file in inside if file.name in _FLUID_PROGRAMS or file.suffix in _ALL_SUFFIXES]
-    for choices in (conventional, inside, [Path(path + suffix) for suffix in _ALL_SUFFIXES]):
-        if programs := [choice for choice in choices if choice.is_file() and _is_program_at(choice)]:
-            break
+def find_program(path: str, folder: Folder | None) -> str | None:
+    """The program that a path stands for, as a folder or else as a prefix. Both are spelled as in the tables."""
+    place, programs = path, []
+    if folder and (names := folder.names()):
+        conventional = [name for name in names if name in _FLUID_PROGRAMS or name.endswith(_ALL_SUFFIXES)]
+        # In a bucket, each name that is tried costs a request.
+        programs = _programs(folder, conventional) or _programs(folder, names[:_MOST_FREE_NAMES])
+    if not programs:
+        place, _, prefix = path.rpartition("/")
+        if beside := open_folder(place):
+            programs = _programs(beside, [prefix + suffix for suffix in _ALL_SUFFIXES])
     if len(programs) > 1:
-        names = some([program.name for program in programs], 10)
-        raise UsageError(f"{path} stands for {len(programs)} Paddle models; name one of them: {names}")
-    return str(programs[0]) if programs else None
+        raise UsageError(f"{path} stands for {len(programs)} Paddle models; name one of them: {some(programs, 10)}")
+    return f"{place}/{programs[0]}" if programs else None
 
 
 def namesakes(name: str) -> list[str]:
@@ -185,11 +188,13 @@ def _is_program(source: Source, name: str) -> bool:
     return found is not None and found.format in PROGRAM_FORMATS
 
 
-def _is_program_at(path: Path) -> bool:
-    try:
-        return _is_program(open_model(path).source, path.name)
-    except UnreadableError:
-        return False
+def _programs(folder: Folder, names: list[str]) -> list[str]:
+    found = []
+    for name in names:
+        with suppress(UnreadableError):
+            if (source := folder.open(name)) is not None and _is_program(source, name):
+                found.append(name)
+    return found
 
 
 def _stem(name: str) -> str:

@@ -4,15 +4,15 @@ from __future__ import annotations
 
 import os
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from modelindex import scanner
 from modelindex._native import Source
+from modelindex.decoders.locate import locate
 from modelindex.decoders.paddle import lite, pir
 from modelindex.decoders.paddle import program as protobuf
 from modelindex.decoders.paddle.ir import Parser, Program
-from modelindex.decoders.paddle.layout import PROGRAM_FORMATS, find_program, find_weights
+from modelindex.decoders.paddle.layout import PROGRAM_FORMATS, find_weights
 from modelindex.decoders.paddle.stream import encode_record
 from modelindex.decoders.paddle.weights import Weights, read_combined, some
 from modelindex.errors import DamagedError, FormatError, UsageError
@@ -81,12 +81,7 @@ def read_paddle_model(target: Target, params: Target | None = None) -> PaddleMod
     The weights are looked for beside the program, unless `params` gives their combined file. Raises DamagedError if
     they are missing or do not fit the program, and FormatError if `target` is no Paddle program.
     """
-    if isinstance(target, str | os.PathLike) and not Path(target).is_file():
-        found = find_program(os.fspath(target))
-        if found is None and Path(target).is_dir():
-            raise FormatError(f"the folder {target} holds no Paddle program")
-        target = found or target
-    file = open_model(target)
+    file = locate(target)[1] if isinstance(target, str | os.PathLike) else open_model(target)
     scanned = scanner.scan(file.source, file.name)
     if scanned is None or scanned.format not in PROGRAM_FORMATS:
         actually = f", but {scanned.format}" if scanned and scanned.format else ""
