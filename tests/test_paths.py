@@ -1,5 +1,8 @@
-"""How URLs are spelled in tables and messages."""
+"""How paths and URLs are spelled in tables and messages."""
 
+import os
+
+import modelindex
 import pytest
 from modelindex.paths import spell
 
@@ -26,3 +29,18 @@ def test_a_url_of_another_kind_is_refused_without_its_secrets(cli, command):
     message = cli(command, "ftp://user:hidden@127.0.0.1/m.pt?hidden", exit=2).stderr
     assert "s3://, gs:// or az://" in message
     assert "hidden" not in message
+
+
+def test_dots_after_a_link_lead_where_the_system_leads(tmp_path, place, sql):
+    model = place("runs/best.pt")
+    place("runs/7/last.pt")
+    place("best.pt", "lite.ptl")
+    (tmp_path / "latest").symlink_to("runs/7")
+    modelindex.crawl(f"{tmp_path}/latest/../best.pt")
+    assert sql("SELECT path FROM artifacts") == [(str(model),)]
+    assert spell(f"{tmp_path}/runs/../latest/./last.pt") == f"{tmp_path}/latest/last.pt"
+
+
+def test_a_folder_with_a_name_that_is_not_utf8_is_explained(tmp_path, place, cli):
+    place(os.fsdecode(b"models/caf\xe9.pt"))
+    assert "is a folder" in cli("inspect", tmp_path / "models", exit=2).stderr

@@ -5,6 +5,7 @@ A URL has no user, password or query. Inside an archive, a path goes on after `!
 
 import os
 import re
+from pathlib import Path
 
 from modelindex import _native
 
@@ -25,10 +26,21 @@ def spell(path: PathLike) -> str:
     """A path or URL that a user gave: as the system names it, or as a table does."""
     if isinstance(path, str) and (url := _URL_PARTS.match(path)):
         return f"{url[1].lower()}://{spell_key(system_path(url[2].rstrip('/')))}"
-    absolute = os.path.abspath(path)  # noqa: PTH100 (Path.absolute keeps "..", and Path.resolve follows links)
+    absolute = _absolute(path)
     if "\\x" in absolute and absolute.isprintable() and not os.path.lexists(absolute):
         return absolute
     return spell_name(absolute)
+
+
+def _absolute(path: PathLike) -> str:
+    """A link is resolved only where `..` follows it: that leads to the parent of its target, not of the link."""
+    so_far = Path("/")
+    for part in Path(path).absolute().parts[1:]:
+        if part == "..":
+            so_far = (Path(os.path.realpath(so_far)) if os.path.islink(so_far) else so_far).parent  # noqa: PTH114
+        else:
+            so_far /= part
+    return str(so_far)
 
 
 def spell_name(name: str) -> str:
