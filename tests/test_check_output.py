@@ -180,3 +180,12 @@ def test_the_examples_in_the_docs_work():
         file = write(Path("modelindex.toml"), policy)
         result = modelindex.check(FIXTURES / "torch/lite.ptl", write_baseline=bool(load_policy(file).settings.baseline))
         assert ("example-0" in result.rules) == ("rules" in tomllib.loads(policy))
+
+
+@pytest.mark.parametrize("command", ["check", "inspect", "graph", "show-pickle", "runtime which", "probe --list"])
+def test_a_result_never_replaces_the_model_that_it_is_about(cli, tmp_path, command):
+    fixture = "paddle/training/ckpt.pdmodel" if "probe" in command else "torch/lite.ptl"
+    model = copy(fixture, tmp_path / "model")
+    before = model.read_bytes()
+    assert "-o would replace it" in cli(*command.split(), model, "-o", model, exit=2).stderr
+    assert model.read_bytes() == before

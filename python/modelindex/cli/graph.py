@@ -7,7 +7,7 @@ from modelindex.cli.options import (
     PATH,
     output_option,
 )
-from modelindex.cli.output import note
+from modelindex.cli.output import note, require_no_input
 from modelindex.drafts import replacing
 from modelindex.errors import UsageError
 from modelindex.render.graph.drawing import DEFAULT_DEPTH, DEFAULT_MAX_NODES, Picture, draw, format_of
@@ -51,9 +51,9 @@ def graph(
     """
     if str(output) in ("-", "/dev/stdout"):
         output = None
+    if output:
+        require_no_input(output)
     format = format or (format_of(output) if output else Picture.dot)
-    if output and output.exists() and Path(file).exists() and output.samefile(file):
-        raise UsageError(f"{output} is the model itself: choose another name for the drawing")
     if output is None and format in (Picture.png, Picture.pdf) and sys.stdout.isatty():
         raise UsageError(f"a {format} is no text for a terminal: name a file with --output")
     drawing = draw(file, graph=name, around=around, depth=depth, max_nodes=max_nodes)

@@ -3,11 +3,15 @@
 import io
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO
 
+import click
+
+from modelindex.cli.options import PATH
 from modelindex.drafts import replacing
+from modelindex.errors import UsageError
 from modelindex.render.text import printable, styled
 
 
@@ -30,5 +34,16 @@ def opened(output: Path | None) -> Iterator[IO[str]]:
             sys.stdout.reconfigure(encoding="utf-8")
         yield sys.stdout
     else:
+        require_no_input(output)
         with replacing(output) as draft, draft.open("w", encoding="utf-8") as stream:
             yield stream
+
+
+def require_no_input(output: Path) -> None:
+    """`-o` names a model for `fix` and a result for the other commands, which is easy to mix up."""
+    context = click.get_current_context()
+    values = (context.params[str(each.name)] for each in context.command.params if each.type is PATH)
+    for name in (name for value in values if value for name in ([value] if isinstance(value, str) else value)):
+        with suppress(OSError):
+            if output.is_file() and output.samefile(name):
+                raise UsageError(f"{output} is this command's input, and -o would replace it: name another file")

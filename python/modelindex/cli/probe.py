@@ -39,7 +39,7 @@ from modelindex.render.probe import write_comparisons, write_values, write_varia
     show_default=True,
     help="The kind of file that --save writes.",
 )
-@click.option("--against", metavar="OTHER", help="Compare with this model on one input.")
+@click.option("--against", metavar="OTHER", type=PATH, help="Compare with this model on one input.")
 @click.option("--against-python", metavar="PATH", help="Run OTHER in this Python.")
 @shared.tolerance_option
 @shared.python_option
