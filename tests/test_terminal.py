@@ -5,10 +5,12 @@ import io
 import numpy as np
 import pytest
 from checking import FIXTURES
+from modelindex.checks.rules import builtin_rules
 from modelindex.checks.runtimes.which import which_releases
 from modelindex.frameworks.probing import Probe
 from modelindex.frameworks.values import Value
 from modelindex.pipeline.ad_hoc import connect_paths
+from modelindex.render.findings.table import write_manual
 from modelindex.render.probe import write_values
 from modelindex.render.verdicts import write_verdicts
 
@@ -34,6 +36,14 @@ def test_probed_values_fit_with_names_and_numbers_whole(terminal):
     write_values(Probe([], [value]), "table", terminal)
     assert terminal.widest() <= 80
     assert {value.name, value.operator, "-0.0123456"} <= set(terminal.getvalue().split())
+
+
+@pytest.mark.parametrize("rule", builtin_rules().values(), ids=lambda rule: rule.name)
+def test_a_rules_manual_fits_and_loses_no_word(terminal, rule):
+    write_manual(rule, terminal)
+    page, _, _ = terminal.getvalue().rpartition("Its SQL")
+    assert max(map(len, page.splitlines())) <= 80
+    assert " ".join(rule.manual.replace("## ", "").split()) in " ".join(page.split())
 
 
 def test_the_reasons_of_each_release_fit(terminal):

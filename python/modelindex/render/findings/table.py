@@ -1,5 +1,6 @@
 """Findings on a terminal, or in cron's mail: grouped, and short however many there are."""
 
+import re
 import textwrap
 from typing import IO
 
@@ -10,6 +11,8 @@ from modelindex.render.text import plural, printable, styled, width_of
 _COLORS = {"error": "red", "warning": "yellow", "note": "bold"}
 _EXAMPLES: dict[Severity, int] = {"error": 5, "warning": 4, "note": 2}
 _SHOWN_IN_FULL = 30
+# Inside a paragraph or an item: not after a heading, a table's row or a line of code, nor before one or an item.
+_SOFT_BREAK = re.compile(r"^((?![#|]| {4}|```).+)\n(?![-*] |[#|]| {4}|```|$)", re.MULTILINE)
 
 
 def write(result: CheckResult, stream: IO[str], everything: bool) -> None:
@@ -37,10 +40,17 @@ def write(result: CheckResult, stream: IO[str], everything: bool) -> None:
 
 
 def write_manual(rule: Rule, stream: IO[str]) -> None:
-    print(f"{styled(printable(rule.name), 'bold', stream)} ({rule.severity}): {printable(rule.summary)}\n", file=stream)
-    for line in map(printable, rule.manual.expandtabs().splitlines()):
-        print(styled(line[3:], "bold", stream) if line.startswith("## ") else line and f"  {line}", file=stream)
+    width, manual = width_of(stream), rule.manual.expandtabs()
+    title = printable(f"{rule.name} ({rule.severity}): {rule.summary}")
+    print(styled(_folded(title, "", width), "bold", stream), end="\n\n", file=stream)
+    for line in map(printable, (_unwrapped(manual) if width else manual).splitlines()):
+        is_heading = line.startswith("## ")
+        print(styled(line[3:], "bold", stream) if is_heading else line and _folded(line, "  ", width), file=stream)
     print(f"\nIts SQL is in {printable(rule.file)}", file=stream)
+
+
+def _unwrapped(markdown: str) -> str:
+    return _SOFT_BREAK.sub(r"\1 ", re.sub(r"(?m)^ {1,3}(?=\S)", "", markdown))
 
 
 def _folded(text: str, indent: str, width: int | None) -> str:
