@@ -97,6 +97,7 @@ def test_a_missing_framework_gets_its_install_command(cli, tmp_path, model, pack
         ),
         ("bad file\nException raised from load at /src/import.cpp:3\nframe #0: c10::Error", "bad file"),
         ("Unknown builtin op: aten::new.\nHere are some suggestions:\n\taten::now", "Unknown builtin op: aten::new."),
+        ('Expected 1 argument. \n:\n  File "code/a.py", line 3', "Expected 1 argument."),
         ("/opt/env/lib/_lib.so: undefined symbol", "_lib.so: undefined symbol"),
         ("Serialized version 7 does not match; see tower/fc and 1/2", None),
     ],

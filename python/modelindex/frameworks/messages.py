@@ -20,7 +20,7 @@ def cause_of(text: str) -> str:
         starts = [found.end() for found in _ERROR_LINE.finditer(text)]
         text = text[starts[-1] :] if starts else text.partition("Traceback")[0]
     text = _AFTER_CAUSE.split(text, maxsplit=1)[0]
-    text = " ".join(_FOLDERS.sub("", _SOURCE_PLACE.sub("", text)).split())
+    text = " ".join(_FOLDERS.sub("", _SOURCE_PLACE.sub("", text)).split()).removesuffix(" :")
     return text if len(text) <= _LONGEST else f"{text[:_LONGEST]}..."
 
 
