@@ -12,13 +12,17 @@ import tarfile
 import zlib
 from collections import Counter
 from pathlib import Path
+from types import SimpleNamespace
 
 import modelindex
 import numpy as np
 import pytest
 from modelindex import scanner
 from modelindex._native import Source
+from modelindex.decoders import torch_distributed
 from modelindex.errors import FormatError
+from modelindex.folders import ModelFile
+from modelindex.schema import Artifact
 
 FIXTURES = Path(__file__).parent / "fixtures"
 LIGHT, HEAVY = FIXTURES / "neighbours", FIXTURES / "tensorflow_coreml"
@@ -436,3 +440,12 @@ def test_a_compiled_coreml_model_claims_its_weights(tmp_path, sql):
     modelindex.crawl([tmp_path])
     assert sql("SELECT format, status FROM artifacts") == [("coreml", "ok")]
     assert sql("SELECT size_bytes FROM files WHERE role = 'companion'") == [(640,)]
+
+
+@pytest.mark.parametrize("under", ["", "opt.", "app.adam."])
+def test_a_distributed_checkpoints_optimizer_is_known_under_any_name(under):
+    tensor = SimpleNamespace(size=(4,), properties=SimpleNamespace(dtype=None))
+    items = {"model.state.w": tensor, f"{under}state.w.exp_avg": tensor, f"{under}param_groups.0.lr": None}
+    artifact = Artifact()
+    torch_distributed.decode(ModelFile(Source(pickle.dumps(SimpleNamespace(state_dict_metadata=items)))), artifact)
+    assert [tensor.optimizer_state for tensor in artifact.tensors] == [False, True]

@@ -180,3 +180,10 @@ def test_the_readers_import_no_table_library():
     script = "import sys, modelindex; modelindex.is_lite_module(sys.argv[1]);"
     script += "print({'duckdb', 'pyarrow', 'numpy'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", script, TORCH / "lite.ptl"], text=True) == "set()\n"
+
+
+def test_paddle_optimizer_state_beside_the_weights_is_no_parameter(place):
+    state = {f"linear_0.w_0_{name}_0": np.ones(3) for name in ("moment1", "beta1_pow_acc", "velocity")}
+    checkpoint = {"model": {"weight": np.ones(3), "wind_velocity": np.ones(2)}, "opt": state}
+    model = modelindex.inspect(place("all.pdparams", pickle.dumps(checkpoint)))
+    assert (model.tensor_count, model.parameter_count) == (5, 5)

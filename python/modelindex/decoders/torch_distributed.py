@@ -10,7 +10,8 @@ from modelindex.folders import Folder, ModelFile
 from modelindex.schema import Artifact, Import, Tensor
 from modelindex.stubs import Global, Object
 
-_OPTIMIZER = re.compile(r"(^|\.)(optim|optimizers?|optim(izer)?_states?(_dict)?)\.")
+_OPTIMIZER = re.compile(r"(^|\.)(optim|optimizer\w*|optim_states?(_dict)?)\.")
+_PARAM_GROUPS = re.compile(r"(^|.*\.)param_groups(\.|$)")
 
 
 def decode(file: ModelFile, artifact: Artifact) -> None:
@@ -18,9 +19,12 @@ def decode(file: ModelFile, artifact: Artifact) -> None:
     version = checkpoint.get("version")
     artifact.format_version = version if isinstance(version, str) else None
     values = set()
-    for name, item in checkpoint["state_dict_metadata"].items():
+    items = checkpoint["state_dict_metadata"]
+    # An optimizer under any name has its `state` beside its `param_groups`.
+    states = tuple({f"{found[1]}state." for name in items if (found := _PARAM_GROUPS.match(str(name)))})
+    for name, item in items.items():
         if "size" in _fields(item):
-            artifact.tensors.append(_tensor(str(name), _fields(item)))
+            artifact.tensors.append(_tensor(str(name), _fields(item), states))
         else:
             values.add(name)
 
@@ -51,7 +55,7 @@ def _fields(value: object) -> dict[str, Any]:
     return value.state if isinstance(value, Object) and isinstance(value.state, dict) else {}
 
 
-def _tensor(name: str, fields: dict[str, Any]) -> Tensor:
+def _tensor(name: str, fields: dict[str, Any], optimizer_states: tuple[str, ...]) -> Tensor:
     # The properties were a dataclass's fields before torch 2.3, and are a tuple since.
     properties = fields["properties"].state
     dtype = properties["dtype"] if isinstance(properties, dict) else properties[0]
@@ -59,7 +63,7 @@ def _tensor(name: str, fields: dict[str, Any]) -> Tensor:
         name,
         dtype.name if isinstance(dtype, Global) else None,
         list(fields["size"]),
-        optimizer_state=bool(_OPTIMIZER.search(name)),
+        optimizer_state=name.startswith(optimizer_states) or bool(_OPTIMIZER.search(name)),
     )
 
 
