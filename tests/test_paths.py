@@ -4,6 +4,7 @@ import os
 
 import modelindex
 import pytest
+from fleets import FIXTURES
 from modelindex.paths import spell
 
 
@@ -44,3 +45,20 @@ def test_dots_after_a_link_lead_where_the_system_leads(tmp_path, place, sql):
 def test_a_folder_with_a_name_that_is_not_utf8_is_explained(tmp_path, place, cli):
     place(os.fsdecode(b"models/caf\xe9.pt"))
     assert "is a folder" in cli("inspect", tmp_path / "models", exit=2).stderr
+
+
+def test_an_exclude_may_hold_bytes_that_are_not_utf8(tmp_path, place):
+    place(os.fsdecode(b"models/caf\xe9/m.pt"))
+    place("models/cafe/m.pt")
+    assert modelindex.crawl(tmp_path / "models", exclude=os.fsdecode(b"*\xe9")).ok == 1
+
+
+def test_a_warehouse_whose_path_is_not_utf8_is_refused(tmp_path, place, cli):
+    assert "not UTF-8" in cli("crawl", place("m.pt"), "-w", tmp_path / os.fsdecode(b"\xe9"), exit=2).stderr
+
+
+@pytest.mark.parametrize(
+    ("name", "way_out"), [("", "an empty name"), (FIXTURES / "neighbours/distributed/__0_0.distcp", "name its folder")]
+)
+def test_inspect_says_what_to_name_instead(cli, name, way_out):
+    assert way_out in cli("inspect", name, exit=2).stderr

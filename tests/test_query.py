@@ -117,3 +117,7 @@ def test_a_closed_pipe_is_no_error():
     command = f'"{sys.executable}" -m modelindex query "FROM range(1000000)" --format csv | head -1'
     done = subprocess.run(command, shell=True, capture_output=True, text=True)
     assert (done.stdout, done.stderr) == ("range\n", "")
+
+
+def test_the_name_of_a_file_of_sql_is_answered_with_the_way_to_run_it(cli):
+    assert "query - < mine.sql" in cli("query", "mine.sql", exit=2).stderr

@@ -12,6 +12,8 @@ from modelindex import _native
 PathLike = str | os.PathLike[str]
 
 INSIDE = "!/"
+_NO_UTF8 = re.compile("[\udc80-\udcff]")
+"""How Python holds such a byte of a name."""
 _SCHEME = r"[A-Za-z][A-Za-z0-9+.-]+"
 _URL = re.compile(rf"{_SCHEME}://")
 # A password may hold any character, as AWS's hold slashes; a bucket's name holds no colon.
@@ -51,6 +53,15 @@ def spell_name(name: str) -> str:
 def spell_key(key: str) -> str:
     """A key that an object store gave. Its question marks must not read as a query."""
     return spell_name(key).replace("?", r"\x3f")
+
+
+def spell_glob(glob: str) -> str:
+    """A glob for spelled paths, in which a backslash takes a second one to stand for itself."""
+    return _NO_UTF8.sub(lambda byte: "\\" + spell_name(byte[0]), glob)
+
+
+def is_utf8(path: PathLike) -> bool:
+    return _NO_UTF8.search(os.fspath(path)) is None
 
 
 def shown(path: PathLike) -> str:

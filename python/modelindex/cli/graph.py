@@ -3,10 +3,7 @@ from pathlib import Path
 
 import click
 
-from modelindex.cli.options import (
-    PATH,
-    output_option,
-)
+from modelindex.cli.options import PATH, output_option
 from modelindex.cli.output import note, require_no_input
 from modelindex.drafts import replacing
 from modelindex.errors import UsageError

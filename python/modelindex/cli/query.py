@@ -4,12 +4,7 @@ from pathlib import Path
 import click
 
 import modelindex
-from modelindex.cli.options import (
-    as_of_option,
-    format_option,
-    output_option,
-    warehouse_option,
-)
+from modelindex.cli.options import as_of_option, format_option, output_option, warehouse_option
 from modelindex.cli.output import opened
 from modelindex.drafts import replacing
 from modelindex.errors import UsageError

@@ -5,11 +5,7 @@ from pathlib import Path
 import click
 
 from modelindex._native import Pickles
-from modelindex.cli.options import (
-    PATH,
-    format_option,
-    output_option,
-)
+from modelindex.cli.options import PATH, format_option, output_option
 from modelindex.cli.output import complain, opened
 from modelindex.errors import DamagedError, FormatError, RefusedError
 from modelindex.paths import is_url, spell

@@ -11,7 +11,7 @@ from msgspec import msgpack
 from modelindex._native import Listing, Plan
 from modelindex.decoders import READER_VERSIONS
 from modelindex.errors import UsageError
-from modelindex.paths import INSIDE, PathLike, is_within
+from modelindex.paths import INSIDE, PathLike, is_within, spell_glob
 from modelindex.pipeline.roots import Roots, spell_all
 from modelindex.schema import Crawl
 from modelindex.warehouse.store import Store
@@ -48,7 +48,7 @@ def crawl(
     started = datetime.now(UTC)
     store, jobs = Store(warehouse), _count_jobs(jobs)
     places = Roots(roots, store)
-    listing = Listing([exclude] if isinstance(exclude, str) else list(exclude))
+    listing = Listing(list(map(spell_glob, [exclude] if isinstance(exclude, str) else exclude)))
     with writing(store) as transaction:
         if keep_history is not None:
             transaction.keep_history(keep_history)

@@ -13,6 +13,7 @@ from modelindex.sources import Target, open_model
 from modelindex.sources.archives import describe_archive
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_PARTS_OF_MODELS = (".pdiparams", "__params__", ".distcp", ".onnx.data", ".onnx_data")
 
 
 def inspect(target: Target, *, checksum: bool = False) -> Artifact:
@@ -36,7 +37,9 @@ def inspect(target: Target, *, checksum: bool = False) -> Artifact:
     if file.folder and file.folder.fault:
         raise UnreadableError(f"cannot read {name}: {file.folder.fault}")
     if outcome.model is None:
-        raise FormatError(f"{name} is no model of a known format")
+        is_part = file.name.endswith(_PARTS_OF_MODELS)
+        way_out = ": it is a part of one, so name its folder or its program" if is_part else ""
+        raise FormatError(f"{name} is no model of a known format{way_out}")
     model = _complete(outcome.model)
     model.size_bytes = file.source.size
     if path and file.modified is not None:

@@ -20,6 +20,8 @@ Target = PathLike | bytes | bytearray | memoryview | BinaryIO
 def open_model(target: Target) -> ModelFile:
     """A seekable file is read from its start, wherever it stands, and is left standing there."""
     if isinstance(target, str | os.PathLike):
+        if target == "":
+            raise UsageError("name a file; an empty name is none")
         try:
             return open_path(spell(target))
         except (DamagedError, FormatError, RefusedError, UnreadableError) as error:

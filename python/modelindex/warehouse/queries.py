@@ -63,6 +63,8 @@ def resolve(query: str, parameters: Mapping[str, str]) -> tuple[str, dict[str, s
     name = query.strip()
     if not name:
         raise UsageError("the query is empty")
+    if re.fullmatch(r"\S+\.sql", name):
+        raise UsageError(f"to run a file of SQL, give it on stdin: modelindex query - < {name}")
     if not re.fullmatch(r"[\w-]+", name):
         return query, dict(parameters)
     queries = saved_queries()

@@ -7,7 +7,7 @@ import msgspec
 from msgspec import Struct
 
 from modelindex.errors import WarehouseError
-from modelindex.paths import PathLike
+from modelindex.paths import PathLike, is_utf8, shown
 from modelindex.schema import Crawl
 
 FORMAT_VERSION = 1
@@ -54,6 +54,8 @@ def commit_name(commit: int) -> str:
 class Store:
     def __init__(self, folder: PathLike | None = None) -> None:
         self.folder = Path(folder or os.environ.get("MODELINDEX_WAREHOUSE") or "warehouse").expanduser().absolute()
+        if not is_utf8(self.folder):
+            raise WarehouseError(f"DuckDB cannot open {shown(self.folder)}, which is not UTF-8: choose another with -w")
         self.commits = self.folder / "commits"
 
     def commit_numbers(self) -> list[int]:
