@@ -74,7 +74,7 @@ def test_what_is_no_python(python, message):
 
 @pytest.mark.parametrize(
     ("model", "package"),
-    [("torch/lite.ptl", "torch"), ("executorch/portable.pte", "executorch"), ("paddle/cnn", "paddlepaddle")],
+    [("torch/lite.ptl", "torch"), ("executorch/portable.pte", "executorch"), ("paddle/cnn", "paddlepaddle setuptools")],
 )
 def test_a_missing_framework_gets_its_install_command(cli, tmp_path, model, package):
     venv.create(tmp_path / "bare", symlinks=True)
