@@ -258,3 +258,21 @@ def test_the_warehouse_is_never_crawled(tmp_path, place, cli):
     for _ in range(2):
         assert modelindex.crawl(tmp_path, tmp_path / "warehouse").files == 1
     assert "inside the warehouse" in cli("crawl", tmp_path, "-w", tmp_path, exit=2).stderr
+
+
+@pytest.mark.parametrize("seen_by", ["its own root", "an exclude of the model", "forget"])
+def test_a_companions_change_is_not_lost_to_a_crawl_that_leaves_out_its_model(tmp_path, sql, seen_by):
+    folder = shutil.copytree(FIXTURES / "neighbours/distributed", tmp_path / "checkpoint")
+    shard = folder / "__0_0.distcp"
+    modelindex.crawl(folder)
+    os.truncate(shard, 100)
+    if seen_by == "forget":
+        shard.unlink()
+        modelindex.forget(shard)
+    elif seen_by == "its own root":
+        modelindex.crawl(shard)
+    else:
+        modelindex.crawl(folder, exclude=".metadata")
+    assert modelindex.crawl(folder).modified == 1
+    assert sql("SELECT status FROM artifacts") == [("damaged",)]
+    assert modelindex.crawl(folder).files_read == 0

@@ -63,7 +63,7 @@ impl Plan {
         excludes: &Excludes,
         policy: Policy,
     ) -> Result<Self> {
-        let Ledger { records, mounts: old_mounts } = ledger;
+        let Ledger { mut records, mounts: old_mounts } = ledger;
         let Listing { mut seen, mut mounts } = listing;
         let covered = |path: &str| roots.iter().any(|root| below(path, root).is_some() && !excludes.hides(root, path));
         for root in roots.iter().filter(|root| !seen.iter().any(|seen| below(&seen.path, root).is_some())) {
@@ -130,6 +130,8 @@ impl Plan {
             };
             stale[at] |= policy.wants_again(record) || depends_on_changes();
         }
+        let out_of_reach = records.iter_mut().zip(&matches).filter(|(_, found)| found.is_none());
+        out_of_reach.for_each(|(record, _)| touched.defer(record));
         // A companion that reads as a model of its own has no rows. It needs them if its owner lets go of it.
         let owners: HashSet<&str> = (records.iter().zip(&stale))
             .filter(|(record, stale)| **stale && record.links.is_some())
@@ -170,7 +172,10 @@ impl Plan {
     /// Retire everything at or below the paths.
     pub fn forget(crawl_id: i64, mut ledger: Ledger, paths: Vec<String>) -> Self {
         let forgotten = |path: &str| paths.iter().any(|folder| below(path, folder).is_some());
-        let replaced = ledger.records.extract_if(.., |record| forgotten(&record.path)).collect();
+        let replaced: Vec<_> = ledger.records.extract_if(.., |record| forgotten(&record.path)).collect();
+        let mut touched = Touched::default();
+        replaced.iter().for_each(|record| touched.add(&record.path, true));
+        ledger.records.iter_mut().for_each(|record| touched.defer(record));
         let mounts_changed = ledger.mounts.extract_if(.., |mount| forgotten(mount)).count() > 0;
         Self {
             crawl_id,
@@ -276,6 +281,11 @@ impl Touched {
             let (folder, name) = split(path);
             self.0.extend([format!("{folder}*"), format!("{folder}*.{}", suffix(name))]);
         }
+    }
+
+    /// A change is seen only once, so a model that this crawl does not cover is left for the next one that does.
+    fn defer(&self, record: &mut Record) {
+        record.retry |= record.links.as_ref().is_some_and(|links| self.affects(&record.path, &links.watched));
     }
 
     fn affects(&self, model: &str, watched: &[crate::text::Text]) -> bool {
