@@ -240,3 +240,8 @@ def test_a_garbled_array_of_an_npz_is_named_once():
     data = bytearray(zipped({"w.npy": b"\x93NUMPY" + bytes(range(256)) * 9}))
     data[35:45] = b"\xff" * 10
     assert modelindex.inspect(bytes(data)).error.count("w.npy") == 1
+
+
+def test_the_top_of_an_archive_offers_the_models_below_it(place):
+    with pytest.raises(modelindex.FormatError, match=r"give one of: assets/m\.ptl"):
+        modelindex.inspect(f"{place('a.zip', zipped({'assets/m.ptl': LITE}))}!/")

@@ -4,8 +4,9 @@ from contextlib import suppress
 
 from modelindex.errors import FormatError, NoSuchFileError, UnreadableError
 from modelindex.folders import ModelFile
-from modelindex.paths import PathLike, shown, spell, system_path
+from modelindex.paths import INSIDE, PathLike, shown, spell, system_path
 from modelindex.sources import open_folder, open_model
+from modelindex.sources.archives import ArchiveFolder
 from modelindex.sources.local import LocalFolder
 
 _MODELS_THAT_ARE_FOLDERS = [
@@ -38,6 +39,8 @@ def _model_in(target: PathLike) -> str | None:
                 return f"{path}/{name}"
         if program := find_program(path, folder):
             return program
+        if isinstance(folder, ArchiveFolder) and f"{path}/".endswith(INSIDE):
+            return path[:-1]  # the archive itself, whose reader names the models in it
         if isinstance(folder, LocalFolder):
             raise FormatError(
                 f"{shown(target)} is a folder, and no Paddle program or other model that takes one: "
