@@ -38,6 +38,9 @@ def test_every_prefix_is_damaged_or_no_model_or_the_same(path):
     allowed = [None, "damaged", whole := facts(data)]
     if whole[0] == "paddle_program":  # its version comes last and is optional, so it is a sound program without it
         allowed.append([whole[0], "0", *whole[2:]])
+    if whole[0] == "onnx":  # its functions come last, and without them their calls read as custom operators
+        main = modelindex.inspect(data).graphs[0].name
+        allowed.append([*whole[:5], [operator for operator in whole[5] if operator.graph == main], *whole[6:]])
     step = 1 + len(data) // 3000
     for size in {*range(0, len(data), step), *range(max(0, len(data) - 100), len(data))}:
         assert facts(data[:size]) in allowed, f"cut to {size} bytes"
