@@ -1,6 +1,5 @@
 """Timing whole processes, and printing the results as Markdown tables."""
 
-import os
 import statistics
 import subprocess
 import sys
@@ -20,7 +19,7 @@ class Cost(NamedTuple):
     """Of the largest process."""
 
     def cells(self) -> list[str]:
-        return [f"{self.seconds:.3f}", f"{self.cpu_seconds:.3f}", f"{self.peak_mib:.0f}"]
+        return [f"{self.seconds:.3f}", f"{self.cpu_seconds:.2f}", f"{self.peak_mib:.0f}"]
 
 
 COST_HEADINGS = ["Wall s", "CPU s", "Peak MiB"]
@@ -28,15 +27,14 @@ COST_HEADINGS = ["Wall s", "CPU s", "Peak MiB"]
 
 def once(command: Iterable[object]) -> Cost:
     """Exit code 1 is a result, as when `check` has findings."""
-    arguments, started = list(map(str, command)), time.perf_counter()
-    child = subprocess.Popen(arguments, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE)
-    assert child.stderr
-    complaint = child.stderr.read().decode()
-    _, status, usage = os.wait4(child.pid, 0)
-    child.returncode = os.waitstatus_to_exitcode(status)
-    if child.returncode not in (0, 1) or "Traceback" in complaint:
-        sys.exit(f"{' '.join(arguments)} failed:\n{complaint}")
-    return Cost(time.perf_counter() - started, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024)
+    # GNU time measures the memory: a child of this process would inherit its peak.
+    arguments, started = ["/usr/bin/time", "--format=%U %S %M", *map(str, command)], time.perf_counter()
+    done = subprocess.run(arguments, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True)
+    seconds = time.perf_counter() - started
+    if done.returncode not in (0, 1) or "Traceback" in done.stderr:
+        sys.exit(f"{' '.join(arguments)} failed:\n{done.stderr}")
+    user, system, kibibytes = map(float, done.stderr.split()[-3:])
+    return Cost(seconds, user + system, kibibytes / 1024)
 
 
 def race(commands: dict[str, list[object]], rounds: int = 3, before: Callable[[], object] = int) -> dict[str, Cost]:

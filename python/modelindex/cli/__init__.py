@@ -16,6 +16,8 @@ def main() -> None:
     gc.set_threshold(200_000)
     # pyarrow loads numpy, whose idle threads would spin on the cores that a crawl needs.
     os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
+    # Arrow's own allocator keeps tens of MB for each thread.
+    os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
     try:
         app(prog_name="modelindex", standalone_mode=False)
     except click.Abort:

@@ -10,8 +10,8 @@ import pyarrow.parquet as pq
 
 from modelindex.warehouse.store import Parts
 
-_ROW_GROUP = 122_880
-"""DuckDB's own, and the unit that it reads in parallel."""
+_ROW_GROUP = 60_000
+"""Each table holds up to this many rows in memory. DuckDB reads a row group at a time, so fewer would slow it."""
 _REPEATING = ["dtype", "device", "format", "framework", "status", "role", "change", "key", "kind", "graph", "member"]
 _FILTERED = ["entry"]
 
@@ -66,4 +66,5 @@ class PartWriter:
             use_dictionary=_REPEATING,
             write_statistics=_FILTERED,
             store_schema=False,
+            column_encoding={field.name: "DELTA_BINARY_PACKED" for field in schema if field.type == pa.int64()},
         )

@@ -129,11 +129,11 @@ impl Plan {
         listing: &mut Listing,
         full: bool,
         checksum: bool,
-        readers: HashMap<String, u32>,
+        mut readers: HashMap<String, u32>,
     ) -> PyResult<Self> {
         py.detach(|| {
             let (roots, seen) = (listing.roots.clone(), std::mem::take(&mut listing.listing));
-            let policy = Policy { full, checksum, readers };
+            let policy = Policy { full, checksum, other_readers: readers.remove("").unwrap_or(0), readers };
             Ok(Self(Some(
                 crawl::Plan::new(crawl_id, decode(ledger)?, roots, seen, &listing.excludes, policy).or_raise()?,
             )))

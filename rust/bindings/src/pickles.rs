@@ -72,7 +72,7 @@ struct Converter<'py, 'a> {
     pickle: &'a Pickle,
     /// Keep the calls that only make a dict, a set or a list, as the file has them.
     verbatim: bool,
-    made: HashMap<(std::mem::Discriminant<Value>, u32), Bound<'py, PyAny>>,
+    made: HashMap<(std::mem::Discriminant<Value>, usize), Bound<'py, PyAny>>,
     depth: usize,
     bytes_read: u64,
     key_items: usize,
@@ -83,9 +83,9 @@ impl<'py> Converter<'py, '_> {
         let py = self.py;
         match value {
             Value::None => return Ok(py.None().into_bound(py)),
-            Value::Bool(truth) => return truth.into_bound_py_any(py),
+            Value::False | Value::True => return (value == Value::True).into_bound_py_any(py),
             Value::Int(number) => return number.into_bound_py_any(py),
-            Value::Float(number) => return number.into_bound_py_any(py),
+            Value::Float(bits) => return f64::from_bits(bits).into_bound_py_any(py),
             _ => {}
         }
         if let Some(made) = identity(value).and_then(|identity| self.made.get(&identity)) {
@@ -266,14 +266,14 @@ impl<'py> Converter<'py, '_> {
 }
 
 /// What tells a value from its equals, for those that can be shared.
-fn identity(value: Value) -> Option<(std::mem::Discriminant<Value>, u32)> {
+fn identity(value: Value) -> Option<(std::mem::Discriminant<Value>, usize)> {
     let index = match value {
         Value::Tuple(span) | Value::FrozenSet(span) | Value::Text(span) | Value::Bytes(span) | Value::BigInt(span) => {
-            Some(span.start).filter(|_| span.length > 0)?
+            Some(span.start()).filter(|_| span.length() > 0)?
         }
         Value::List(index) | Value::Dict(index) | Value::Set(index) | Value::Object(index) => index,
         Value::Payload(index) | Value::Global(index) | Value::Persistent(index) => index,
-        Value::None | Value::Bool(_) | Value::Int(_) | Value::Float(_) => return None,
+        Value::None | Value::False | Value::True | Value::Int(_) | Value::Float(_) => return None,
     };
     Some((std::mem::discriminant(&value), index))
 }

@@ -22,11 +22,12 @@ const MOSTLY_MODELS: &[&str] = &["pt", "pth", "ckpt", "jit", "torchscript", "pkl
 const COMPRESSED: &[&str] = &["gz", "z", "bz2", "xz", "lzma", "lz4"];
 
 pub fn suffix(name: &str) -> &str {
-    name.rsplit_once('.').map_or("", |(_, suffix)| suffix)
+    name.bytes().rposition(|byte| byte == b'.').map_or("", |dot| &name[dot + 1..])
 }
 
 pub fn has_suffix(name: &str, suffixes: &[&str]) -> bool {
-    suffixes.iter().any(|wanted| suffix(name).eq_ignore_ascii_case(wanted))
+    let suffix = suffix(name);
+    suffixes.iter().any(|wanted| suffix.eq_ignore_ascii_case(wanted))
 }
 
 pub fn has_models_only_suffix(name: &str) -> bool {

@@ -9,13 +9,18 @@ use std::path::PathBuf;
 pub type Text = compact_str::CompactString;
 
 /// A backslash that would read as an escape is itself escaped, so that [`unescape`] gives the same bytes back.
+#[inline]
 pub fn escape(bytes: &[u8]) -> Cow<'_, str> {
-    // Names are short, and a loop without an early exit is the one that gets vectorised.
-    if !bytes.iter().fold(false, |found, &byte| found | (byte == b'\\'))
+    if memchr::memchr(b'\\', bytes).is_none()
         && let Ok(text) = str::from_utf8(bytes)
     {
         return Cow::Borrowed(text);
     }
+    Cow::Owned(escape_each(bytes))
+}
+
+#[cold]
+fn escape_each(bytes: &[u8]) -> String {
     let mut escaped = String::with_capacity(bytes.len() + 8);
     for chunk in bytes.utf8_chunks() {
         for (at, character) in chunk.valid().char_indices() {
@@ -28,7 +33,7 @@ pub fn escape(bytes: &[u8]) -> Cow<'_, str> {
             let _ = write!(escaped, r"\x{byte:02x}");
         }
     }
-    Cow::Owned(escaped)
+    escaped
 }
 
 pub fn unescape(text: &str) -> Vec<u8> {

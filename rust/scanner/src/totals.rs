@@ -22,9 +22,10 @@ pub fn tensor_fingerprint(
     if crc32 == 0 && size > 0 {
         return None;
     }
-    let mix = |hash: u64, number: &i64| xxh3_64_with_seed(&number.to_le_bytes(), hash);
+    // Each step is one-to-one, so layouts that differ in one number never collide.
+    let mix = |hash: u64, number: &i64| (hash ^ *number as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15).rotate_left(29);
     let typed = xxh3_64_with_seed(dtype.as_bytes(), crc32.into());
-    Some([shape, strides, &[offset, size as i64]].into_iter().flatten().fold(typed, mix))
+    Some([shape, strides, &[offset, size as i64]].iter().fold(typed, |hash, numbers| numbers.iter().fold(hash, mix)))
 }
 
 impl Model {

@@ -24,7 +24,7 @@ pub struct Weights<'a> {
     /// By the number of the persistent id.
     persistent: Vec<Option<(Storage, Stored)>>,
     /// By the number of the object.
-    embedded: HashMap<u32, (Storage, Stored)>,
+    embedded: HashMap<usize, (Storage, Stored)>,
     /// Of the pickle itself, which is where numpy keeps its values; 0 if unknown.
     crc32: u32,
     /// Keeps the names of inline storages apart from those of the model's earlier pickles.
@@ -88,12 +88,13 @@ impl<'a> Weights<'a> {
 
     fn storage(&self, value: Value) -> Option<&(Storage, Stored)> {
         match value {
-            Value::Persistent(number) => self.persistent[number as usize].as_ref(),
+            Value::Persistent(number) => self.persistent[number].as_ref(),
             Value::Object(number) => self.embedded.get(&number),
             _ => None,
         }
     }
 
+    #[inline(always)]
     fn tensor_row(&self, tensor: tensor::Tensor) -> Result<Tensor> {
         let found = tensor.storage.map(|storage| self.storage(storage));
         let dtype = tensor.dtype.clone().or_else(|| Some(Text::const_new(found??.0.dtype)));
@@ -149,9 +150,9 @@ impl<'a> Weights<'a> {
         Ok(Tensor { dtype, shape: Some(tensor.shape), ..row })
     }
 
-    fn array_row(&self, number: u32, array: numpy::Array) -> Result<Tensor> {
+    fn array_row(&self, number: usize, array: numpy::Array) -> Result<Tensor> {
         let stored_size = match array.data {
-            Value::Bytes(span) => Some(u64::from(span.length)),
+            Value::Bytes(span) => Some(span.length() as u64),
             Value::Payload(index) => {
                 Some(self.pickle.payload(index)).filter(|data| data.encoding == Encoding::Bytes).map(|data| data.size)
             }
@@ -164,12 +165,12 @@ impl<'a> Weights<'a> {
         }
         Ok(Tensor {
             size_bytes: array.size_bytes().map(|size| size as i64).or(Some(0)),
-            storage: Some(format_compact!("array {}", self.first_object + number as usize)),
+            storage: Some(format_compact!("array {}", self.first_object + number)),
             fingerprint: tensor_fingerprint(
                 &array.dtype.name,
                 &array.shape,
                 &[],
-                number.into(),
+                number as i64,
                 self.pickle.size,
                 self.crc32,
             ),
@@ -193,7 +194,7 @@ fn embedded_storages(
     pickle: &Pickle,
     first_object: usize,
     model: &mut Model,
-) -> Result<HashMap<u32, (Storage, Stored)>> {
+) -> Result<HashMap<usize, (Storage, Stored)>> {
     let mut storages = HashMap::default();
     let embeds = |pickle: &Pickle| pickle.globals().iter().any(|global| global.known == Known::EmbeddedStorage);
     if !embeds(pickle) {
@@ -206,7 +207,7 @@ fn embedded_storages(
     }
     let member = model.imports.last().and_then(|import| import.member.clone());
     let mut opcodes = 0;
-    for number in 0..pickle.objects().len() as u32 {
+    for number in 0..pickle.objects().len() {
         if pickle.call(Value::Object(number), Known::EmbeddedStorage).is_none() {
             continue;
         }
@@ -222,7 +223,7 @@ fn embedded_storages(
         }
         if let Some((storage, _)) = stream.storages().map_err(|error| error.within("an embedded storage"))?.pop() {
             let stored = Stored {
-                name: format_compact!("embedded {}", first_object + number as usize),
+                name: format_compact!("embedded {}", first_object + number),
                 size: storage.size_bytes(),
                 crc32: 0,
             };

@@ -3,8 +3,9 @@
 use std::cell::RefCell;
 use std::io::{self, BufRead, BufReader, Read};
 
+use flate2::CrcWriter;
 use flate2::bufread::DeflateDecoder;
-use flate2::{Crc, CrcWriter, Decompress, FlushDecompress};
+use libdeflater::Decompressor;
 use rawzip::time::{UtcDateTime, ZipDateTimeKind};
 use rawzip::{CompressionMethod, ErrorKind, ZipArchive, ZipArchiveEntryWayfinder, ZipLocator};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
@@ -165,10 +166,8 @@ impl Entry {
 
     /// Hold the whole content against the CRC.
     pub fn verify(&self, content: &[u8]) -> Result<()> {
-        let mut crc = Crc::new();
-        crc.update(content);
         match self.real_crc32() {
-            Some(expected) if expected != crc.sum() => Err(damaged!("its bytes fail their CRC")),
+            Some(expected) if expected != libdeflater::crc32(content) => Err(damaged!("its bytes fail their CRC")),
             _ => Ok(()),
         }
     }
@@ -230,18 +229,16 @@ fn name_and_extra_lengths(header: &[u8; LOCAL_HEADER_SIZE]) -> (usize, usize) {
     (length(26), length(28))
 }
 
+/// libdeflate takes only whole buffers, and is much quicker than zlib on the small members of TorchScript.
 fn inflate(compressed: &[u8], size: usize) -> Result<Vec<u8>> {
-    thread_local!(static INFLATER: RefCell<Decompress> = RefCell::new(Decompress::new(false)));
-    // Room to spare keeps zlib on its fast path to the last byte.
-    let mut content = Vec::with_capacity(size + 320);
-    let status = INFLATER.with_borrow_mut(|inflater| {
-        inflater.reset(false);
-        inflater.decompress_vec(compressed, &mut content, FlushDecompress::Finish)
-    });
-    match status {
-        Ok(_) if content.len() == size => Ok(content),
-        _ => Err(damaged!("its compressed data is garbled")),
+    thread_local!(static INFLATER: RefCell<Decompressor> = RefCell::new(Decompressor::new()));
+    // Room to spare keeps it on its fast path to the last byte.
+    let mut content = vec![0; size + 320];
+    if INFLATER.with_borrow_mut(|inflater| inflater.deflate_decompress(compressed, &mut content)) != Ok(size) {
+        return Err(damaged!("its compressed data is garbled"));
     }
+    content.truncate(size);
+    Ok(content)
 }
 
 fn explain(error: rawzip::Error, what: &str) -> Error {

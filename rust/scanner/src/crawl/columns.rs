@@ -7,7 +7,7 @@ use arrow_array::builder::{
 };
 use arrow_array::cast::AsArray;
 use arrow_array::types::TimestampMicrosecondType;
-use arrow_array::{ArrayRef, RecordBatch};
+use arrow_array::{Array, ArrayRef, RecordBatch};
 
 use super::ledger::{Record, Role, Stamp};
 use crate::model::{self, Model, Shape};
@@ -86,6 +86,13 @@ macro_rules! table {
 
             fn finish(self) -> RecordBatch {
                 let columns = [$((stringify!($column), self.$column.into_array(), true),)*];
+                // A batch may wait long for its row group, and a builder has room for a thousand rows at the least.
+                let columns = columns.map(|(name, mut array, nullable)| {
+                    if array.len() < 1 << 12 {
+                        array.shrink_to_fit();
+                    }
+                    (name, array, nullable)
+                });
                 RecordBatch::try_from_iter_with_nullable(columns).expect("each push fills every column")
             }
         }

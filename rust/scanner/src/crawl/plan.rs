@@ -23,13 +23,15 @@ const NAMED_BLOB: &str = "a blob of a Hugging Face cache, which is read under it
 pub struct Policy {
     pub full: bool,
     pub checksum: bool,
-    /// The version of each format's reader. The empty name is that of recognition itself.
+    /// The version of each format's reader.
     pub readers: std::collections::HashMap<String, u32>,
+    /// That of the formats not listed, and of recognition itself.
+    pub other_readers: u32,
 }
 
 impl Policy {
     pub(super) fn reader(&self, format: &str) -> u32 {
-        self.readers.get(format).or(self.readers.get("")).copied().unwrap_or(0)
+        self.readers.get(format).copied().unwrap_or(self.other_readers)
     }
 
     fn wants_again(&self, record: &Record) -> bool {

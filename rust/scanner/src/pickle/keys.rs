@@ -23,8 +23,9 @@ impl Pickle {
         match key {
             Value::Text(span) | Value::Bytes(span) => name.write_str(&escape(self.raw(span))),
             Value::Int(number) => write!(name, "{number}"),
-            Value::Float(number) => write!(name, "{number:?}"),
-            Value::Bool(truth) => name.write_str(if truth { "True" } else { "False" }),
+            Value::Float(bits) => write!(name, "{:?}", f64::from_bits(bits)),
+            Value::True => name.write_str("True"),
+            Value::False => name.write_str("False"),
             Value::None => name.write_str("None"),
             _ => match self.scalar(key) {
                 Some(scalar) => name.write_str(&self.scalar_text(&scalar)?),

@@ -3,7 +3,7 @@
 use foldhash::HashMap;
 
 use super::input::{Input, Line};
-use super::value::Span;
+use super::value::{IN_SOURCE, Span};
 use super::{Encoding, Global, Known, Object, Payload, Pickle, Value, literal, numpy};
 use crate::error::{damaged, refused};
 use crate::text::{Text, escape};
@@ -25,19 +25,20 @@ impl Pickle {
             opcodes: 0,
             source: source.clone(),
             root: Ok(Value::None),
-            bytes: Vec::with_capacity(expected / 2),
+            bytes: Vec::new(),
             cells: Vec::with_capacity(expected / 6),
             lists: Vec::new(),
-            objects: Vec::new(),
+            objects: Vec::with_capacity(expected / 48),
             globals: Vec::new(),
             payloads: Vec::new(),
-            persistent_ids: Vec::new(),
+            persistent_ids: Vec::with_capacity(expected / 96),
         };
         let mut machine = Machine {
             input: Input::new(source),
             pickle,
             frame: Frame::default(),
             depth: 0,
+            strings_stay: source.in_memory().is_some() && source.size() < IN_SOURCE as u64,
             imported: HashMap::default(),
         };
         machine.pickle.root = machine.run();
@@ -51,7 +52,8 @@ struct Machine<'a> {
     pickle: Pickle,
     frame: Frame,
     depth: usize,
-    imported: HashMap<Text, u32>,
+    strings_stay: bool,
+    imported: HashMap<Text, usize>,
 }
 
 /// The state of one run, from the first opcode to STOP.
@@ -87,16 +89,16 @@ impl Machine<'_> {
     fn step(&mut self, opcode: u8) -> Result<()> {
         let value = match opcode {
             b'N' => Value::None,
-            0x88 => Value::Bool(true),
-            0x89 => Value::Bool(false),
+            0x88 => Value::True,
+            0x89 => Value::False,
             b'K' => Value::Int(self.length::<1>()? as i64),
             b'M' => Value::Int(self.length::<2>()? as i64),
             b'J' => Value::Int(i32::from_le_bytes(self.input.array()?).into()),
-            b'G' => Value::Float(f64::from_be_bytes(self.input.array()?)),
+            b'G' => Value::Float(u64::from_be_bytes(self.input.array()?)),
             0x8a => self.binary_integer::<1>()?, // LONG1
             0x8b => self.binary_integer::<4>()?, // LONG4
             b'I' | b'L' => self.decimal_integer()?,
-            b'F' => Value::Float(self.parsed_line()?),
+            b'F' => Value::Float(self.parsed_line::<f64>()?.to_bits()),
 
             0x8c | b'U' => self.string::<1>(Encoding::Text)?,
             b'X' | b'T' => self.string::<4>(Encoding::Text)?,
@@ -149,11 +151,10 @@ impl Machine<'_> {
                 self.object(Object { callable, args, ..Object::default() })
             }
             b'o' => {
-                let Span { start, length: length @ 1.. } = self.marked_cells()? else {
-                    return Err(self.garbled("an object has no class"));
-                };
-                let args = Value::Tuple(Span { start: start + 1, length: length - 1 });
-                self.object(Object { callable: self.pickle.cells[start as usize], args, ..Object::default() })
+                let all = self.marked_cells()?; // OBJ
+                let count = all.length().checked_sub(1).ok_or_else(|| self.garbled("an object has no class"))?;
+                let args = Value::Tuple(Span::new(all.start() + 1, count));
+                self.object(Object { callable: self.pickle.cells[all.start()], args, ..Object::default() })
             }
             b'Q' | b'P' => {
                 let id = if opcode == b'Q' { self.pop()? } else { self.string_line(Encoding::Text)? };
@@ -224,8 +225,8 @@ impl Machine<'_> {
         let line = self.short_line()?;
         let digits = &plain_number(&line);
         Ok(match (&line[..], parse(digits)) {
-            (b"00", _) => Value::Bool(false),
-            (b"01", _) => Value::Bool(true),
+            (b"00", _) => Value::False,
+            (b"01", _) => Value::True,
             (_, Some(number)) => Value::Int(number),
             _ => {
                 let bytes = literal::big_integer(digits).ok_or_else(|| self.garbled("a malformed number"))?;
@@ -252,7 +253,11 @@ impl Machine<'_> {
         if size > LONGEST_KEPT as u64 {
             return self.step_over(size, encoding);
         }
-        let span = keep(&mut self.pickle.bytes, self.input.take(size as usize)?);
+        let (start, bytes) = (self.input.position() as usize, self.input.take(size as usize)?);
+        let span = match self.strings_stay {
+            true => Span::new(IN_SOURCE + start, bytes.len()),
+            false => keep(&mut self.pickle.bytes, bytes),
+        };
         Ok(if encoding == Encoding::Bytes { Value::Bytes(span) } else { Value::Text(span) })
     }
 
@@ -305,7 +310,9 @@ impl Machine<'_> {
 
     #[inline(always)]
     fn cells(&mut self, start: usize) -> Span {
-        let span = keep(&mut self.pickle.cells, &self.frame.stack[start..]);
+        let span = Span::new(self.pickle.cells.len(), self.frame.stack.len() - start);
+        // Tuples are too short to be worth a call of memcpy.
+        self.frame.stack[start..].iter().for_each(|&item| self.pickle.cells.push(item));
         self.frame.stack.truncate(start);
         span
     }
@@ -315,7 +322,7 @@ impl Machine<'_> {
         self.pop_mark().map(|start| self.cells(start))
     }
 
-    fn list(&mut self, items: Vec<Value>) -> u32 {
+    fn list(&mut self, items: Vec<Value>) -> usize {
         push(&mut self.pickle.lists, items)
     }
 
@@ -341,8 +348,8 @@ impl Machine<'_> {
 
     fn append(&mut self, start: usize) -> Result<()> {
         let items = match self.target(start)? {
-            Value::List(index) | Value::Set(index) => &mut self.pickle.lists[index as usize],
-            Value::Object(index) => &mut self.pickle.objects[index as usize].items,
+            Value::List(index) | Value::Set(index) => &mut self.pickle.lists[index],
+            Value::Object(index) => &mut self.pickle.objects[index].items,
             other => return self.discard(other, start),
         };
         items.extend(self.frame.stack.drain(start..));
@@ -352,8 +359,8 @@ impl Machine<'_> {
     fn assign(&mut self, start: usize) -> Result<()> {
         let entries = match self.target(start)? {
             _ if !(self.frame.stack.len() - start).is_multiple_of(2) => return Err(self.garbled("a key has no value")),
-            Value::Dict(index) => &mut self.pickle.lists[index as usize],
-            Value::Object(index) => &mut self.pickle.objects[index as usize].entries,
+            Value::Dict(index) => &mut self.pickle.lists[index],
+            Value::Object(index) => &mut self.pickle.objects[index].entries,
             other => return self.discard(other, start),
         };
         entries.extend(self.frame.stack.drain(start..));
@@ -376,7 +383,6 @@ impl Machine<'_> {
     fn build(&mut self) -> Result<()> {
         let state = self.pop()?;
         let Value::Object(index) = self.top()? else { return Ok(()) };
-        let index = index as usize;
         self.pickle.objects[index].state = state;
         if self.pickle.known(self.pickle.objects[index].callable) == Known::JoblibArray {
             let data = self.joblib_data(state)?;
@@ -497,14 +503,12 @@ fn plain_number(line: &[u8]) -> Vec<u8> {
 }
 
 #[inline(always)]
-fn push<T>(pool: &mut Vec<T>, item: T) -> u32 {
+fn push<T>(pool: &mut Vec<T>, item: T) -> usize {
     pool.push(item);
-    pool.len() as u32 - 1
+    pool.len() - 1
 }
 
-#[inline(always)]
-fn keep<T: Copy>(pool: &mut Vec<T>, items: &[T]) -> Span {
-    let start = pool.len() as u32;
-    pool.extend_from_slice(items);
-    Span { start, length: items.len() as u32 }
+fn keep(pool: &mut Vec<u8>, bytes: &[u8]) -> Span {
+    pool.extend_from_slice(bytes);
+    Span::new(pool.len() - bytes.len(), bytes.len())
 }

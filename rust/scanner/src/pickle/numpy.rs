@@ -37,7 +37,7 @@ impl Pickle {
         let (shape, dtype, fortran_order, data) = match (self.known(object.callable), self.items(object.args)) {
             (Known::NumpyReconstruct, _) => {
                 let &[.., shape, dtype, fortran_order, data] = self.items(object.state) else { return None };
-                (shape, dtype, matches!(fortran_order, Value::Bool(true) | Value::Int(1)), data)
+                (shape, dtype, matches!(fortran_order, Value::True | Value::Int(1)), data)
             }
             (Known::NumpyFromBuffer, &[data, dtype, shape, order, ..]) => {
                 (shape, dtype, self.text(order) == b"F", data)
@@ -55,7 +55,7 @@ impl Pickle {
     pub(super) fn masked_array(&self, value: Value) -> Option<Array> {
         self.call(value, Known::NumpyMasked)?;
         let &[_, shape, dtype, order, data, ..] = self.items(self.object(value)?.state) else { return None };
-        let fortran_order = matches!(order, Value::Bool(true) | Value::Int(1));
+        let fortran_order = matches!(order, Value::True | Value::Int(1));
         Some(Array { dtype: self.dtype(dtype)?, shape: self.shape(shape)?, fortran_order, data })
     }
 

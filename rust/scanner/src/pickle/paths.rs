@@ -12,7 +12,7 @@ const MODULE_DICTS: [&[u8]; 3] = [b"_parameters", b"_buffers", b"_modules"];
 pub enum Leaf {
     Tensor(Tensor),
     /// With the number of its object, which all of its names share.
-    Array(u32, Array),
+    Array(usize, Array),
     /// A persistent id outside any tensor.
     Persistent(Value),
 }
@@ -119,9 +119,9 @@ impl<'a> Search<'a> {
         let value = pickle.unwrapped(value);
         let (cells, lists) = (pickle.cells.len(), pickle.lists.len());
         let mark = match value {
-            Value::Tuple(span) | Value::FrozenSet(span) if span.length > 0 => span.start as usize,
-            Value::List(index) | Value::Dict(index) | Value::Set(index) => cells + index as usize,
-            Value::Object(index) => cells + lists + index as usize,
+            Value::Tuple(span) | Value::FrozenSet(span) if span.length() > 0 => span.start(),
+            Value::List(index) | Value::Dict(index) | Value::Set(index) => cells + index,
+            Value::Object(index) => cells + lists + index,
             _ => return,
         };
         match self.marks[mark] {

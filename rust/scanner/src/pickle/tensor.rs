@@ -47,6 +47,7 @@ impl Tensor {
 }
 
 impl Pickle {
+    #[inline(always)]
     pub fn storage(&self, persistent_id: Value) -> Option<Storage> {
         let &[tag, class, key, device, Value::Int(elements @ 0..), ref view @ ..] = self.items(persistent_id) else {
             return None;
@@ -77,15 +78,21 @@ impl Pickle {
         }
     }
 
+    #[inline(always)]
     pub(super) fn shape(&self, value: Value) -> Option<Shape> {
         let sizes = self.items(self.unwrapped(value));
         let is_sequence = !sizes.is_empty() || matches!(self.unwrapped(value), Value::Tuple(_) | Value::List(_));
         if !is_sequence || sizes.len() > limits::TENSOR_RANK {
             return None;
         }
-        sizes.iter().map(|size| size.int().filter(|size| *size >= 0)).collect()
+        let mut shape = Shape::new();
+        for size in sizes {
+            shape.push(size.int().filter(|size| *size >= 0)?);
+        }
+        Some(shape)
     }
 
+    #[inline(always)]
     fn dense(&self, kind: Known, args: &[Value]) -> Option<Tensor> {
         let dtype = match kind {
             Known::Tensor => None,

@@ -4,34 +4,52 @@ use super::{Global, Known, literal};
 use crate::text::{Text, escape};
 use crate::{Error, Result, Source};
 
+/// Added to the start of a string that was not copied, because the whole source is in memory.
+pub(super) const IN_SOURCE: usize = 1 << 31;
+
+/// Each payload is one 64-bit integer, so that a value travels in two registers. With mixed widths it is copied through
+/// memory, which stalls the machine at nearly every opcode.
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
 pub enum Value {
     #[default]
     None,
-    Bool(bool),
+    False,
+    True,
     Int(i64),
-    Float(f64),
+    /// For `f64::from_bits`.
+    Float(u64),
     /// Little-endian, in two's complement.
     BigInt(Span),
     /// Meant to be UTF-8, but Python 2 and TorchScript write other bytes too.
     Text(Span),
     Bytes(Span),
-    Payload(u32),
+    Payload(usize),
     Tuple(Span),
-    List(u32),
+    List(usize),
     /// Keys and values in turn.
-    Dict(u32),
-    Set(u32),
+    Dict(usize),
+    Set(usize),
     FrozenSet(Span),
-    Global(u32),
-    Object(u32),
-    Persistent(u32),
+    Global(usize),
+    Object(usize),
+    Persistent(usize),
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash)]
-pub struct Span {
-    pub start: u32,
-    pub length: u32,
+pub struct Span(u64);
+
+impl Span {
+    pub(super) fn new(start: usize, length: usize) -> Self {
+        Self((start as u64) << 32 | length as u64)
+    }
+
+    pub fn start(self) -> usize {
+        (self.0 >> 32) as usize
+    }
+
+    pub fn length(self) -> usize {
+        self.0 as u32 as usize
+    }
 }
 
 /// What `callable(*args, **kwargs)` would make, then given `state`, `items` and `entries` (keys and values in turn).
@@ -98,8 +116,13 @@ impl Pickle {
         &self.persistent_ids
     }
 
+    #[inline]
     pub fn raw(&self, span: Span) -> &[u8] {
-        &self.bytes[span.start as usize..][..span.length as usize]
+        let (bytes, start) = match span.start().checked_sub(IN_SOURCE) {
+            Some(start) => (self.source.in_memory().unwrap_or_default(), start),
+            None => (&self.bytes[..], span.start()),
+        };
+        &bytes[start..][..span.length()]
     }
 
     /// The bytes of a short string; empty for any other value.
@@ -111,6 +134,7 @@ impl Pickle {
     }
 
     /// A short string or a number, as a name.
+    #[inline(always)]
     pub fn label(&self, value: Value) -> Option<Text> {
         match value {
             Value::Text(span) => Some(escape(self.raw(span)).as_ref().into()),
@@ -122,8 +146,8 @@ impl Pickle {
     /// The items of a tuple, list or set; empty for any other value.
     pub fn items(&self, value: Value) -> &[Value] {
         match value {
-            Value::Tuple(span) | Value::FrozenSet(span) => &self.cells[span.start as usize..][..span.length as usize],
-            Value::List(index) | Value::Set(index) => &self.lists[index as usize],
+            Value::Tuple(span) | Value::FrozenSet(span) => &self.cells[span.start()..][..span.length()],
+            Value::List(index) | Value::Set(index) => &self.lists[index],
             _ => &[],
         }
     }
@@ -131,8 +155,8 @@ impl Pickle {
     /// The keys and values, in turn, of a dict or of an object that was filled like one.
     pub fn entries(&self, value: Value) -> &[Value] {
         match value {
-            Value::Dict(index) => &self.lists[index as usize],
-            Value::Object(index) => &self.objects[index as usize].entries,
+            Value::Dict(index) => &self.lists[index],
+            Value::Object(index) => &self.objects[index].entries,
             _ => &[],
         }
     }
@@ -144,17 +168,17 @@ impl Pickle {
 
     pub fn global(&self, value: Value) -> Option<&Global> {
         let Value::Global(index) = value else { return None };
-        Some(&self.globals[index as usize])
+        Some(&self.globals[index])
     }
 
     pub fn object(&self, value: Value) -> Option<&Object> {
         let Value::Object(index) = value else { return None };
-        Some(&self.objects[index as usize])
+        Some(&self.objects[index])
     }
 
     pub fn persistent_id(&self, value: Value) -> Option<Value> {
         let Value::Persistent(index) = value else { return None };
-        Some(self.persistent_ids[index as usize])
+        Some(self.persistent_ids[index])
     }
 
     pub fn known(&self, callable: Value) -> Known {
@@ -193,8 +217,8 @@ impl Pickle {
         }
     }
 
-    pub fn payload(&self, index: u32) -> Payload {
-        self.payloads[index as usize]
+    pub fn payload(&self, index: usize) -> Payload {
+        self.payloads[index]
     }
 
     /// The content of a string or bytes value of any length. A long one is read when it is first needed.
@@ -227,7 +251,7 @@ impl Pickle {
     pub fn type_name(&self, value: Value) -> Text {
         let builtin = match value {
             Value::None => "NoneType",
-            Value::Bool(_) => "bool",
+            Value::False | Value::True => "bool",
             Value::Int(_) | Value::BigInt(_) => "int",
             Value::Float(_) => "float",
             Value::Bytes(_) => "bytes",
@@ -240,7 +264,7 @@ impl Pickle {
             Value::FrozenSet(_) => "frozenset",
             Value::Global(_) => "type",
             Value::Persistent(_) => "object",
-            Value::Object(index) => match self.class(&self.objects[index as usize]) {
+            Value::Object(index) => match self.class(&self.objects[index]) {
                 Some(class) => return type_made_by(class),
                 None => "object",
             },

@@ -26,6 +26,7 @@ pub struct Archive<'a> {
     /// A member outside the top folder.
     pub stray: Option<&'a str>,
     by_name: HashMap<&'a str, &'a Entry>,
+    members: Vec<(&'a str, &'a Entry)>,
     bytes_read: Cell<u64>,
 }
 
@@ -56,11 +57,17 @@ impl<'a> Archive<'a> {
             top_folder,
             stray: None,
             by_name: HashMap::with_capacity(zip.entries().len()),
+            members: Vec::new(),
             bytes_read: Cell::new(0),
         };
         for entry in zip.entries() {
             match entry.name.strip_prefix(top_folder) {
-                Some(name) => drop(archive.by_name.insert(name, entry)),
+                Some(name) => {
+                    archive.by_name.insert(name, entry);
+                    if !is_storage(name) && !entry.is_folder() {
+                        archive.members.push((name, entry));
+                    }
+                }
                 None if archive.stray.is_none() && !entry.is_folder() => archive.stray = Some(&entry.name),
                 None => {}
             }
@@ -79,10 +86,9 @@ impl<'a> Archive<'a> {
         self.by_name.get(name).copied().ok_or_else(|| missing(name))
     }
 
-    /// The files below the top folder, in the zip's order.
+    /// The files below the top folder that are no storages, in the zip's order.
     pub fn members(&self) -> impl Iterator<Item = (&'a str, &'a Entry)> {
-        let files = self.zip.entries().iter().filter(|entry| !entry.is_folder());
-        files.filter_map(|entry| Some((entry.name.strip_prefix(self.top_folder)?, entry)))
+        self.members.iter().copied()
     }
 
     /// A whole member, checked against its CRC.
@@ -108,7 +114,7 @@ impl<'a> Archive<'a> {
     }
 
     pub fn list_members(&self, model: &mut Model) {
-        for (name, entry) in self.members().filter(|(name, _)| !is_storage(name)) {
+        for (name, entry) in self.members() {
             model.members.push(entry.member(name));
             if let Some(extra) = name.strip_prefix("extra/") {
                 model.note("extra_file", extra);
@@ -120,7 +126,7 @@ impl<'a> Archive<'a> {
     }
 
     pub fn is_pickle(&self, name: &str, entry: &Entry) -> bool {
-        if is_storage(name) || name.starts_with("extra/") {
+        if name.starts_with("extra/") {
             return false;
         }
         let starts_as_pickle =
@@ -172,17 +178,17 @@ impl<'a> Archive<'a> {
             "constants.pkl" => "constants/",
             "bytecode.pkl" if self.has("bytecode/0") => "bytecode/",
             "bytecode.pkl" => "constants/",
-            _ if self
-                .members()
-                .find(|(name, _)| is_storage(name))
-                .is_some_and(|(name, _)| name.starts_with("tensors/")) =>
-            {
-                "tensors/"
-            }
+            _ if self.first_storage().is_some_and(|name| name.starts_with("tensors/")) => "tensors/",
             _ => "data/",
         }
     }
 
+    fn first_storage(&self) -> Option<&str> {
+        let mut names = self.zip.entries().iter().filter_map(|entry| entry.name.strip_prefix(self.top_folder));
+        names.find(|name| is_storage(name))
+    }
+
+    #[inline(always)]
     pub fn storage_entry(&self, folder: &str, storage: &Storage) -> Result<(Text, &'a Entry)> {
         let mut name = Text::new(folder);
         name.push_str(&storage.key);

@@ -15,7 +15,7 @@ pub fn read(archive: &Archive, pickles: &Pickles, model: &mut Model) -> Result<(
     let root = data.object(data.root()?).and_then(|root| Some((root.state, data.global(root.callable)?)));
     let (state, class) = root.ok_or_else(|| damaged!("data.pkl holds no module"))?;
     model.note("root_class", &class.path());
-    model.mobile_optimized = Some(data.get(state, "mobile_optimized") == Some(Value::Bool(true)));
+    model.mobile_optimized = Some(data.get(state, "mobile_optimized") == Some(Value::True));
     if matches!(state, Value::Dict(_)) && data.get(state, "training").is_none() {
         model.note("frozen", "true");
     }
