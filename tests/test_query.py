@@ -121,3 +121,8 @@ def test_a_closed_pipe_is_no_error():
 
 def test_the_name_of_a_file_of_sql_is_answered_with_the_way_to_run_it(cli):
     assert "query - < mine.sql" in cli("query", "mine.sql", exit=2).stderr
+
+
+def test_one_huge_cell_does_not_widen_every_line(cli):
+    lines = cli("query", "SELECT repeat('x', if(i = 0, 100000, 1)) AS text, i FROM range(100) t(i)").stdout.splitlines()
+    assert sorted(map(len, lines))[-2] < 300

@@ -8,6 +8,7 @@ from typing import IO
 
 _STYLES = {"bold": 1, "dim": 2, "red": 31, "green": 32, "yellow": 33}
 _NARROWEST_FOLDED = 12
+_WIDEST_ALIGNED = 200
 _GAP = "  "
 
 
@@ -45,10 +46,15 @@ def _scaled(count: int, step: int, units: list[str]) -> str:
 def columns(rows: Sequence[Sequence[str]], right: Sequence[bool] = (), width: int | None = None) -> Iterator[str]:
     """Aligned lines. To fit a width, the widest columns are folded: nothing is cut off."""
     widths = [max(map(_cells, column)) for column in zip(*rows, strict=True)]
+    if not width:  # one huge cell, such as a long list, must not have every other line padded to match
+        widths = [min(room, _WIDEST_ALIGNED) for room in widths]
     while width and sum(widths) + len(_GAP) * (len(widths) - 1) > width and max(widths) > _NARROWEST_FOLDED:
         widths[widths.index(max(widths))] = min(max(widths) - 1, width)
     right = right or [False] * len(widths)
     for row in rows:
+        if not width:
+            yield _GAP.join(map(_pad, row, widths, right)).rstrip()
+            continue
         folded = [_fold(cell, room) for cell, room in zip(row, widths, strict=True)]
         for line in range(max(map(len, folded))):
             pieces = (cell[line] if line < len(cell) else "" for cell in folded)
