@@ -245,3 +245,11 @@ def test_a_garbled_array_of_an_npz_is_named_once():
 def test_the_top_of_an_archive_offers_the_models_below_it(place):
     with pytest.raises(modelindex.FormatError, match=r"give one of: assets/m\.ptl"):
         modelindex.inspect(f"{place('a.zip', zipped({'assets/m.ptl': LITE}))}!/")
+
+
+@pytest.mark.parametrize(("command", "target"), [("inspect", "{}!/m.pt"), ("show-pickle", "{}@m.pt")])
+def test_an_output_never_replaces_the_archive_that_holds_the_input(tmp_path, cli, command, target):
+    with zipfile.ZipFile(path := tmp_path / "a.zip", "w") as archive:
+        archive.writestr("m.pt", b"\x80\x02].")
+    assert "would replace it" in cli(command, target.format(path), "-o", path, exit=2).stderr
+    assert zipfile.is_zipfile(path)

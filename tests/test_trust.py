@@ -8,6 +8,7 @@ import zipfile
 import modelindex
 import pytest
 from checking import FIXTURES, copy, edited_zip, write
+from modelindex.checks.imports import standing
 from modelindex.frameworks.trust import UntrustedError, require_harmless_look
 
 
@@ -137,3 +138,7 @@ def test_paddle_needs_trust_for_file_operators_and_cut_weights(cli, tmp_path):
     weights = copy("paddle/cnn", tmp_path / "cut") / "model.pdiparams"
     weights.write_bytes(weights.read_bytes()[:-4])
     assert "not read completely" in cli("fix", weights.parent, "-o", tmp_path / "out", exit=2).stderr
+
+
+def test_a_fake_tensor_is_not_allowed_because_its_sizes_are_evaluated():
+    assert standing("torch._export.serde.serialize._reconstruct_fake_tensor") == "unlisted"

@@ -15,6 +15,7 @@ Standing = Reach | Literal["allowed", "unlisted"]
 
 # In these lists `*` stays within one name, `**` is any run of names, and `{a,b}` is either. A pickle may name an
 # attribute of a global (`torch.serialization.os.system`), so the allow list gives no whole package.
+# `_reconstruct_fake_tensor` is left out on purpose: it hands the sizes in its argument to sympy, which evaluates them.
 ALLOWED = """
     builtins.{bool,bytearray,bytes,complex,dict,float,frozenset,int,list,object,range,set,slice,str,tuple}
     builtins.Ellipsis  collections.User{Dict,List,String}
@@ -48,7 +49,6 @@ ALLOWED = """
     torch.{,ao.}nn.{,intrinsic.}{,quantized.,qat.}{,dynamic.}modules.{,*.}[A-Z]*
     torch.optim.{ada*,asgd,lbfgs,lr_scheduler,nadam,radam,rmsprop,rprop,sgd,sparse_adam}.[A-Z]*
     torch.distributed.checkpoint.{metadata.[A-Z]*,metadata._MEM_FORMAT_ENCODING,filesystem._StorageInfo}
-    {torch._export,executorch.exir}.serde.serialize._reconstruct_fake_tensor
 """
 
 _OS = "{os,posix,nt}"

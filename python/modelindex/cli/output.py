@@ -12,6 +12,7 @@ import click
 from modelindex.cli.options import PATH
 from modelindex.drafts import replacing
 from modelindex.errors import UsageError
+from modelindex.paths import archives_above
 from modelindex.render.text import printable, styled
 
 
@@ -44,6 +45,7 @@ def require_no_input(output: Path) -> None:
     context = click.get_current_context()
     values = (context.params[str(each.name)] for each in context.command.params if each.type is PATH)
     for name in (name for value in values if value for name in ([value] if isinstance(value, str) else value)):
-        with suppress(OSError):
-            if output.is_file() and output.samefile(name):
-                raise UsageError(f"{output} is this command's input, and -o would replace it: name another file")
+        for held_in in (name, *archives_above(name), name.rpartition("@")[0]):
+            with suppress(OSError):
+                if output.is_file() and output.samefile(held_in or name):
+                    raise UsageError(f"{output} is this command's input, and -o would replace it: name another file")

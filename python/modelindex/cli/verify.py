@@ -9,7 +9,7 @@ from modelindex.cli.output import opened
 from modelindex.cli.progress import progress_bar
 from modelindex.frameworks import verifying
 from modelindex.frameworks.launcher import Environment
-from modelindex.render.verify import write_verdicts
+from modelindex.render.verify import write_verifications
 
 
 @click.command
@@ -59,5 +59,5 @@ def verify(
                 trust=trust,
                 progress=progress,
             )
-        write_verdicts(verdicts, format, stream)
+        write_verifications(verdicts, format, stream)
     sys.exit(int(any(verdict.is_refusal for verdict in verdicts)))

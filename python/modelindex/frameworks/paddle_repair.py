@@ -5,7 +5,6 @@ from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
-from modelindex.decoders.paddle.weights import some
 from modelindex.errors import FrameworkError, UsageError
 from modelindex.frameworks.feeds import Feed
 from modelindex.frameworks.launcher import CrashError
@@ -14,6 +13,7 @@ from modelindex.frameworks.paddle_graph import PaddleGraph, Place
 from modelindex.frameworks.repair import Remedy, Repair, Workshop, compare_all, not_compared
 from modelindex.frameworks.values import Value
 from modelindex.paths import PathLike
+from modelindex.phrases import some
 from modelindex.pipeline.inspection import inspect
 from modelindex.schema import Artifact
 

@@ -2,14 +2,14 @@
 
 import ast
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 
 import msgspec
 
 from modelindex._native import Source, Zip
 from modelindex.checks.imports import standing
-from modelindex.decoders.paddle.weights import some
 from modelindex.errors import FrameworkError
+from modelindex.phrases import some
 from modelindex.schema import Artifact
 from modelindex.sources import open_path
 
@@ -48,10 +48,10 @@ def require_harmless_look(model: Artifact) -> None:
 def _objections(model: Artifact) -> Iterator[str]:
     if model.status != "ok":
         yield f"it was not read completely ({model.error})"
-    if unlisted := _some(row.name for row in model.imports if standing(row.name) != "allowed"):
+    if unlisted := some(row.name for row in model.imports if standing(row.name) != "allowed"):
         yield f"its pickles name {unlisted}, outside the allow list"
     operators = [row.name for row in model.operators]
-    if touching := _some(filter(_FILE_OPERATOR.fullmatch, operators)):
+    if touching := some(filter(_FILE_OPERATOR.fullmatch, operators)):
         yield f"it uses {touching}, which can touch files"
     match model.format:
         case "torch_package":
@@ -63,7 +63,7 @@ def _objections(model: Artifact) -> Iterator[str]:
                 yield "it holds compiled code, which loading runs"
             if "higher_order.executorch_call_delegate" in operators:
                 yield "it was not read completely (its lowered modules hold pickles of their own)"
-            if functions := _some(
+            if functions := some(
                 n for n in operators if _PYTHON_MODULE.fullmatch(n) and not _CALLED_BY_NAME.fullmatch(n)
             ):
                 yield f"its graph calls {functions}, which is a Python function and no operator"
@@ -100,7 +100,3 @@ def _is_arithmetic(encoded: bytes) -> bool:
         )
         for node in nodes
     )
-
-
-def _some(names: Iterable[str]) -> str:
-    return some(list(dict.fromkeys(names)))

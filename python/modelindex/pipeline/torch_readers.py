@@ -8,6 +8,7 @@ from fnmatch import fnmatchcase
 
 from modelindex._native import Pickles
 from modelindex.errors import FormatError, UsageError
+from modelindex.phrases import some
 from modelindex.pipeline.reading import FAULTS, read_file
 from modelindex.schema import Artifact
 from modelindex.sources import Target, open_model
@@ -46,7 +47,7 @@ def read_pickle(target: Target, member: str | None = None) -> object:
     pickles = Pickles(open_model(target).source)
     names = [pickles.main] if member is None and pickles.main else select_pickles(pickles, member)
     if len(names) > 1:
-        raise UsageError(f"{len(names)} pickles match; name one of them: {_some(names)}")
+        raise UsageError(f"{len(names)} pickles match; name one of them: {some(names, 6)}")
     return pickles.load(names[0])
 
 
@@ -60,7 +61,8 @@ def select_pickles(pickles: Pickles, pattern: str | None) -> list[str]:
         # Any member can be asked for, but `*` should not pick up the weights.
         names = list(_matching(pickles.names, pattern)) or list(_matching(pickles.members(), pattern))
     if not names:
-        known = f"its pickles are {_some(pickles.names)}" if pickles.names else "it holds no pickle"
+        likeliest = sorted(pickles.names, key=lambda name: name.endswith(".debug_pkl"))
+        known = f"its pickles are {some(likeliest, 6)}" if likeliest else "it holds no pickle"
         raise FormatError(f"no member matches {pattern or '*.pkl'}; {known}")
     return names
 
@@ -69,11 +71,6 @@ def _matching(names: list[str], pattern: str) -> Iterator[str]:
     for name in names:
         if pattern == name or fnmatchcase(name, pattern) or fnmatchcase(name.partition("/")[2], pattern):
             yield name
-
-
-def _some(names: list[str]) -> str:
-    ordered = sorted(names, key=lambda name: name.endswith(".debug_pkl"))
-    return ", ".join(ordered[:6]) + (", ..." if len(names) > 6 else "")
 
 
 def _sound_model(target: Target) -> Artifact:

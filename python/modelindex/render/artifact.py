@@ -1,9 +1,10 @@
 """One model on one screen."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from typing import IO
 
+from modelindex.phrases import some
 from modelindex.render.text import columns, plural, printable, size, styled, width_of
 from modelindex.schema import Artifact, Port, Tensor
 
@@ -44,27 +45,27 @@ def _facts(model: Artifact, limit: int | None) -> Iterator[tuple[str, str | None
     yield "sha256", model.sha256
     yield (
         "graphs",
-        _some((g.name + (f" ({plural(g.node_count, 'node')})" if g.node_count else "") for g in model.graphs), limit),
+        some((g.name + (f" ({plural(g.node_count, 'node')})" if g.node_count else "") for g in model.graphs), limit),
     )
     several = len({port.graph for port in model.ports}) > 1
     for direction in ("input", "output"):
         yield (
             f"{direction}s",
-            _some((_port(port, several) for port in model.ports if port.direction == direction), limit),
+            some((_port(port, several) for port in model.ports if port.direction == direction), limit),
         )
-    yield "delegates", _some((f"{d.backend} ({plural(d.calls, 'call')} in {d.graph})" for d in model.delegates), limit)
+    yield "delegates", some((f"{d.backend} ({plural(d.calls, 'call')} in {d.graph})" for d in model.delegates), limit)
     operators: dict[str | None, Counter[str]] = defaultdict(Counter)
     for operator in model.operators:
         operators[operator.delegate][operator.name] += operator.count
     for delegate, counts in operators.items():
         listed = (name if count == 1 else f"{name} x{count}" for name, count in counts.most_common())
-        yield f"in {printable(delegate)}" if delegate else "operators", _some(listed, limit)
-    yield "imports", _some(sorted({row.name for row in model.imports}, key=_unusual_first), limit)
+        yield f"in {printable(delegate)}" if delegate else "operators", some(listed, limit)
+    yield "imports", some(sorted({row.name for row in model.imports}, key=_unusual_first), limit)
     notes = defaultdict(list)
     for note in model.metadata:
         notes[note.key].append(note.value)
     for key in list(notes)[: limit and 2 * limit]:
-        yield printable(key), _some(notes[key], limit)
+        yield printable(key), some(notes[key], limit)
 
 
 def _weights(model: Artifact) -> str | None:
@@ -94,9 +95,3 @@ def _port(port: Port, with_graph: bool) -> str:
 def _tensor(tensor: Tensor) -> list[str]:
     stored = "" if tensor.size_bytes is None else size(tensor.size_bytes)
     return ["", printable(tensor.name or "(unnamed)"), printable(tensor.dtype or "?"), str(tensor.shape), stored]
-
-
-def _some(items: Iterable[str], limit: int | None) -> str:
-    listed = list(items)
-    rest = len(listed[limit:]) if limit else 0
-    return ", ".join(listed[:limit]) + (f", and {rest:,} more" if rest else "")

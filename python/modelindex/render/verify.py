@@ -16,7 +16,7 @@ _COLUMNS = ["path", "result", "message", "framework", "framework_version", "earl
 _MOST_PATHS, _MOST_GROUPS = 5, 30
 
 
-def write_verdicts(verdicts: Sequence[Verdict], format: str, stream: IO[str]) -> None:
+def write_verifications(verdicts: Sequence[Verdict], format: str, stream: IO[str]) -> None:
     """A table groups the models by what went wrong, refusals first; the other formats have a row for each."""
     if format != "table":
         write_rows(_COLUMNS, ([getattr(each, name) for name in _COLUMNS] for each in verdicts), format, stream)

@@ -2,11 +2,12 @@
 
 import re
 from collections import Counter
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 
 from modelindex.errors import DamagedError
 from modelindex.folders import Folder
 from modelindex.paths import spell
+from modelindex.phrases import some
 from modelindex.schema import Artifact, Graph, Operator, Port
 
 Described = tuple[str | None, str | None, list[int] | None]
@@ -53,15 +54,10 @@ def claim_data(folder: Folder, needed: Mapping[str, int], what: str) -> int:
         if source.size < size:
             faults.append(f"its {what} {name} is cut short: it has {source.size:,} of {size:,} bytes")
     if faults:
-        raise DamagedError(some(faults))
+        raise DamagedError(some(sorted(faults), 1))
     return total
 
 
 def claim_if_present(folder: Folder, *names: str) -> int:
     """The same for files that a model can do without."""
     return claim_data(folder, {name: 0 for name in names if folder.open(name) is not None}, "file")
-
-
-def some(names: Collection[str]) -> str:
-    """The first of some names, for a message."""
-    return min(names) + (f" (and {len(names) - 1:,} more)" if len(names) > 1 else "")

@@ -6,9 +6,9 @@ from collections.abc import Collection, Iterable
 import msgspec
 
 from modelindex._native import Source, has_model_suffix
-from modelindex.decoders.neighbours.facts import some
 from modelindex.errors import DamagedError, FormatError
 from modelindex.folders import Folder, ModelFile
+from modelindex.phrases import some
 from modelindex.schema import Artifact
 
 _NUMBERED = re.compile(r"(?P<stem>.+)-(?P<number>\d{5})-of-(?P<count>\d{5,6})(?P<variant>\.[^.]+)?\.(?P<suffix>\w+)")
@@ -53,7 +53,7 @@ def check_against_index(file: ModelFile, artifact: Artifact, tensors: Collection
             artifact.note("shard_index", name)
             artifact.note("shard_count", len(shards))
             if lacking := {tensor for tensor, shard in places.items() if shard == file.name}.difference(tensors):
-                raise DamagedError(f"it lacks the tensor {some(lacking)}, which {name} places in it")
+                raise DamagedError(f"it lacks the tensor {some(sorted(lacking), 1)}, which {name} places in it")
             _require(file.folder, shards)
             return
     check_numbering(file, artifact)
@@ -89,4 +89,4 @@ def _require(folder: Folder, shards: Iterable[str]) -> None:
     for suffix in {name[name.rfind(".") :] for name in missing}:
         missing.difference_update(folder.names(suffix))
     if missing := {name for name in missing if "/" not in name or folder.open(name) is None}:
-        raise DamagedError(f"the model is incomplete: its shard {some(missing)} is missing")
+        raise DamagedError(f"the model is incomplete: its shard {some(sorted(missing), 1)} is missing")

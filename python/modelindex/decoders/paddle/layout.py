@@ -17,10 +17,10 @@ from modelindex.decoders.paddle.weights import (
     read_pickles,
     read_separate,
     read_shared,
-    some,
 )
 from modelindex.errors import DamagedError, UnreadableError, UsageError
 from modelindex.folders import Folder, ModelFile
+from modelindex.phrases import some
 from modelindex.sources import open_folder
 
 PROGRAM_FORMATS = ("paddle_program", "paddle_pir", "paddle_lite")

@@ -14,8 +14,9 @@ from modelindex.decoders.paddle import program as protobuf
 from modelindex.decoders.paddle.ir import Parser, Program
 from modelindex.decoders.paddle.layout import PROGRAM_FORMATS, find_weights
 from modelindex.decoders.paddle.stream import encode_record
-from modelindex.decoders.paddle.weights import Weights, read_combined, some
+from modelindex.decoders.paddle.weights import Weights, read_combined
 from modelindex.errors import DamagedError, FormatError, UsageError
+from modelindex.phrases import some
 from modelindex.sources import Target, open_model
 
 if TYPE_CHECKING:

@@ -8,6 +8,7 @@ from modelindex._native import Source
 from modelindex.decoders.paddle.ir import Program, Variable
 from modelindex.decoders.paddle.stream import check_fit, read_stream
 from modelindex.errors import DamagedError, FormatError
+from modelindex.phrases import some
 from modelindex.stubs import Array
 
 Layout = Literal["combined", "separate", "pickles", "embedded", "none", "absent"]
@@ -61,10 +62,6 @@ def read_pickles(program: Program, files: dict[str, Source]) -> Weights:
         cause = f"the {lost[0]} file is missing" if lost else "the checkpoint does not fit the program"
         raise DamagedError(f"{cause}: {len(missing)} variables ({some(missing)}) are not in {' or '.join(files)}")
     return weights
-
-
-def some(names: list[str], most: int = 3) -> str:
-    return ", ".join(names[:most]) + (", ..." if len(names) > most else "")
 
 
 def _pickled_arrays(source: Source, name: str) -> dict[str, Array]:
