@@ -9,6 +9,7 @@ import modelindex
 import numpy as np
 import pyarrow.parquet as pq
 import pytest
+from modelindex.render.rows import write_rows
 from modelindex.warehouse.queries import run_query, saved_queries
 
 
@@ -126,3 +127,15 @@ def test_the_name_of_a_file_of_sql_is_answered_with_the_way_to_run_it(cli):
 def test_one_huge_cell_does_not_widen_every_line(cli):
     lines = cli("query", "SELECT repeat('x', if(i = 0, 100000, 1)) AS text, i FROM range(100) t(i)").stdout.splitlines()
     assert sorted(map(len, lines))[-2] < 300
+
+
+@pytest.mark.parametrize("query", ["FROM artifacts", "FROM tensors", "largest", "duplicates"])
+def test_tables_fit_a_terminal_of_80_columns(query, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "80"), monkeypatch.setenv("NO_COLOR", "1")
+    terminal = io.StringIO()
+    terminal.isatty = lambda: True
+    with modelindex.connect() as connection:
+        rows = run_query(connection, query)
+        write_rows(rows.columns, rows.iter_rows(), "table", terminal)
+    assert max(map(len, terminal.getvalue().splitlines())) <= 80
+    assert all(name in terminal.getvalue() for name in rows.columns[:2])

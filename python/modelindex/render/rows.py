@@ -4,12 +4,12 @@ import csv
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime
 from decimal import Decimal
-from itertools import islice
+from itertools import chain, islice
 from typing import IO
 
 import msgspec
 
-from modelindex.render.text import columns, printable, styled, width_of
+from modelindex.render.text import columns, fits, printable, styled, width_of
 
 Row = Sequence[object]
 
@@ -33,12 +33,23 @@ def _write_table(names: Sequence[str], rows: Iterator[Row], stream: IO[str]) -> 
     page = list(islice(rows, _ROWS_ALIGNED_AT_ONCE))
     right = [any(_is_number(row[column]) for row in page[:100]) for column in range(len(names))]
     cells = [[printable(name) for name in names], *([_cell(value) for value in row] for row in page)]
-    lines = columns(cells, right, width_of(stream))
+    if (width := width_of(stream)) and not fits(cells, width):
+        _write_records(cells[0], chain(page, rows), stream)
+        return
+    lines = columns(cells, right, width)
     print(styled(next(lines), "bold", stream), file=stream)
     stream.writelines(f"{line}\n" for line in lines)
     while page := list(islice(rows, _ROWS_ALIGNED_AT_ONCE)):
         cells = [[_cell(value) for value in row] for row in page]
         stream.writelines(f"{line}\n" for line in columns(cells, right, width_of(stream)))
+
+
+def _write_records(names: Sequence[str], rows: Iterator[Row], stream: IO[str]) -> None:
+    """A line for each value, where the terminal is too narrow for a column each."""
+    for number, row in enumerate(rows):
+        pairs = [[name, _cell(value)] for name, value in zip(names, row, strict=True)]
+        stream.write("\n" if number else "")
+        stream.writelines(f"{line}\n" for line in columns(pairs, width=width_of(stream)))
 
 
 def _write_json(names: Sequence[str], rows: Iterator[Row], stream: IO[str]) -> None:

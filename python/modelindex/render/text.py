@@ -61,6 +61,12 @@ def columns(rows: Sequence[Sequence[str]], right: Sequence[bool] = (), width: in
             yield _GAP.join(map(_pad, pieces, widths, right)).rstrip()
 
 
+def fits(rows: Sequence[Sequence[str]], width: int) -> bool:
+    """Whether `columns` can fold these rows into the width."""
+    narrowest = [min(max(map(_cells, column)), _NARROWEST_FOLDED) for column in zip(*rows, strict=True)]
+    return sum(narrowest) + len(_GAP) * (len(narrowest) - 1) <= width
+
+
 def _cells(text: str) -> int:
     if text.isascii():
         return len(text)
@@ -73,11 +79,11 @@ def _pad(text: str, room: int, right: bool) -> str:
 
 
 def _fold(text: str, room: int) -> list[str]:
-    """At a space or a slash, where there is one in the second half of the line."""
+    """After a space, or else a slash or a dot, where there is one in the second half of the line."""
     lines = []
     while _cells(text[: 2 * room + 1]) > room:
         end = next(end for end in range(room, 0, -1) if _cells(text[:end]) <= room or end == 1)
-        end = max(text.rfind(" ", end // 2, end), text.rfind("/", end // 2, end)) + 1 or end
+        end = next((at + 1 for mark in " /." if (at := text.rfind(mark, end // 2, end)) >= 0), end)
         lines.append(text[:end].rstrip())
         text = text[end:]
     return [*lines, text]
