@@ -136,6 +136,7 @@ def test_tables_fit_a_terminal_of_80_columns(query, monkeypatch):
     terminal.isatty = lambda: True
     with modelindex.connect() as connection:
         rows = run_query(connection, query)
-        write_rows(rows.columns, rows.iter_rows(), "table", terminal)
+        names = rows.columns
+        write_rows(names, rows.iter_rows(), "table", terminal)
     assert max(map(len, terminal.getvalue().splitlines())) <= 80
-    assert all(name in terminal.getvalue() for name in rows.columns[:2])
+    assert all(name in terminal.getvalue() for name in names[:2])

@@ -7,12 +7,14 @@ WITH sides AS NOT MATERIALIZED (
         unnest([modified.previous_entry, modified.entry]) AS entry,
         unnest([-1, 1]) AS side,
         -- A model that could not be read to its end has not lost its tensors.
-        earlier.status = 'ok' AND later.status = 'ok' AS both_ok
+        earlier.status = 'ok' AND later.status = 'ok' AS both_ok,
+        -- A fleet that was copied anew has new times, and nothing else to compare.
+        coalesce(earlier.content_fingerprint = later.content_fingerprint, false) AS same_content
     FROM stored.changes AS modified
     JOIN stored.artifacts AS earlier ON earlier.entry = modified.previous_entry
     JOIN stored.artifacts AS later ON later.entry = modified.entry
 ),
-whole AS NOT MATERIALIZED (FROM sides WHERE both_ok),
+whole AS NOT MATERIALIZED (FROM sides WHERE both_ok AND NOT same_content),
 -- A fact with a `basis` is not always known. It is compared only where both versions have it on the same basis.
 facts (crawl_id, path, side, aspect, name, value, basis) AS (
     SELECT crawl_id, sides.path, side, unnest([
