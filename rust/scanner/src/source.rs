@@ -65,6 +65,18 @@ impl Source {
         Self::new(file, size, FILE_READ_AHEAD)
     }
 
+    /// For a file that is sure to be read: a small one goes straight into memory, past the cache and its copies.
+    pub(crate) fn load_file(file: Arc<File>, size: u64) -> Result<Self> {
+        if !(1..=SMALL_FILE).contains(&size) {
+            return Ok(Self::from_file(file, size));
+        }
+        let mut bytes = Vec::with_capacity(size as usize);
+        match rustix::io::pread(&file, rustix::buffer::spare_capacity(&mut bytes), 0) {
+            Ok(read) if read as u64 == size => Ok(bytes.into()),
+            _ => Self::from_file(file, size).preload(),
+        }
+    }
+
     /// A stream of `size` bytes, such as a decompressor. It is run once, and only as far as it is read.
     pub fn from_stream(stream: impl Read + Send + 'static, size: u64) -> Result<Self> {
         if size > limits::INFLATED_BYTES {

@@ -66,7 +66,7 @@ impl Column for Dimensions {
     type Value<'a> = &'a Shape;
 
     fn push(&mut self, shape: Option<&Shape>) {
-        self.values().append_slice(shape.map_or(&[], |shape| shape));
+        shape.into_iter().flatten().for_each(|&size| self.values().append_value(size));
         self.append(shape.is_some());
     }
 }

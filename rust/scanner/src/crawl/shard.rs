@@ -16,6 +16,7 @@ use super::{is_local, split};
 use crate::archive::has_archive_suffix;
 use crate::error::refused;
 use crate::model::Status;
+use crate::recognize::HEAD_BYTES;
 use crate::source::open_file;
 use crate::text::{Text, to_path};
 use crate::{Error, Found, Model, Result, Source, has_model_suffix, scan};
@@ -239,7 +240,10 @@ fn read(seen: &mut Seen, checksum: bool) -> Result<Option<Outcome>> {
     let (file, stamp) = (Arc::new(file), Stamp::of(&metadata));
     seen.stamp = Some(stamp);
     wait_for_the_clock(&stamp);
-    let source = Source::from_file(file.clone(), stamp.size);
+    let source = match stamp.size <= HEAD_BYTES || has_model_suffix(&seen.path) {
+        true => Source::load_file(file.clone(), stamp.size)?,
+        false => Source::from_file(file.clone(), stamp.size),
+    };
     let found = catch_unwind(AssertUnwindSafe(|| scan(&source, split(&seen.path).1)));
     Ok(match found.unwrap_or_else(|_| Err(refused!("the scanner failed on it: please report this file")))? {
         Found::Nothing => Some(Outcome::default()),
