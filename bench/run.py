@@ -1,6 +1,6 @@
 """Time modelindex as whole processes, beside its baselines. Prints the tables of docs/performance.md.
 
-Inputs are written to the scratch folder on first need, and kept. All groups take about 15 minutes and 10 GB.
+Inputs are written to the scratch folder on first need, and kept. All groups take about 20 minutes and 10 GB.
 """
 
 import argparse
