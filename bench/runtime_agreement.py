@@ -15,6 +15,7 @@ from collections import Counter, defaultdict
 from pathlib import Path
 
 from modelindex.checks.runtimes import register_runtimes, resolve_runtime
+from modelindex.paths import spell
 from modelindex.pipeline.ad_hoc import connect_paths
 
 LOADERS = {
@@ -47,7 +48,7 @@ def main():
     trials = []
     for truth in arguments.truth:
         for row in map(json.loads, truth.read_text(encoding="utf-8").splitlines()):
-            path = str(((arguments.root or truth.absolute().parent.parent) / row["path"]).absolute())
+            path = spell((arguments.root or truth.absolute().parent.parent) / row["path"])
             for function, release, outcome in outcomes(row.get("extra", {})):
                 trials.append((function, path, resolve_runtime(f"{LOADERS[function]}=={release}"), outcome))
 
@@ -73,6 +74,8 @@ def main():
         loads, refusals = count[True, True] + count[True, False], count[False, True] + count[False, False]
         share = f" ({count[False, True] / refusals:.1%})" if refusals else ""
         print(f"{function:34}{loads:7}{count[True, True]:14}{refusals:10}{count[False, True]:9}{share}")
+    if not counts:
+        sys.exit("no model of the truth was found")
     sys.exit(any(count[True, True] for count in counts.values()))
 
 

@@ -125,9 +125,9 @@ def test_only_what_changed_in_an_archive_is_modified(place, found, sql):
 
 def test_an_unchanged_archive_is_not_opened(place, tmp_path):
     place("a.zip", zipped({"m.ptl": LITE}))
-    modelindex.crawl(tmp_path)
+    first = modelindex.crawl(tmp_path)
     again = modelindex.crawl(tmp_path)
-    assert (again.files_read, again.unchanged) == (0, 1)
+    assert (first.files_read, first.files, again.files_read, again.unchanged) == (2, 2, 0, 1)
 
 
 def test_links_are_names_of_one_file(place, found, sql):

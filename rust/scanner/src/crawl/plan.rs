@@ -210,6 +210,7 @@ impl Plan {
         let mut records: Vec<Record> = from_msgpack(records)?;
         let sign = |record: &mut Record| record.reader = self.policy.reader(record.format());
         for record in &mut records {
+            self.files_read += record.inner().len();
             sign(record);
             record.links.iter_mut().flat_map(|links| &mut links.inner).for_each(sign);
         }
