@@ -257,3 +257,9 @@ def test_an_enum_value_in_bytecode_is_refused_by_the_lite_loader_alone(tmp_path)
     model = rewritten("lite.ptl", tmp_path / "m.ptl", change)
     assert refusals(model, "torch-lite==2.13") == [("type", "enum_constant")]
     assert not refusals(model, "torch==2.13")
+
+
+def test_no_release_claims_a_backend_that_needs_a_vendors_sdk():
+    (loader,) = resolve_runtime("executorch==1.4").loaders
+    assert "XnnpackBackend" in loader.facts.backends
+    assert "QnnBackend" not in loader.facts.backends

@@ -14,6 +14,9 @@ from modelindex.checks.runtimes import releases
 from modelindex.checks.runtimes.facts import FRAMEWORKS, series_of
 from modelindex.frameworks.dump import describe
 
+NEED_A_VENDORS_SDK = {"QnnBackend"}
+"""A wheel registers these, but as installed it loads no model that uses them."""
+
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
@@ -28,6 +31,7 @@ def main() -> None:
         if facts is None:
             parser.error(f"{python} has no {arguments.framework}")
         facts.release = facts.release.partition("+")[0].partition(".post")[0]
+        facts.backends = facts.backends and [name for name in facts.backends if name not in NEED_A_VENDORS_SDK]
         by_series[series_of(facts.release)] = facts
         print(f"{arguments.framework} {facts.release}: {len(facts.operators)} operators")
     ordered = [by_series[series] for series in sorted(by_series, key=lambda name: [*map(int, name.split("."))])]
