@@ -263,3 +263,8 @@ def test_no_release_claims_a_backend_that_needs_a_vendors_sdk():
     (loader,) = resolve_runtime("executorch==1.4").loaders
     assert "XnnpackBackend" in loader.facts.backends
     assert "QnnBackend" not in loader.facts.backends
+
+
+def test_every_executorch_release_knows_its_backends():
+    for series in ("0.4", "0.5", "0.6"):
+        assert resolve_runtime(f"executorch=={series}").loaders[0].facts.backends == ["XnnpackBackend"]

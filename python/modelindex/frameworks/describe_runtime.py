@@ -224,6 +224,12 @@ def source_of(name: str) -> str:
     return ""
 
 
+def _backends_named_in(folder: Path) -> Optional[List[str]]:
+    """Before 0.6 the runtime does not list its backends, but its library holds their names."""
+    code = b"".join(path.read_bytes() for path in folder.glob("*portable_lib*.so"))
+    return sorted({name.decode() for name in re.findall(rb"(?<=\0)[A-Z][A-Za-z]*Backend(?=\0)", code)}) or None
+
+
 def describe_executorch() -> Facts:
     importlib.import_module("torch")  # the runtime links to its libraries
     runtime = importlib.import_module("executorch.extension.pybindings.portable_lib")
@@ -247,7 +253,7 @@ def describe_executorch() -> Facts:
     return {
         "release": importlib.import_module("importlib.metadata").version("executorch"),
         "operators": dict.fromkeys(runtime._get_operator_names(), "..."),
-        "backends": sorted(backends()) if backends else None,
+        "backends": sorted(backends()) if backends else _backends_named_in(Path(inspect.getfile(runtime)).parent),
         "xnnpack_nodes": re.findall(r"\bXNN\w+", nodes.group(1)) if nodes else None,
         "features": features,
     }
