@@ -89,20 +89,21 @@ def sql():
     return run
 
 
+def python_named_by(variable, packages):
+    python = os.environ.get(variable)
+    if not python:
+        pytest.fail(f"run `make test-frameworks`, or set {variable} to a Python that has {packages}")
+    return python
+
+
 @pytest.fixture(scope="session")
 def framework_python():
-    python = os.environ.get("FRAMEWORK_PYTHON")
-    if not python:
-        pytest.fail("run `make test-frameworks`, or set FRAMEWORK_PYTHON to a Python that has the frameworks")
-    return python
+    return python_named_by("FRAMEWORK_PYTHON", "the frameworks")
 
 
 @pytest.fixture(scope="session")
 def runtime_python():
-    python = os.environ.get("RUNTIME_PYTHON")
-    if not python:
-        pytest.fail("run `make test-frameworks`, or set RUNTIME_PYTHON to a Python with torch 2.13 and executorch")
-    return python
+    return python_named_by("RUNTIME_PYTHON", "torch 2.13 and executorch")
 
 
 @pytest.fixture(scope="session")

@@ -42,10 +42,16 @@ def opened(output: Path | None) -> Iterator[IO[str]]:
 
 def require_no_input(output: Path) -> None:
     """`-o` names a model for `fix` and a result for the other commands, which is easy to mix up."""
+    for name in _input_files():
+        with suppress(OSError):
+            if output.is_file() and output.samefile(name):
+                raise UsageError(f"{output} is this command's input, and -o would replace it: name another file")
+
+
+def _input_files() -> Iterator[str]:
+    """Each path that the command was given, and the files that it may be a member of."""
     context = click.get_current_context()
     values = (context.params[str(each.name)] for each in context.command.params if each.type is PATH)
-    for name in (name for value in values if value for name in ([value] if isinstance(value, str) else value)):
-        for held_in in (name, *archives_above(name), name.rpartition("@")[0]):
-            with suppress(OSError):
-                if output.is_file() and output.samefile(held_in or name):
-                    raise UsageError(f"{output} is this command's input, and -o would replace it: name another file")
+    for value in filter(None, values):
+        for name in [value] if isinstance(value, str) else value:
+            yield from filter(None, (name, *archives_above(name), name.rpartition("@")[0]))

@@ -31,16 +31,13 @@ def width_of(stream: IO[str]) -> int | None:
 
 
 def size(count: int) -> str:
-    return _scaled(count, 1024, ["bytes" if count != 1 else "byte", "KiB", "MiB", "GiB", "TiB", "PiB"])
+    units = ["bytes" if count != 1 else "byte", "KiB", "MiB", "GiB", "TiB", "PiB"]
+    power = sum(abs(count) >= 1024**power for power in range(1, len(units)))
+    return f"{count / 1024**power:.1f} {units[power]}" if power else f"{count} {units[0]}"
 
 
 def plural(count: int, noun: str, nouns: str = "") -> str:
     return f"{count:,} {noun if count == 1 else nouns or noun + 's'}"
-
-
-def _scaled(count: int, step: int, units: list[str]) -> str:
-    power = min(len(units) - 1, next(power for power in range(20) if abs(count) < step ** (power + 1)))
-    return f"{count / step**power:.1f} {units[power]}" if power else f"{count} {units[0]}"
 
 
 def columns(rows: Sequence[Sequence[str]], right: Sequence[bool] = (), width: int | None = None) -> Iterator[str]:
