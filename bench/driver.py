@@ -4,7 +4,7 @@ import resource
 import time
 
 from modelindex._native import Listing, Plan, Shard
-from modelindex.pipeline.reading import Outcome
+from modelindex.inspection.reading import Outcome
 from modelindex.schema import Artifact
 from msgspec import msgpack
 

@@ -15,8 +15,8 @@ from collections import Counter, defaultdict
 from pathlib import Path
 
 from modelindex.checks.runtimes import register_runtimes, resolve_runtime
+from modelindex.crawler.ad_hoc import connect_paths
 from modelindex.paths import spell
-from modelindex.pipeline.ad_hoc import connect_paths
 
 LOADERS = {
     "lite_load": "torch-lite",

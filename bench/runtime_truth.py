@@ -115,7 +115,7 @@ def load_all(framework, exchange):
 
 
 def main(folder, framework, *pythons):
-    from modelindex.pipeline.ad_hoc import connect_paths
+    from modelindex.crawler.ad_hoc import connect_paths
 
     models = connect_paths(folder).execute("SELECT path, format FROM artifacts WHERE status = 'ok'").fetchall()
     truth = {}

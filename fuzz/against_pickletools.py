@@ -10,7 +10,7 @@ import sys
 import warnings
 
 import atheris
-import modelindex.scanner
+import modelindex.formats.scan
 from modelindex._native import Source
 
 PREFIX = b"\x80\x04"
@@ -66,7 +66,7 @@ def try_input(data: bytes) -> None:
     if b"NumpyArrayWrapper" in data or not (expected := reference(data)):
         return
     size, imports = expected
-    model = modelindex.scanner.scan(Source(data[:size]), "any.pkl")
+    model = modelindex.formats.scan.scan(Source(data[:size]), "any.pkl")
     assert model.pickles, f"not read: {model.error}"
     assert model.pickles[0].size_bytes == size
     if all(name.isprintable() and "\\" not in name for name in imports):

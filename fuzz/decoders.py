@@ -12,10 +12,10 @@ import sys
 import atheris
 
 with atheris.instrument_imports(include=["modelindex"]):
-    import modelindex.decoders
-    import modelindex.pipeline.inspection
+    import modelindex.formats
+    import modelindex.inspection.inspect
 
-    for module in pkgutil.walk_packages(modelindex.decoders.__path__, "modelindex.decoders."):
+    for module in pkgutil.walk_packages(modelindex.formats.__path__, "modelindex.formats."):
         importlib.import_module(module.name)
 
 READERS = {"etrecord": modelindex.read_etrecord, "paddle": modelindex.read_paddle_model}

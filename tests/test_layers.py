@@ -4,7 +4,10 @@ import ast
 from pathlib import Path
 
 PACKAGE = Path(__file__).parent.parent / "python/modelindex"
-LAYERS = ["sources", "decoders", "warehouse", "pipeline", "checks", "frameworks", "render", "cli", "__main__"]
+LAYERS = [
+    "storage", "formats", "warehouse", "inspection", "crawler", "checks", "graph", "frameworks", "reports", "render",
+    "cli", "__main__",
+]  # fmt: skip
 
 
 def layer(name):

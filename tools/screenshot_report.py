@@ -49,7 +49,7 @@ def grow(root: Path, warehouse: str) -> None:
             os.utime(file)
         if night == NIGHTS - 1:
             os.truncate(min(root.rglob("*.ptl")), 4096)
-        with mock.patch("modelindex.pipeline.crawling.datetime", **{"now.return_value": moment}):
+        with mock.patch("modelindex.crawler.crawl.datetime", **{"now.return_value": moment}):
             modelindex.crawl(root, warehouse)
 
 

@@ -2,8 +2,8 @@
 
 #![no_main]
 
-use scanner::archive::Archive;
-use scanner::skim::{self, Rule};
+use scanner::io::archive::Archive;
+use scanner::io::skim::{self, Rule};
 use scanner::{Source, scan};
 
 libfuzzer_sys::fuzz_target!(|data: &[u8]| {

@@ -2,7 +2,7 @@
 
 #![no_main]
 
-use scanner::zip::Zip;
+use scanner::io::zip::Zip;
 use scanner::{Source, scan};
 
 libfuzzer_sys::fuzz_target!(|data: &[u8]| {

@@ -5,12 +5,11 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from modelindex._native import __version__ as __version__
-    from modelindex.checks.checking import check as check
+    from modelindex.checks.check import check as check
     from modelindex.checks.findings import CheckResult as CheckResult
     from modelindex.checks.findings import Finding as Finding
-    from modelindex.decoders.executorch.record import read_etrecord as read_etrecord
-    from modelindex.decoders.paddle.model import read_paddle_model as read_paddle_model
-    from modelindex.decoders.torch_export import read_pt2 as read_pt2
+    from modelindex.crawler.crawl import crawl as crawl
+    from modelindex.crawler.crawl import forget as forget
     from modelindex.errors import DamagedError as DamagedError
     from modelindex.errors import FormatError as FormatError
     from modelindex.errors import FrameworkError as FrameworkError
@@ -20,27 +19,28 @@ if TYPE_CHECKING:
     from modelindex.errors import UnreadableError as UnreadableError
     from modelindex.errors import UsageError as UsageError
     from modelindex.errors import WarehouseError as WarehouseError
-    from modelindex.frameworks.feeds import Feed as Feed
-    from modelindex.frameworks.fixing import Fix as Fix
-    from modelindex.frameworks.fixing import fix as fix
-    from modelindex.frameworks.launcher import Environment as Environment
-    from modelindex.frameworks.probing import Probe as Probe
-    from modelindex.frameworks.probing import list_variables as list_variables
-    from modelindex.frameworks.probing import probe as probe
-    from modelindex.frameworks.verifying import Verdict as Verdict
-    from modelindex.frameworks.verifying import verify as verify
-    from modelindex.pipeline.crawling import crawl as crawl
-    from modelindex.pipeline.crawling import forget as forget
-    from modelindex.pipeline.diffing import Diff as Diff
-    from modelindex.pipeline.diffing import diff as diff
-    from modelindex.pipeline.inspection import inspect as inspect
-    from modelindex.pipeline.torch_readers import is_lite_module as is_lite_module
-    from modelindex.pipeline.torch_readers import is_mobile_optimized as is_mobile_optimized
-    from modelindex.pipeline.torch_readers import is_script_module as is_script_module
-    from modelindex.pipeline.torch_readers import read_bytecode_version as read_bytecode_version
-    from modelindex.pipeline.torch_readers import read_pickle as read_pickle
-    from modelindex.render.graph.drawing import draw as draw
-    from modelindex.render.report.page import report as report
+    from modelindex.formats.executorch.record import read_etrecord as read_etrecord
+    from modelindex.formats.paddle.model import read_paddle_model as read_paddle_model
+    from modelindex.formats.torch.pt2 import read_pt2 as read_pt2
+    from modelindex.frameworks.fix.fix import Fix as Fix
+    from modelindex.frameworks.fix.fix import fix as fix
+    from modelindex.frameworks.probe.feeds import Feed as Feed
+    from modelindex.frameworks.probe.probe import Probe as Probe
+    from modelindex.frameworks.probe.probe import list_variables as list_variables
+    from modelindex.frameworks.probe.probe import probe as probe
+    from modelindex.frameworks.process.launcher import Environment as Environment
+    from modelindex.frameworks.verify import Verdict as Verdict
+    from modelindex.frameworks.verify import verify as verify
+    from modelindex.graph.draw import draw as draw
+    from modelindex.inspection.diff import Diff as Diff
+    from modelindex.inspection.diff import diff as diff
+    from modelindex.inspection.inspect import inspect as inspect
+    from modelindex.inspection.torch import is_lite_module as is_lite_module
+    from modelindex.inspection.torch import is_mobile_optimized as is_mobile_optimized
+    from modelindex.inspection.torch import is_script_module as is_script_module
+    from modelindex.inspection.torch import read_bytecode_version as read_bytecode_version
+    from modelindex.inspection.torch import read_pickle as read_pickle
+    from modelindex.reports.html.page import report as report
     from modelindex.schema import Artifact as Artifact
     from modelindex.schema import Crawl as Crawl
     from modelindex.warehouse.views import connect as connect
@@ -48,24 +48,24 @@ if TYPE_CHECKING:
 # Each name is imported when it is first used: a script that asks for a version should not wait for DuckDB.
 _MODULES = {
     "_native": "__version__",
-    "checks.checking": "check",
+    "checks.check": "check",
     "checks.findings": "CheckResult Finding",
-    "decoders.executorch.record": "read_etrecord",
-    "decoders.paddle.model": "read_paddle_model",
-    "decoders.torch_export": "read_pt2",
+    "formats.executorch.record": "read_etrecord",
+    "formats.paddle.model": "read_paddle_model",
+    "formats.torch.pt2": "read_pt2",
     "errors": "DamagedError FormatError FrameworkError ModelIndexError QueryError RefusedError UnreadableError"
     " UsageError WarehouseError",
-    "frameworks.feeds": "Feed",
-    "frameworks.fixing": "Fix fix",
-    "frameworks.launcher": "Environment",
-    "frameworks.probing": "Probe list_variables probe",
-    "frameworks.verifying": "Verdict verify",
-    "pipeline.crawling": "crawl forget",
-    "pipeline.diffing": "Diff diff",
-    "pipeline.inspection": "inspect",
-    "pipeline.torch_readers": "is_lite_module is_mobile_optimized is_script_module read_bytecode_version read_pickle",
-    "render.graph.drawing": "draw",
-    "render.report.page": "report",
+    "frameworks.probe.feeds": "Feed",
+    "frameworks.fix.fix": "Fix fix",
+    "frameworks.process.launcher": "Environment",
+    "frameworks.probe.probe": "Probe list_variables probe",
+    "frameworks.verify": "Verdict verify",
+    "crawler.crawl": "crawl forget",
+    "inspection.diff": "Diff diff",
+    "inspection.inspect": "inspect",
+    "inspection.torch": "is_lite_module is_mobile_optimized is_script_module read_bytecode_version read_pickle",
+    "graph.draw": "draw",
+    "reports.html.page": "report",
     "schema": "Artifact Crawl",
     "warehouse.views": "connect",
 }

@@ -9,9 +9,9 @@ from msgspec import Struct
 
 from modelindex.checks.findings import Key
 from modelindex.checks.reading import read_text
-from modelindex.drafts import replacing
 from modelindex.errors import UsageError
 from modelindex.paths import spell
+from modelindex.storage.writing import replacing
 
 VERSION = 1
 

@@ -17,8 +17,8 @@ from modelindex.cli.options import (
     warehouse_option,
 )
 from modelindex.cli.output import note, opened
-from modelindex.render.findings import write_findings
-from modelindex.render.text import plural
+from modelindex.reports.findings import write_findings
+from modelindex.text import plural
 
 _MOST_NOTICES = 10
 
@@ -92,7 +92,7 @@ def check(
         _tell(result, everything, write_baseline)
         write_findings(result, format, stream, everything)
     if output:
-        from modelindex.render.findings.digest import verdict
+        from modelindex.reports.findings.digest import verdict
 
         print(verdict(result.summary), file=sys.stderr)
     if result.failed:
@@ -113,8 +113,8 @@ def _tell(result: "modelindex.CheckResult", everything: bool, wrote_baseline: bo
 def _explain(name: str, config: Path | None, output: Path | None) -> None:
     from modelindex.checks.policy import load_policy
     from modelindex.checks.rules import find_rule
-    from modelindex.render.findings.table import write_manual
-    from modelindex.render.rows import write_rows
+    from modelindex.reports.findings.table import write_manual
+    from modelindex.reports.rows import write_rows
 
     rules = load_policy(config).rules
     with opened(output) as stream:

@@ -8,7 +8,7 @@ import modelindex
 from modelindex.cli.options import PATH, ROW_FORMATS, format_option, output_option
 from modelindex.cli.output import complain, opened
 from modelindex.render.diff import write_diff
-from modelindex.render.rows import write_rows
+from modelindex.reports.rows import write_rows
 from modelindex.schema import Difference
 
 

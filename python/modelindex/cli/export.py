@@ -22,7 +22,7 @@ def export(path: str, as_of: str | None, warehouse: str | None, format: str, out
     Example:
       modelindex export --format cyclonedx -o fleet.cdx.json
     """
-    from modelindex.render.cyclonedx import write_bom
+    from modelindex.reports.cyclonedx import write_bom
 
     with modelindex.connect(warehouse, as_of=as_of) as connection, opened(output) as stream:
         write_bom(connection, stream, path)

@@ -3,10 +3,10 @@ import click
 from modelindex.cli import framework_options as shared
 from modelindex.cli.options import PATH
 from modelindex.cli.output import note, opened
-from modelindex.frameworks import fixing
-from modelindex.frameworks.launcher import Environment
+from modelindex.frameworks.fix import fix as fixing
+from modelindex.frameworks.process.launcher import Environment
 from modelindex.render.fix import write_fix
-from modelindex.render.rows import to_json
+from modelindex.reports.rows import to_json
 
 
 @click.command

@@ -2,7 +2,7 @@ import click
 
 import modelindex
 from modelindex.cli.options import PATH, warehouse_option
-from modelindex.render.text import plural
+from modelindex.text import plural
 
 
 @click.command

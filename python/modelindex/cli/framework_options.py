@@ -5,8 +5,8 @@ import re
 import click
 
 from modelindex.errors import UsageError
-from modelindex.frameworks.feeds import Feed
-from modelindex.frameworks.launcher import DEFAULT_TIMEOUT
+from modelindex.frameworks.probe.feeds import Feed
+from modelindex.frameworks.process.launcher import DEFAULT_TIMEOUT
 
 python_option = click.option(
     "--python", metavar="PATH", help="The Python that has the frameworks.  [default: $MODELINDEX_PYTHON, or this one]"

@@ -5,9 +5,9 @@ import click
 
 from modelindex.cli.options import PATH, output_option
 from modelindex.cli.output import note, require_no_input
-from modelindex.drafts import replacing
 from modelindex.errors import UsageError
-from modelindex.render.graph.drawing import DEFAULT_DEPTH, DEFAULT_MAX_NODES, Picture, draw, format_of
+from modelindex.graph.draw import DEFAULT_DEPTH, DEFAULT_MAX_NODES, Picture, draw, format_of
+from modelindex.storage.writing import replacing
 
 
 @click.command

@@ -10,7 +10,7 @@ from modelindex.cli.output import complain, opened
 from modelindex.errors import ModelIndexError
 from modelindex.paths import system_path
 from modelindex.render.artifact import write_artifact
-from modelindex.render.rows import to_json, write_rows
+from modelindex.reports.rows import to_json, write_rows
 from modelindex.schema import DETAIL_TABLES, Artifact
 
 

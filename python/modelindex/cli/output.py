@@ -10,10 +10,10 @@ from typing import IO
 import click
 
 from modelindex.cli.options import PATH
-from modelindex.drafts import replacing
 from modelindex.errors import UsageError
 from modelindex.paths import archives_above
-from modelindex.render.text import printable, styled
+from modelindex.storage.writing import replacing
+from modelindex.text import printable, styled
 
 
 def complain(error: object) -> None:

@@ -14,8 +14,8 @@ from modelindex.cli.options import (
 )
 from modelindex.cli.output import note, opened
 from modelindex.errors import UsageError
-from modelindex.frameworks import probing
-from modelindex.frameworks.launcher import Environment
+from modelindex.frameworks.probe import probe as probing
+from modelindex.frameworks.process.launcher import Environment
 from modelindex.render.probe import write_comparisons, write_values, write_variables
 
 

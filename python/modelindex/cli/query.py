@@ -6,9 +6,9 @@ import click
 import modelindex
 from modelindex.cli.options import as_of_option, format_option, output_option, warehouse_option
 from modelindex.cli.output import opened
-from modelindex.drafts import replacing
 from modelindex.errors import UsageError
-from modelindex.render.rows import write_rows
+from modelindex.reports.rows import write_rows
+from modelindex.storage.writing import replacing
 
 
 @click.command

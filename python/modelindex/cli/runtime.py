@@ -9,8 +9,8 @@ from modelindex.checks.runtimes import Runtime, known_runtimes, resolve_runtime
 from modelindex.checks.runtimes.facts import Loader, LoaderName
 from modelindex.cli.options import PATH, ROW_FORMATS, format_option, output_option
 from modelindex.cli.output import note, opened
-from modelindex.render.rows import Row, write_rows
 from modelindex.render.verdicts import write_verdicts
+from modelindex.reports.rows import Row, write_rows
 
 
 @click.group
@@ -109,7 +109,7 @@ def which(paths: tuple[str, ...], format: str, output: Path | None) -> None:
       modelindex runtime which model.ptl
     """
     from modelindex.checks.runtimes.which import Verdict, which_releases
-    from modelindex.pipeline.ad_hoc import connect_paths
+    from modelindex.crawler.ad_hoc import connect_paths
 
     with connect_paths(paths) as connection:
         verdicts = which_releases(connection)

@@ -8,12 +8,12 @@ from modelindex._native import Pickles
 from modelindex.cli.options import PATH, format_option, output_option
 from modelindex.cli.output import complain, opened
 from modelindex.errors import DamagedError, FormatError, RefusedError
+from modelindex.inspection.torch import select_pickles
 from modelindex.paths import is_url, spell
-from modelindex.pipeline.torch_readers import select_pickles
 from modelindex.render.pickles import json_value, tree
-from modelindex.render.rows import to_json
-from modelindex.render.text import printable, styled
-from modelindex.sources import open_model
+from modelindex.reports.rows import to_json
+from modelindex.storage import open_model
+from modelindex.text import printable, styled
 
 _FRAMES = 5000
 """The renderers recurse a few frames for each level of a pickle, and the scanner allows 400 levels."""

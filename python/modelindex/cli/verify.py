@@ -7,8 +7,8 @@ from modelindex.cli import framework_options as shared
 from modelindex.cli.options import ROW_FORMATS, format_option, output_option, warehouse_option
 from modelindex.cli.output import opened
 from modelindex.cli.progress import progress_bar
-from modelindex.frameworks import verifying
-from modelindex.frameworks.launcher import Environment
+from modelindex.frameworks import verify as verifying
+from modelindex.frameworks.process.launcher import Environment
 from modelindex.render.verify import write_verifications
 
 

@@ -15,7 +15,7 @@ from modelindex.checks.runtimes.facts import (
     loader_names,
 )
 from modelindex.errors import FrameworkError, UsageError
-from modelindex.frameworks.launcher import Child, Environment
+from modelindex.frameworks.process.launcher import Child, Environment
 
 _SCRIPT = Path(__file__).with_name("describe_runtime.py")
 _DEADLINE_SECONDS = 600

@@ -4,9 +4,8 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from typing import IO
 
-from modelindex.phrases import some
-from modelindex.render.text import columns, plural, printable, size, styled, width_of
 from modelindex.schema import Artifact, Port, Tensor
+from modelindex.text import columns, plural, printable, size, some, styled, width_of
 
 _SHOWN = 8
 """Of each list, unless all is asked for."""

@@ -4,9 +4,9 @@ from typing import IO
 
 from msgspec.structs import astuple
 
-from modelindex.render.rows import to_json, write_rows
-from modelindex.render.text import columns, plural, width_of
+from modelindex.reports.rows import to_json, write_rows
 from modelindex.schema import Crawl
+from modelindex.text import columns, plural, width_of
 
 
 def write_summary(crawl: Crawl, format: str, stream: IO[str]) -> None:

@@ -5,11 +5,11 @@ from __future__ import annotations
 from itertools import groupby
 from typing import IO, TYPE_CHECKING
 
-from modelindex.render.text import columns, plural, printable, size, styled, width_of
 from modelindex.schema import Difference
+from modelindex.text import columns, plural, printable, size, styled, width_of
 
 if TYPE_CHECKING:
-    from modelindex.pipeline.diffing import Diff
+    from modelindex.inspection.diff import Diff
 
 _SHOWN = 12
 """Of each aspect, unless all is asked for."""

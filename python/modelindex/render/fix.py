@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from typing import IO, TYPE_CHECKING
 
-from modelindex.render.text import plural, printable, styled
+from modelindex.text import plural, printable, styled
 
 if TYPE_CHECKING:
-    from modelindex.frameworks.fixing import Fix
+    from modelindex.frameworks.fix.fix import Fix
 
 
 def write_fix(fix: Fix, stream: IO[str]) -> None:

@@ -3,8 +3,8 @@
 from collections import Counter
 from typing import IO
 
-from modelindex.decoders.executorch.record import ETRecord, Instruction
-from modelindex.render.text import columns, printable, width_of
+from modelindex.formats.executorch.record import ETRecord, Instruction
+from modelindex.text import columns, printable, width_of
 
 _SHOWN = 8
 _SOURCES_SHOWN = 3

@@ -10,8 +10,8 @@ from collections.abc import Iterator, Sized
 from dataclasses import dataclass, field
 
 from modelindex._native import item_size
-from modelindex.render.text import plural, printable, size
 from modelindex.stubs import Array, Global, Object, Payload, PersistentId
+from modelindex.text import plural, printable, size
 
 _INDENT = "  "
 _WIDTH = 100

@@ -6,12 +6,12 @@ from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 from typing import IO, TYPE_CHECKING, Any
 
-from modelindex.render.rows import write_rows
-from modelindex.render.text import columns, plural, printable, styled, width_of
+from modelindex.reports.rows import write_rows
+from modelindex.text import columns, plural, printable, styled, width_of
 
 if TYPE_CHECKING:
-    from modelindex.frameworks.probing import Probe
-    from modelindex.frameworks.signature import Variable
+    from modelindex.frameworks.probe.probe import Probe
+    from modelindex.frameworks.process.signature import Variable
 
 _STATISTICS = ["sum", "min", "max", "mean", "nan_count"]
 _LABELS = ("name", "other_name", "operator", "dtype", "")

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from itertools import groupby
 from typing import IO, TYPE_CHECKING
 
-from modelindex.render.text import printable, styled, width_of
+from modelindex.text import printable, styled, width_of
 
 if TYPE_CHECKING:
     from modelindex.checks.runtimes.which import Verdict

@@ -6,11 +6,11 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from typing import IO, TYPE_CHECKING
 
-from modelindex.render.rows import write_rows
-from modelindex.render.text import plural, printable, styled
+from modelindex.reports.rows import write_rows
+from modelindex.text import plural, printable, styled
 
 if TYPE_CHECKING:
-    from modelindex.frameworks.verifying import Verdict
+    from modelindex.frameworks.verify import Verdict
 
 _COLUMNS = ["path", "result", "message", "framework", "framework_version", "earlier"]
 _MOST_PATHS, _MOST_GROUPS = 5, 30

@@ -15,7 +15,7 @@ mod _native {
     use std::borrow::Cow;
 
     use pyo3::prelude::*;
-    use scanner::skim::{self, Rule};
+    use scanner::io::skim::{self, Rule};
     use scanner::{Found, Model};
 
     #[pymodule_export]
@@ -78,7 +78,7 @@ mod _native {
 
     #[pyfunction]
     fn item_size(dtype: &str) -> Option<u64> {
-        scanner::dtype::item_size(dtype)
+        scanner::rows::dtype::item_size(dtype)
     }
 
     #[pyfunction]

@@ -5,9 +5,9 @@ use std::collections::HashMap;
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedBytes;
 use pyo3::types::PyBytes;
-use scanner::checksum::{Checksum, checksum};
+use scanner::io::checksum::{Checksum, checksum};
+use scanner::io::zip::Entry;
 use scanner::text::{Text, to_path};
-use scanner::zip::Entry;
 use scanner::{Device, Error};
 
 use crate::errors::{OrRaise, from_python};
@@ -81,7 +81,7 @@ impl Source {
 
 #[pyclass(frozen, module = "modelindex._native")]
 pub struct Zip {
-    zip: scanner::zip::Zip,
+    zip: scanner::io::zip::Zip,
     by_name: HashMap<Text, usize>,
 }
 
@@ -96,7 +96,7 @@ impl Zip {
 impl Zip {
     #[new]
     fn new(py: Python, source: &Source) -> PyResult<Self> {
-        let zip = py.detach(|| scanner::zip::Zip::new(&source.0)).or_raise()?;
+        let zip = py.detach(|| scanner::io::zip::Zip::new(&source.0)).or_raise()?;
         let by_name = zip.entries().iter().enumerate().map(|(at, entry)| (entry.name.clone(), at)).collect();
         Ok(Self { zip, by_name })
     }
@@ -124,13 +124,13 @@ impl Zip {
 }
 
 #[pyclass(frozen, module = "modelindex._native")]
-pub struct Archive(scanner::archive::Archive);
+pub struct Archive(scanner::io::archive::Archive);
 
 #[pymethods]
 impl Archive {
     #[new]
     fn new(py: Python, source: &Source, kind: &str) -> PyResult<Self> {
-        py.detach(|| scanner::archive::Archive::new(&source.0, kind)).map(Self).or_raise()
+        py.detach(|| scanner::io::archive::Archive::new(&source.0, kind)).map(Self).or_raise()
     }
 
     fn check_complete(&self) -> PyResult<()> {

@@ -4,32 +4,22 @@
 
 #![forbid(unsafe_code)]
 
-pub mod archive;
-pub mod checksum;
-mod compressed;
 pub mod crawl;
-pub mod dtype;
+mod detect;
 mod error;
 pub mod hub;
+pub mod io;
 pub mod limits;
-pub mod model;
-mod names;
 pub mod pickle;
-mod plain;
-mod recognize;
+pub mod rows;
 mod scan;
-pub mod skim;
-mod source;
 pub mod streams;
 pub mod text;
 mod torch;
-mod totals;
-mod weights;
-pub mod zip;
 
+pub use detect::suffixes::has_model_suffix;
 pub use error::{Error, Result};
-pub use model::Model;
-pub use names::has_model_suffix;
+pub use io::source::{Device, Source};
+pub use rows::model::Model;
+pub use rows::totals::tensor_fingerprint;
 pub use scan::{Found, scan};
-pub use source::{Device, Source};
-pub use totals::tensor_fingerprint;

@@ -1,13 +1,14 @@
 //! From bytes to facts: recognise a file, and hand it to its reader.
 
-use crate::compressed::{Codec, Expanded};
+use crate::detect::magic::{HEAD_BYTES, Kind, disappointment, recognize};
+use crate::detect::suffixes::{has_model_suffix, uncompressed};
 use crate::error::{damaged, refused};
-use crate::model::hex;
-use crate::names::{has_model_suffix, uncompressed};
-use crate::recognize::{HEAD_BYTES, Kind, disappointment, recognize};
+use crate::io::compressed::{Codec, Expanded};
+use crate::io::zip::{Entry, FirstMember, Zip};
+use crate::pickle::plain;
+use crate::rows::model::hex;
 use crate::torch::{self, archive::Archive};
-use crate::zip::{Entry, FirstMember, Zip};
-use crate::{Error, Model, Result, Source, plain};
+use crate::{Error, Model, Result, Source};
 
 const ETRECORD_IDENTIFIER: &str = "ETRECORD_V0";
 
@@ -46,7 +47,7 @@ pub fn scan(source: &Source, name: &str) -> Result<Found> {
             None if has_model_suffix(name) && Zip::new(source).is_ok_and(|zip| Archive::find(&zip, true).is_some()) => {
                 Found::Model(Model::default().failed(damaged!("a torch zip whose first bytes are garbled")))
             }
-            None => crate::archive::unopened_kind(&head, name).map_or(Found::Nothing, Found::Container),
+            None => crate::io::archive::unopened_kind(&head, name).map_or(Found::Nothing, Found::Container),
         },
     })
 }

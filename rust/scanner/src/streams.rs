@@ -2,15 +2,16 @@
 
 use std::sync::Arc;
 
+use crate::detect::magic::{HEAD_BYTES, Kind, recognize};
+use crate::io::zip::Zip;
+use crate::pickle::plain;
 use crate::pickle::tensor::Storage;
 use crate::pickle::{Pickle, Value};
-use crate::recognize::{HEAD_BYTES, Kind, recognize};
 use crate::text::Text;
 use crate::torch::archive::Archive;
 use crate::torch::legacy::{self, Legacy};
 use crate::torch::tar;
-use crate::zip::Zip;
-use crate::{Result, Source, limits, plain};
+use crate::{Result, Source, limits};
 
 /// Where the bytes of each storage are, by its key.
 type Storages = foldhash::HashMap<Text, Source>;

@@ -10,7 +10,7 @@ use arrow_array::types::TimestampMicrosecondType;
 use arrow_array::{Array, ArrayRef, RecordBatch};
 
 use super::ledger::{Record, Role, Stamp};
-use crate::model::{self, Model, Shape};
+use crate::rows::model::{self, Model, Shape};
 
 /// The tables that have rows, by name.
 pub type Tables = Vec<(&'static str, RecordBatch)>;

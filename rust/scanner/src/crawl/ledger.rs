@@ -9,7 +9,7 @@ use xxhash_rust::xxh3::xxh3_64;
 use super::is_local;
 use crate::Result;
 use crate::error::damaged;
-use crate::model::{Status, hex};
+use crate::rows::model::{Status, hex};
 use crate::text::Text;
 
 /// These structs are stored as MessagePack arrays: a new field goes last, with `#[serde(default)]`.

@@ -7,9 +7,9 @@ use super::settle::{Settled, settle};
 use super::shard::{Job, Order};
 use super::walk::{Listing, Obstacle, Seen};
 use super::{Excludes, ancestors, below, is_local, split};
+use crate::detect::suffixes::suffix;
 use crate::hub::{self, Snapshots};
-use crate::model::Status;
-use crate::names::suffix;
+use crate::rows::model::Status;
 use crate::{Error, Result};
 
 /// An id is `crawl << 40 | shard << 20 | number`, so it says which crawl wrote the row. Shard 0 is the driver.

@@ -11,7 +11,7 @@ use super::ledger::{Indexed, Ledger, Record, Role};
 use super::plan::{CRAWL_SHIFT, Plan};
 use super::{below, split};
 use crate::hub::Snapshots;
-use crate::model::Status;
+use crate::rows::model::Status;
 use crate::text::Text;
 
 /// A file of these formats stays an artifact when a model claims it.

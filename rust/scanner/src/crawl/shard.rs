@@ -13,11 +13,11 @@ use super::ledger::{Indexed, Links, Record, Role, Stamp, from_msgpack, to_msgpac
 use super::plan::SHARD_SHIFT;
 use super::walk::{Obstacle, Seen};
 use super::{is_local, split};
-use crate::archive::has_archive_suffix;
+use crate::detect::magic::HEAD_BYTES;
 use crate::error::refused;
-use crate::model::Status;
-use crate::recognize::HEAD_BYTES;
-use crate::source::open_file;
+use crate::io::archive::has_archive_suffix;
+use crate::io::source::open_file;
+use crate::rows::model::Status;
 use crate::text::{Text, to_path};
 use crate::{Error, Found, Model, Result, Source, has_model_suffix, scan};
 

@@ -1,6 +1,6 @@
 //! The names that a pickle imports, and the few whose meaning the scanner knows.
 
-use crate::dtype;
+use crate::rows::dtype;
 use crate::text::Text;
 
 pub struct Global {

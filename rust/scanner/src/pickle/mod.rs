@@ -7,15 +7,17 @@ mod literal;
 mod machine;
 pub mod numpy;
 mod paths;
+pub(crate) mod plain;
 pub mod tensor;
 mod value;
+pub(crate) mod weights;
 
 pub use global::{Global, Known};
 pub use paths::{Leaf, find_tensors};
 pub use value::{Encoding, Object, Payload, Pickle, Value};
 
 use crate::Model;
-use crate::model::{self, Import};
+use crate::rows::model::{self, Import};
 use crate::text::Text;
 
 impl Pickle {

@@ -3,9 +3,9 @@
 use compact_str::format_compact;
 
 use super::{Known, Pickle, Value};
-use crate::model::Shape;
+use crate::rows::model::Shape;
+use crate::rows::totals::element_count;
 use crate::text::Text;
-use crate::totals::element_count;
 
 /// The bit of a dtype's flags that says it holds Python objects.
 const HOLDS_OBJECTS: i64 = 1;

@@ -1,9 +1,10 @@
 //! torch's tensors and storages, as its pickles rebuild them.
 
 use super::{Known, Pickle, Value};
-use crate::model::Shape;
+use crate::limits;
+use crate::rows::dtype;
+use crate::rows::model::Shape;
 use crate::text::Text;
-use crate::{dtype, limits};
 
 /// `("storage", class, key, device, element count[, view])`
 #[derive(Clone)]

@@ -6,12 +6,13 @@ use foldhash::{HashMap, HashMapExt};
 
 use super::package;
 use crate::error::{damaged, refused};
+use crate::io::zip::{Entry, Zip};
 use crate::pickle::Pickle;
+use crate::pickle::plain;
 use crate::pickle::tensor::Storage;
+use crate::pickle::weights::{Stored, Weights};
 use crate::text::Text;
-use crate::weights::{Stored, Weights};
-use crate::zip::{Entry, Zip};
-use crate::{Model, Result, Source, limits, plain};
+use crate::{Model, Result, Source, limits};
 
 /// A larger pickle holds arrays, which are stepped over, and so its CRC goes unchecked.
 const LARGEST_READ_WHOLE: u64 = 4 << 20;

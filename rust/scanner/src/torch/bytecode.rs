@@ -5,8 +5,8 @@ use std::collections::BTreeSet;
 use memchr::memmem;
 
 use crate::error::{damaged, refused};
-use crate::model::Operator;
 use crate::pickle::{Pickle, Value};
+use crate::rows::model::Operator;
 use crate::text::Text;
 use crate::{Model, Result};
 

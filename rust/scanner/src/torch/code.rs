@@ -7,8 +7,8 @@ use foldhash::HashMap;
 
 use super::archive::Archive;
 use crate::error::damaged;
-use crate::model::Operator;
 use crate::pickle::Global;
+use crate::rows::model::Operator;
 use crate::text::{Text, escape};
 use crate::{Model, Result};
 

@@ -4,8 +4,8 @@ use foldhash::HashMap;
 
 use crate::error::damaged;
 use crate::pickle::tensor::Storage;
+use crate::pickle::weights::Weights;
 use crate::pickle::{Known, Pickle, Value};
-use crate::weights::Weights;
 use crate::{Model, Result, Source};
 
 pub const STREAMS: [&str; 5] = ["magic", "protocol", "sys_info", "data", "storage_keys"];

@@ -12,7 +12,7 @@ pub mod tar;
 use archive::{Archive, Pickles};
 
 use crate::error::damaged;
-use crate::model::hex;
+use crate::rows::model::hex;
 use crate::{Model, Result};
 
 pub fn read(archive: &Archive, model: &mut Model) -> Result<()> {

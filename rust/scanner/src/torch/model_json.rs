@@ -5,9 +5,10 @@ use serde::Deserialize;
 use super::archive::{Archive, Pickles};
 use super::{code, script};
 use crate::error::damaged;
-use crate::model::{Shape, Tensor};
+use crate::pickle::weights;
+use crate::rows::model::{Shape, Tensor};
 use crate::text::Text;
-use crate::{Model, Result, tensor_fingerprint, weights};
+use crate::{Model, Result, tensor_fingerprint};
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]

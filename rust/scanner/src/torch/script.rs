@@ -3,8 +3,8 @@
 use super::archive::{Archive, Pickles};
 use super::{bytecode, code};
 use crate::error::damaged;
-use crate::model::Graph;
 use crate::pickle::{Pickle, Value};
+use crate::rows::model::Graph;
 use crate::text::Text;
 use crate::{Model, Result};
 

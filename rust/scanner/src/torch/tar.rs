@@ -3,11 +3,12 @@
 use foldhash::HashMap;
 
 use crate::error::damaged;
-use crate::model::{Shape, Tensor};
+use crate::pickle::weights::{self, Weights};
 use crate::pickle::{Known, Pickle, Value};
+use crate::rows::dtype;
+use crate::rows::model::{Shape, Tensor};
 use crate::text::Text;
-use crate::weights::{self, Weights};
-use crate::{Error, Model, Result, Source, dtype, limits};
+use crate::{Error, Model, Result, Source, limits};
 
 const MEMBERS: [&str; 4] = ["sys_info", "pickle", "tensors", "storages"];
 

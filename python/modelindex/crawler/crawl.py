@@ -1,0 +1,131 @@
+"""`crawl` and `forget`: the two things that change a warehouse."""
+
+import os
+from collections.abc import Callable, Iterable
+from contextlib import ExitStack, closing
+from datetime import UTC, datetime
+from typing import Literal
+
+from msgspec import msgpack
+
+from modelindex._native import Listing, Plan
+from modelindex.crawler.roots import Roots, spell_all
+from modelindex.errors import UsageError
+from modelindex.formats import READER_VERSIONS
+from modelindex.paths import INSIDE, PathLike, is_within, spell_glob
+from modelindex.schema import Crawl
+from modelindex.warehouse.store import Store
+from modelindex.warehouse.transaction import Transaction, writing
+
+Progress = Callable[[int, int], None]
+"""Called with the files read so far, and the files to read."""
+
+_FILES_PER_SHARD = 512
+_FILES_PER_CLUSTER_SHARD = 2048
+_FILES_WORTH_A_ROUND_TRIP = 128
+_SHARDS_PER_JOB = 8
+"""At the least, so that no job is left with much to do after the others have finished."""
+
+
+def crawl(
+    roots: PathLike | Iterable[PathLike],
+    warehouse: PathLike | None = None,
+    *,
+    jobs: int | None = None,
+    exclude: str | Iterable[str] = (),
+    follow_links: bool = False,
+    checksum: bool = False,
+    full: bool = False,
+    scheduler: str | None = None,
+    keep_history: int | str | None = None,
+    progress: Progress | None = None,
+) -> Crawl:
+    """Index what is new or changed under the roots, retire what is gone, and commit it all at once.
+
+    A root is a path, or a URL of an object store. With the address of a Dask `scheduler`, its workers read the files.
+    `keep_history` is a number of days or "forever", and holds for later crawls too. At first, all is kept.
+    """
+    started = datetime.now(UTC)
+    store, jobs = Store(warehouse), _count_jobs(jobs)
+    places = Roots(roots, store)
+    listing = Listing(list(map(spell_glob, [exclude] if isinstance(exclude, str) else exclude)))
+    with writing(store) as transaction:
+        if keep_history is not None:
+            transaction.keep_history(keep_history)
+        places.add_to(listing, follow_links, jobs)
+        ledger = transaction.read_ledger()
+        plan = Plan(transaction.crawl_id, ledger, listing, full=full, checksum=checksum, readers=READER_VERSIONS)
+        if plan.files_to_read:
+            _read_files(plan, places, transaction, jobs, scheduler, progress)
+        return _commit(plan, transaction, "crawl", places.paths, started)
+
+
+def forget(paths: PathLike | Iterable[PathLike], warehouse: PathLike | None = None) -> Crawl:
+    """Retire everything at or below the paths. No file is touched, and the history stays."""
+    started = datetime.now(UTC)
+    store, spelled = Store(warehouse), spell_all(paths)
+    store.require_manifest()
+    with writing(store) as transaction:
+        ledger = transaction.read_ledger()
+        crawled = [root for past in store.crawls(transaction.base) for root in past.roots]
+        for path in spelled:
+            is_root = any(is_within(root, path) for root in crawled)
+            if not is_root and Plan.forget(transaction.crawl_id, ledger, [path]).finish()[1] is None:
+                if INSIDE in path:
+                    raise UsageError(f"an archive is forgotten as a whole: name {path.partition(INSIDE)[0]}")
+                raise UsageError(f"the warehouse knows nothing at or below {path}")
+        return _commit(Plan.forget(transaction.crawl_id, ledger, spelled), transaction, "forget", spelled, started)
+
+
+def _read_files(
+    plan: Plan, roots: Roots, transaction: Transaction, jobs: int, scheduler: str | None, progress: Progress | None
+) -> None:
+    # A crawl that finds no change needs none of these imports.
+    done, total = 0, plan.files_to_read
+    with ExitStack() as stack:
+        if scheduler is None:
+            from modelindex.crawler.shards import index_locally
+
+            orders = plan.take_shards(_shard_size(total, jobs, _FILES_PER_SHARD, bool(roots.urls)))
+            shards = index_locally(orders, transaction.write, jobs)
+        else:
+            from modelindex.crawler.cluster import Cluster
+
+            cluster = stack.enter_context(closing(Cluster(scheduler)))
+            threads = cluster.count_threads() or jobs
+            orders = plan.take_shards(_shard_size(total, threads, _FILES_PER_CLUSTER_SHARD, has_latency=True))
+            shards = cluster.index(orders, roots.paths, transaction.write)
+        for records in stack.enter_context(closing(shards)):
+            done += plan.record(records)
+            if progress:
+                progress(done, total)
+
+
+def _shard_size(total: int, jobs: int, largest: int, has_latency: bool) -> int:
+    size = min(largest, 1 + total // (jobs * _SHARDS_PER_JOB))
+    return max(size, min(_FILES_WORTH_A_ROUND_TRIP, 1 + total // jobs)) if has_latency else size
+
+
+def _commit(
+    plan: Plan, transaction: Transaction, command: Literal["crawl", "forget"], roots: list[str], started: datetime
+) -> Crawl:
+    tables, ledger, counts, live_rows, retired_rows = plan.finish()
+    transaction.write(tables)
+    summary = Crawl(
+        crawl_id=transaction.crawl_id,
+        command=command,
+        roots=roots,
+        started_at=started,
+        finished_at=datetime.now(UTC),
+        **msgpack.decode(counts),
+    )
+    transaction.commit_crawl(summary, ledger, live_rows, retired_rows)
+    return summary
+
+
+def _count_jobs(jobs: int | None) -> int:
+    if jobs is None:
+        return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    if jobs < 1:
+        raise UsageError("--jobs must be 1 or more")
+    return jobs

@@ -1,0 +1,77 @@
+"""The roots of a crawl: folders, files and URLs, and what lies under them."""
+
+import os
+from collections.abc import Iterable
+from pathlib import Path
+
+from modelindex._native import Listing
+from modelindex.errors import UnreadableError, UsageError
+from modelindex.paths import PathLike, is_url, spell, system_path
+from modelindex.storage import stored_file
+from modelindex.storage.objects import Buckets
+from modelindex.warehouse.store import Store
+
+
+def spell_all(paths: PathLike | Iterable[PathLike]) -> list[str]:
+    given = [paths] if isinstance(paths, str | os.PathLike) else list(paths)
+    if not given or "" in given:
+        raise UsageError("name at least one folder or file; an empty name is none")
+    return list(dict.fromkeys(map(spell, given)))
+
+
+class Roots:
+    """An archive is read as a whole, so a path inside one stands for the archive."""
+
+    def __init__(self, given: PathLike | Iterable[PathLike], store: Store) -> None:
+        self._store, self._buckets = store, Buckets()
+        self.paths = list(dict.fromkeys(stored_file(path, self._buckets) for path in spell_all(given)))
+        self.urls = [root for root in self.paths if is_url(root)]
+        self._local = [root for root in self.paths if not is_url(root)]
+        for root in self._local:
+            if not _exists(root):
+                raise self._missing(root)
+            if Path(system_path(root)).resolve().is_relative_to(store.folder.resolve()):
+                raise UsageError(f"{root} is inside the warehouse, which is never crawled: choose another --warehouse")
+
+    def add_to(self, listing: Listing, follow_links: bool, threads: int) -> None:
+        """A listing of objects that fails stops the crawl: half of one would look like deleted models."""
+        listing.walk(self._local, follow_links=follow_links, avoid=spell(self._store.folder), threads=threads)
+        for root in self.urls:
+            is_empty = True
+            try:
+                bucket = self._buckets[root]
+                for objects in bucket.walk(root):
+                    listing.add_objects(root, objects)
+                    is_empty = False
+            except UnreadableError as error:
+                raise UnreadableError(f"cannot list {root}: {error}") from None
+            if is_empty and root != bucket.url:
+                raise self._missing(root)
+            listing.add_objects(root, [])
+
+    def _missing(self, root: str) -> UnreadableError:
+        way_out = f"; if it is gone for good, run `modelindex forget {root}`" if self._store.manifest() else ""
+        return UnreadableError(f"{root} does not exist{way_out}")
+
+
+def require(roots: Iterable[str]) -> None:
+    """Raise unless this machine can read the roots."""
+    buckets = Buckets()
+    for root in roots:
+        if is_url(root):
+            next(buckets[root].walk(root), None)
+        elif not _exists(root):
+            raise UnreadableError(f"{root} does not exist")
+
+
+def _exists(root: str) -> bool:
+    path = Path(system_path(root))
+    try:
+        if path.is_dir():
+            os.scandir(path).close()
+        path.stat()
+    except FileNotFoundError:
+        return False
+    except OSError as error:
+        raise UnreadableError(f"cannot read {root}: {error.strerror}") from None
+    return True

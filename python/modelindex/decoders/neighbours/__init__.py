@@ -1,1 +1,0 @@
-"""The formats that a fleet holds beside those of PyTorch, ExecuTorch and Paddle."""

@@ -1,0 +1,157 @@
+"""Programs, bundled programs and data files, as rows."""
+
+from collections import Counter
+from math import prod
+from typing import Literal
+
+from modelindex._native import Source
+from modelindex.errors import RefusedError
+from modelindex.formats.executorch import data, program
+from modelindex.formats.executorch.container import Extent, Layout, identifier
+from modelindex.formats.executorch.kernels import note_kernels
+from modelindex.formats.executorch.program import Method, Program, StoredTensor, is_dynamic, tensor_layout
+from modelindex.formats.wire.flatbuffer import Table, root_table
+from modelindex.schema import Artifact, Delegate, Graph, Operator, Port, Tensor
+from modelindex.storage.folder import ModelFile
+
+_MAX_CONSTANT_TEXT = 200
+
+
+def decode_program(file: ModelFile, artifact: Artifact) -> None:
+    artifact.format_version = identifier(file.source)
+    _describe_program(file.source, file, artifact)
+
+
+def decode_bundle(file: ModelFile, artifact: Artifact) -> None:
+    artifact.format_version = identifier(file.source)
+    if not _is_current(file.source, program.BUNDLE_IDENTIFIER, artifact):
+        return
+    bundle = root_table(file.source)
+    inner = program.bundled_program(bundle)
+    artifact.note("program_version", identifier(inner))
+    for suite in bundle.tables(1):
+        cases = suite.tables(1)
+        artifact.note("test_cases", f"{suite.string(0)}={len(cases)}")
+        for case in cases:  # so that a cut in their data is found
+            for _, tensor in [*case.unions(0, only=1), *case.unions(1, only=1)]:
+                tensor.length(2)
+    _describe_program(inner, file, artifact)
+
+
+def decode_data(file: ModelFile, artifact: Artifact) -> None:
+    artifact.format_version = identifier(file.source)
+    if not _is_current(file.source, data.IDENTIFIER, artifact):
+        return
+    found = data.DataFile(file.source)
+    entries = sorted(found.entries.items())
+    artifact.tensors = [_tensor(key, layout, extent) for key, (layout, extent) in entries if layout]
+    artifact.note("layout", "tensor_table" if found.old_layout else "named_data")
+    artifact.note("key_count", len(entries))
+    if found.old_layout:
+        artifact.note("outdated", "it has the table layout of ExecuTorch 0.6, which no later release reads")
+    if len(artifact.tensors) < len(entries):
+        artifact.parameter_count = -1
+        artifact.weight_bytes = sum(extent.size for extent in {entry.data for _, entry in entries})
+
+
+def _is_current(source: Source, current: str, artifact: Artifact) -> bool:
+    """A file with an older identifier is intact, for all that anyone can tell, and no release reads it."""
+    found = identifier(source)
+    if found[:2] == current[:2] and found > current:
+        raise RefusedError(f"its identifier is {found}, and this release of modelindex reads {current}")
+    if older := found[:2] == current[:2] and found < current:
+        artifact.note("outdated", f"its identifier is {found}, and every ExecuTorch release reads only {current}")
+        artifact.tensor_count = -1
+    return not older
+
+
+def _describe_program(source: Source, file: ModelFile, artifact: Artifact) -> None:
+    if not _is_current(source, program.IDENTIFIER, artifact):
+        return
+    found = Program(source)
+    for method in found.methods:
+        _describe_method(method, artifact)
+    note_kernels(artifact, artifact.operators)
+    artifact.note("segment_count", len(found.segments))
+    artifact.note("constant_segment", found.has_constant_segment)
+    if not found.has_constant_segment:
+        artifact.note("outdated", "it has no constant segment, which the runtime needs from ExecuTorch 1.3")
+    if external := _describe_weights(found, list(found.stored_tensors()), artifact):
+        _describe_external(external, file, artifact)
+
+
+def _describe_method(method: Method, artifact: Artifact) -> None:
+    name, results = method.name, method.constant_results
+    artifact.graphs.append(Graph(name, "method" if results is None else "constant", len(method.instructions)))
+    operators: Counter[tuple[str, str | None]] = Counter()
+    calls: Counter[str] = Counter()
+    for (_, kernel, backend), count in Counter(method.instructions).items():
+        if kernel is not None:
+            operators[kernel, None] += count
+        elif backend:
+            calls[backend.name] += count
+            for operator in backend.blob.operators if backend.blob else ():
+                operators[operator, backend.name] += count
+    artifact.operators += [Operator(name, operator, count, backend) for (operator, backend), count in operators.items()]
+    artifact.delegates += [Delegate(name, backend, count) for backend, count in calls.items()]
+    inputs = method.inputs
+    ports = [*_ports(name, "input", inputs), *_ports(name, "output", method.outputs)]
+    artifact.ports += [port for port in ports if results is None or port.dtype]
+    if results is None:
+        artifact.note("planned_bytes", f"{name}={method.planned_bytes}")
+    elif results and None not in results:
+        artifact.note("constant_method", f"{name}={', '.join(map(str, results))[:_MAX_CONSTANT_TEXT]}")
+    if any(tensor and is_dynamic(tensor) for tensor in inputs):
+        artifact.note("dynamic_shapes", name)
+
+
+def _ports(graph: str, direction: Literal["input", "output"], tensors: list[Table | None]) -> list[Port]:
+    return [
+        Port(graph, direction, position, None, *(tensor_layout(tensor) if tensor else (None, None)))
+        for position, tensor in enumerate(tensors)
+    ]
+
+
+def _describe_weights(found: Program, stored: list[StoredTensor], artifact: Artifact) -> dict[str, Layout | None]:
+    """Count what this file stores, inside delegates too, and give the keys that it leaves to other files."""
+    external: dict[str, Layout | None] = {name or "": layout for name, layout, extent in stored if extent is None}
+    artifact.tensors = [_tensor(name, layout, extent) for name, layout, extent in stored if extent is not None]
+    parameters = {extent: prod(layout.shape) for _, layout, extent in stored if extent is not None}
+    weights = {*parameters, *found.named_data.values()}
+    for backend in found.backends:
+        if backend.blob is None:
+            weights.add(backend.data)
+            continue
+        for constant in backend.blob.constants:
+            extent = found.named_data.get(constant) if isinstance(constant, str) else constant
+            if extent is None:
+                external[str(constant)] = None
+            else:
+                weights.add(extent)
+                parameters[extent] = backend.blob.parameters.get(constant) or parameters.get(extent, 0)
+    opaque = dict.fromkeys(backend.name for backend in found.backends if backend.blob is None)
+    for name in opaque:
+        artifact.note("opaque_backend", name)
+    artifact.weight_bytes = sum(extent.size for extent in weights)
+    artifact.parameter_count = -1 if opaque or external else min(sum(parameters.values()), (1 << 63) - 1)
+    return external
+
+
+def _describe_external(keys: dict[str, Layout | None], file: ModelFile, artifact: Artifact) -> None:
+    artifact.note("external_key_count", len(keys))
+    coverage = data.find_data(keys, file.folder, file.name) if file.folder else data.Coverage(keys)
+    for name, found in coverage.files.items():
+        artifact.note("data_file", name)
+        if found.old_layout:
+            artifact.note("outdated_data_file", name)
+        if file.folder:
+            file.folder.claim(name)
+    for key in coverage.missing:
+        held = any(key in found.entries for found in coverage.files.values())
+        artifact.note("missing_key", key)
+        if held:
+            artifact.note("mismatched_key", key)
+
+
+def _tensor(name: str | None, layout: Layout, extent: Extent) -> Tensor:
+    return Tensor(name, *layout, storage=str(extent.offset), storage_offset=0, storage_bytes=extent.size)

@@ -1,0 +1,201 @@
+"""ONNX: a protobuf whose weights, inline or in files beside it, are stepped over."""
+
+from collections import Counter
+from collections.abc import Iterable
+from math import prod
+from typing import Any
+
+from modelindex.errors import DamagedError, FormatError
+from modelindex.formats.facts import (
+    MAX_RANK,
+    UNKNOWN,
+    Described,
+    add_graph,
+    add_ports,
+    add_property,
+    claim_data,
+)
+from modelindex.formats.wire.skim import SkimmingSchema
+from modelindex.schema import Artifact, Tensor
+from modelindex.storage.folder import ModelFile
+
+_SCHEMA = SkimmingSchema(
+    Model={
+        "ir_version": (1, "int64"),
+        "producer_name": (2, "string"),
+        "producer_version": (3, "string"),
+        "graph": (7, "Graph"),
+        "opsets": (8, "Opset[]"),
+        "properties": (14, "Pair[]"),
+        "functions": (25, "Function[]"),
+    },
+    Opset={"domain": (1, "string"), "version": (2, "int64")},
+    Pair={"key": (1, "string"), "value": (2, "string")},
+    Function={"name": (1, "string"), "nodes": (7, "Node[]"), "domain": (10, "string"), "overload": (13, "string")},
+    Graph={
+        "nodes": (1, "Node[]"),
+        "name": (2, "string"),
+        "initializers": (5, "Tensor[]"),
+        "inputs": (11, "Value[]"),
+        "outputs": (12, "Value[]"),
+        "sparse_initializers": (15, "Sparse[]"),
+    },
+    Node={"op_type": (4, "string"), "attributes": (5, "Attribute[]"), "domain": (7, "string")},
+    # A single field reads as a list of one, which spares asking whether it is there.
+    Attribute={"tensor": (5, "Tensor[]"), "graph": (6, "Graph[]"), "graphs": (11, "Graph[]")},
+    Tensor={
+        "dims": (1, "int64[]"),
+        "data_type": (2, "int32"),
+        "name": (8, "string"),
+        "raw_size": (9, "size"),
+        "external_data": (13, "Pair[]"),
+        "is_external": (14, "int32"),
+    },
+    Sparse={"values": (1, "Tensor"), "indices": (2, "Tensor"), "dims": (3, "int64[]")},
+    Value={"name": (1, "string"), "type": (2, "Type")},
+    Type={"tensor": (1, "TensorType")},
+    TensorType={"elem_type": (1, "int32"), "shape": (2, "Shape")},
+    Shape={"dims": (1, "Dimension[]")},
+    Dimension={"value": (1, "int64[]")},
+)
+_DEFAULT_DOMAIN = "ai.onnx"
+_DTYPES: dict[int, tuple[str, int | None]] = {
+    1: ("float32", 32),
+    2: ("uint8", 8),
+    3: ("int8", 8),
+    4: ("uint16", 16),
+    5: ("int16", 16),
+    6: ("int32", 32),
+    7: ("int64", 64),
+    8: ("string", None),
+    9: ("bool", 8),
+    10: ("float16", 16),
+    11: ("float64", 64),
+    12: ("uint32", 32),
+    13: ("uint64", 64),
+    14: ("complex64", 64),
+    15: ("complex128", 128),
+    16: ("bfloat16", 16),
+    17: ("float8_e4m3fn", 8),
+    18: ("float8_e4m3fnuz", 8),
+    19: ("float8_e5m2", 8),
+    20: ("float8_e5m2fnuz", 8),
+    21: ("uint4", 4),
+    22: ("int4", 4),
+    23: ("float4_e2m1fn", 4),
+    24: ("float8_e8m0fnu", 8),
+    25: ("uint2", 2),
+    26: ("int2", 2),
+    27: ("float6_e2m3fn", 6),
+    28: ("float6_e3m2fn", 6),
+}
+_LARGEST_PLAIN_CONSTANT = 1024
+"""In elements. Shapes, axes and scalars are smaller; a larger Constant node is a weight."""
+
+
+def decode(file: ModelFile, artifact: Artifact) -> None:
+    model = _SCHEMA.skim("Model", file.source, "the model")
+    if not model.graph.outputs and not model.opsets and not file.name.lower().endswith(".onnx"):
+        raise FormatError("it is some other protobuf")
+    artifact.format_version = str(model.ir_version)
+    artifact.producer_version = model.producer_version or None
+    add_property(artifact, "producer_name", model.producer_name)
+    for opset in model.opsets:
+        artifact.note("opset", f"{opset.domain or _DEFAULT_DOMAIN}:{opset.version}")
+    for pair in model.properties:
+        add_property(artifact, f"onnx.{pair.key}", pair.value)
+
+    walk = _Walk()
+    name = model.graph.name or "main"
+    add_graph(artifact, name, "graph", walk.graph(model.graph, Counter()))
+    for function in model.functions:
+        overload = f":{function.overload}" if function.overload else ""
+        calls = walk.nodes(function.nodes, Counter())
+        add_graph(artifact, _qualified(function.domain, function.name) + overload, "function", calls)
+    artifact.tensors = walk.initializers
+    stored = {tensor.name for tensor in artifact.tensors}
+    inputs = (value for value in model.graph.inputs if value.name not in stored)
+    add_ports(artifact, name, map(_describe, inputs), map(_describe, model.graph.outputs))
+    _weigh_constants(artifact, walk.constants)
+
+    if walk.external:
+        artifact.note("external_data_files", len(walk.external))
+        if file.folder is not None:
+            claim_data(file.folder, walk.external, "external data")
+    # The opsets follow the graph, so a file that is cut just there still parses.
+    if model.ir_version >= 3 and not model.opsets:
+        raise DamagedError("it imports no opset, as every model since IR version 3 must: it may be cut short")
+
+
+class _Walk:
+    """Gathers the tensors of graphs and their subgraphs, and counts their operators."""
+
+    def __init__(self) -> None:
+        self.initializers: list[Tensor] = []
+        self.constants: list[Tensor] = []
+        self.external: dict[str, int] = {}
+        """The bytes that are needed of each file."""
+
+    def graph(self, graph: Any, calls: Counter[str]) -> Counter[str]:
+        self.initializers += map(self._tensor, graph.initializers)
+        self.initializers += map(self._sparse_tensor, graph.sparse_initializers)
+        return self.nodes(graph.nodes, calls)
+
+    def nodes(self, nodes: Iterable[Any], calls: Counter[str]) -> Counter[str]:
+        for node in nodes:
+            calls[_qualified(node.domain, node.op_type)] += 1
+            for attribute in node.attributes:
+                if attribute.tensor:
+                    self.constants.append(self._tensor(attribute.tensor[0]))
+                elif attribute.graph or attribute.graphs:
+                    for graph in (*attribute.graph, *attribute.graphs):
+                        self.graph(graph, calls)
+        return calls
+
+    def _tensor(self, stored: Any) -> Tensor:
+        name, shape = stored.name, stored.dims[:]
+        if len(shape) > MAX_RANK or min(shape, default=0) < 0 or (count := prod(shape)) >= 2**56:
+            raise DamagedError(f"tensor {name}: no tensor can have its shape")
+        dtype, bits = _DTYPES.get(stored.data_type, (None, None))
+        needed, size = (count * bits + 7) // 8 if bits else 0, stored.raw_size
+        row = Tensor(name, dtype, shape, count)
+        if stored.is_external:
+            location, offset, size = _place(stored, needed)
+            self.external[location] = max(self.external.get(location, 0), offset + size)
+            row.storage = f"{location}@{offset}" if size else None
+        if 0 < size < needed:
+            raise DamagedError(f"tensor {name}: its shape {shape} needs {needed:,} bytes, and it has {size:,}")
+        row.size_bytes = needed or size
+        return row
+
+    def _sparse_tensor(self, stored: Any) -> Tensor:
+        values, indices = self._tensor(stored.values), self._tensor(stored.indices)
+        size = (values.size_bytes or 0) + (indices.size_bytes or 0)
+        return Tensor(values.name, values.dtype, stored.dims[:], values.numel, size)
+
+
+def _place(tensor: Any, needed: int) -> tuple[str, int, int]:
+    place = {pair.key: pair.value for pair in tensor.external_data}
+    offset, size = place.get("offset", "0"), place.get("length", str(needed))
+    if not (place.get("location") and all(text.isdecimal() and len(text) < 19 for text in (offset, size))):
+        raise DamagedError(f"tensor {tensor.name}: the place of its external data is garbled")
+    return place["location"], int(offset), int(size)
+
+
+def _qualified(domain: str, name: str) -> str:
+    return name if domain in ("", _DEFAULT_DOMAIN) else f"{domain}.{name}"
+
+
+def _describe(value: Any) -> Described:
+    kind = value.type.tensor
+    dtype, _ = _DTYPES.get(kind.elem_type, (None, None))
+    return value.name, dtype, [max([-1, *dim.value]) for dim in kind.shape.dims] if kind.HasField("shape") else None
+
+
+def _weigh_constants(artifact: Artifact, constants: list[Tensor]) -> None:
+    """Some exporters keep the weights in Constant nodes. The initializers alone would then give false totals."""
+    hidden = sum(row.size_bytes or 0 for row in constants if (row.numel or 0) > _LARGEST_PLAIN_CONSTANT)
+    if hidden:
+        artifact.note("constant_bytes", hidden)
+    if hidden > sum(row.size_bytes or 0 for row in artifact.tensors):
+        artifact.parameter_count = artifact.weight_bytes = UNKNOWN

@@ -1,0 +1,102 @@
+"""A Paddle program and its weights, as rows."""
+
+import re
+from functools import lru_cache
+from typing import Literal
+
+from msgspec.structs import replace
+
+from modelindex.errors import DamagedError
+from modelindex.formats import scan as scanner
+from modelindex.formats.paddle.ir import Parser, Program, Variable
+from modelindex.formats.paddle.layout import conventional_companions, find_weights, namesakes
+from modelindex.formats.paddle.weights import Weights
+from modelindex.schema import Artifact, Graph, Operator, Port, Tensor
+from modelindex.storage.folder import ModelFile
+
+GRAPH = "main"
+_OPTIMIZER = re.compile(
+    r"(pd_op\.)?(merged_|fused_|sparse_|decayed_|proximal_|dgc_|lars_|distributed_fused_)?"
+    r"(sgd|asgd|dpsgd|gd|momentum|adam|adamw|adamax|nadam|radam|adagrad|adadelta|rmsprop|rprop|lamb|ftrl)_?"
+)
+_ROLES = {
+    "backward_operator": re.compile(r".*_grad\d?_?"),
+    "optimizer_operator": _OPTIMIZER,
+    "quantization_operator": re.compile(r"(\w+\.)?(fake_\w*quantize\w*|(de)?quantize_linear_?)"),
+    "fused_operator": re.compile(r"(\w+\.)?(fc|multihead_matmul|fus(ed|ion)_\w+)"),
+}
+
+
+def is_optimizer(operator: str) -> bool:
+    return _role(operator) == "optimizer_operator"
+
+
+def decode_with_companions(parse: Parser, file: ModelFile, artifact: Artifact) -> None:
+    try:
+        program = parse(file.source)
+    except DamagedError:
+        _claim_namesakes(file, conventional_companions(file.name), artifact)
+        raise
+    describe_program(program, artifact)
+    found = find_weights(program, file, parse)
+    if file.folder:
+        for name in found.files:
+            file.folder.claim(name)
+    _claim_namesakes(file, namesakes(file.name), artifact)
+    if found.inferred:
+        artifact.note("params_inferred", True)
+    describe_weights(program, found.weights, artifact)
+    if found.fault:
+        raise DamagedError(found.fault)
+
+
+def describe_program(program: Program, artifact: Artifact) -> None:
+    counts = program.operator_counts
+    kind = "inference" if program.fetches else "training"
+    artifact.format_version, artifact.producer_version = program.format_version, program.producer_version
+    artifact.graphs = [Graph(GRAPH, kind, counts.total())]
+    artifact.operators = [Operator(GRAPH, name, count) for name, count in counts.items()]
+    artifact.ports = _ports("input", program.feeds) + _ports("output", program.fetches)
+    artifact.note("program_kind", kind)
+    artifact.note("block_count", program.block_count)
+    for name in counts:
+        if role := _role(name):
+            artifact.note(role, name)
+    for name, version in program.op_versions.items():
+        artifact.note("op_version", f"{name}={version}")
+    for feed in program.feeds:
+        if feed.lod_level:
+            artifact.note("lod_level", f"{feed.name}={feed.lod_level}")
+    for target in program.lite_targets:
+        artifact.note("lite_target", target)
+
+
+def describe_weights(program: Program, weights: Weights, artifact: Artifact) -> None:
+    """Tensors are listed as stored, or as declared where the stored ones could not be read."""
+    artifact.note("params_layout", weights.layout)
+    state = program.optimizer_state | weights.optimizer_state
+    for name, variable in sorted(program.parameters.items()):
+        if (array := weights.arrays.get(name)) is not None:
+            artifact.tensors.append(Tensor(name, array.dtype, list(array.shape), optimizer_state=name in state))
+        elif variable.kind != "vocab":
+            shape = None if variable.shape is None or min(variable.shape, default=0) < 0 else variable.shape
+            artifact.tensors.append(Tensor(name, variable.dtype, shape, optimizer_state=name in state))
+
+
+def _claim_namesakes(file: ModelFile, names: list[str], artifact: Artifact) -> None:
+    """`paddle.jit.load` unpickles `P.pdiparams.info`, so what that imports, the model imports."""
+    for name in names:
+        if file.folder and name not in file.folder.claimed and (source := file.folder.open(name)):
+            file.folder.claim(name)
+            if name.endswith(".info") and (info := scanner.scan(source, name)):
+                artifact.pickles += [replace(pickle, member=name) for pickle in info.pickles]
+                artifact.imports += [replace(row, member=name) for row in info.imports]
+
+
+def _ports(direction: Literal["input", "output"], variables: list[Variable]) -> list[Port]:
+    return [Port(GRAPH, direction, place, var.name, var.dtype, var.shape) for place, var in enumerate(variables)]
+
+
+@lru_cache(maxsize=4096)
+def _role(operator: str) -> str | None:
+    return next((role for role, pattern in _ROLES.items() if pattern.fullmatch(operator)), None)

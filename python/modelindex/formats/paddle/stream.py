@@ -1,0 +1,145 @@
+"""Paddle's tensor stream: records with no names, count or index, to the end of a file. Values are stepped over."""
+
+import math
+import struct
+from collections.abc import Sequence
+from functools import lru_cache
+
+from modelindex._native import Source, item_size
+from modelindex.errors import DamagedError, FormatError
+from modelindex.formats.paddle.codes import DTYPES, SCHEMA
+from modelindex.formats.paddle.ir import Program, Variable
+from modelindex.stubs import Array
+
+_PREAMBLE = struct.Struct("<IQ")  # version, and the count of LoD levels or of selected rows
+_TENSOR = struct.Struct("<Ii")  # version, and the length of the description
+_COUNT = struct.Struct("<Q")
+_MOST_LOD_LEVELS = 64
+_LONGEST_DESCRIPTION = 1024
+_CODES = {dtype: code for code, dtype in DTYPES.items()}
+
+
+def read_stream(source: Source, name: str, program: Program, variables: Sequence[Variable]) -> dict[str, Array]:
+    """The tensors of a file, which must hold exactly these variables, in this order."""
+    arrays, offset, size = {}, 0, source.size
+    for count, variable in enumerate(variables):
+        if offset == size:
+            raise DamagedError(f"{name} holds {count} tensors, but the program needs {len(variables)} from it")
+        try:
+            if variable.kind == "vocab":
+                offset = _skip_vocabulary(source, offset)
+                continue
+            array, offset = _read_record(source, offset, variable.kind)
+        except DamagedError:
+            raise DamagedError(_why_unreadable(source, name, offset, variable)) from None
+        check_fit(program, variable, array, name)
+        arrays[variable.name] = array
+    if offset != size:
+        raise DamagedError(
+            f"{name} has {size - offset:,} bytes after the {len(variables)} tensors that the program needs"
+        )
+    return arrays
+
+
+def starts_as_stream(source: Source) -> bool:
+    head = source.read(0, min(source.size, 21))
+    return head[:16] == bytes(16) and head[20:] == b"\x08"
+
+
+def check_fit(program: Program, variable: Variable, array: Array, file_name: str) -> None:
+    """Paddle's loaders skip this check, and run with whatever they find."""
+    shape = list(array.shape)
+    if array.dtype == variable.dtype and shape == variable.shape:
+        return
+    fits = variable.dtype in (None, array.dtype) and _shape_fits(variable, shape)
+    if not (fits or (_fits_once_quantized(variable, array) and program.is_quantized)):
+        raise DamagedError(
+            f"{file_name} does not fit the program: it stores {variable.name} as {array.dtype} {shape}, "
+            f"but the program declares {variable.dtype} {variable.shape}"
+        )
+
+
+def encode_record(array: Array) -> bytes:
+    if array.data is None or array.dtype not in _CODES:
+        raise FormatError(f"a tensor of {array.dtype} cannot be written as Paddle parameters")
+    # Paddle requires the type's field, which our schema would leave out when it is 0.
+    description = bytes([8, _CODES[array.dtype]]) + SCHEMA.serialize("Tensor", dims=array.shape)
+    as_stored = Array("ndarray", "uint16" if array.dtype == "bfloat16" else array.dtype, array.shape)
+    as_stored.strides, as_stored.big_endian, as_stored.data = array.strides, array.big_endian, array.data
+    return _PREAMBLE.pack(0, 0) + _TENSOR.pack(0, len(description)) + description + as_stored.numpy().tobytes()
+
+
+def _fits_once_quantized(variable: Variable, array: Array) -> bool:
+    """Paddle's quantizers store floats as integers, and scales of shape [n] as [1, n], and declare neither."""
+    as_integers = array.dtype in ("int8", "int16") and "float" in str(variable.dtype)
+    declared, stored = ([size for size in shape if size != 1] for shape in (variable.shape or (), array.shape))
+    return declared == stored and (as_integers or array.dtype == variable.dtype)
+
+
+def _shape_fits(variable: Variable, stored: list[int]) -> bool:
+    declared = variable.shape
+    if declared is None or (declared in ([], [1]) and stored in ([], [1])):  # scalars were [1] before Paddle 2.5
+        return True
+    if variable.kind == "selected_rows":  # only some of the rows are stored
+        declared = [-1, *declared[1:]]
+    return len(declared) == len(stored) and all(want in (-1, got) for want, got in zip(declared, stored, strict=True))
+
+
+def _read_record(source: Source, offset: int, kind: str) -> tuple[Array, int]:
+    version, count = _PREAMBLE.unpack(source.read(offset, _PREAMBLE.size))
+    offset += _PREAMBLE.size
+    if kind == "selected_rows":
+        offset = _advance(source, offset, 8 * count + 8)  # the rows' numbers, and the full height
+    elif count > _MOST_LOD_LEVELS:
+        raise DamagedError("too many LoD levels")
+    else:
+        for _ in range(count):
+            offset = _advance(source, offset, _COUNT.size + _count(source, offset))
+    tensor_version, length = _TENSOR.unpack(source.read(offset, _TENSOR.size))
+    if version or tensor_version or not 0 < length <= _LONGEST_DESCRIPTION:
+        raise DamagedError("no tensor header")
+    offset += _TENSOR.size
+    dtype, shape, size = _describe(source.read(offset, length))
+    offset += length
+    end = _advance(source, offset, size)
+    return Array("tensor", dtype, shape, data=source.slice(offset, size)), end
+
+
+@lru_cache(maxsize=4096)
+def _describe(description: bytes) -> tuple[str, tuple[int, ...], int]:
+    tensor = SCHEMA.parse("Tensor", description, "a tensor's description")
+    dtype, shape = DTYPES.get(tensor.dtype), tuple(tensor.dims)
+    if dtype is None or min(shape, default=0) < 0:
+        raise DamagedError("no tensor description")
+    return dtype, shape, math.prod(shape) * (item_size(dtype) or 1)
+
+
+def _skip_vocabulary(source: Source, offset: int) -> int:
+    """A tokenizer's table: a count, then each token's length, text and 32-bit id."""
+    entries = _count(source, offset)
+    offset += _COUNT.size
+    _advance(source, offset, 12 * entries)
+    for _ in range(entries):
+        offset = _advance(source, offset, _COUNT.size + _count(source, offset) + 4)
+    return offset
+
+
+def _count(source: Source, offset: int) -> int:
+    return int.from_bytes(source.read(offset, _COUNT.size), "little")
+
+
+def _advance(source: Source, offset: int, size: int) -> int:
+    if offset + size > source.size:
+        raise DamagedError("past the end")
+    return offset + size
+
+
+def _why_unreadable(source: Source, name: str, offset: int, variable: Variable) -> str:
+    head = source.read(offset, min(source.size - offset, 32))
+    if head.startswith(b"version https://git-lfs"):
+        return f"{name} is a Git LFS pointer, not the weights: fetch them with `git lfs pull`"
+    if variable.kind != "tensor":
+        return f"{name} is cut short or garbled within {variable.name}"
+    if not any(head[:16]) and (len(head) < 21 or head[20] == 8):
+        return f"{name} is cut short: it ends at byte {source.size:,}, within {variable.name}"
+    return f"{name} is garbled, or no Paddle weights file: {variable.name} should start at byte {offset:,}"

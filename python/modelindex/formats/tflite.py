@@ -1,0 +1,80 @@
+"""TensorFlow Lite: a flatbuffer, perhaps followed by its larger buffers or by a zip of labels."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+from modelindex._native import Source
+from modelindex.errors import DamagedError
+from modelindex.formats.facts import LONGEST_NOTE, Described, add_graph, add_ports, add_property
+from modelindex.formats.tflite_codes import BUILTIN_OPERATORS, DTYPES
+from modelindex.formats.wire.flatbuffer import Table, pick, root_table
+from modelindex.schema import Artifact, Tensor
+from modelindex.storage.folder import ModelFile
+
+_CUSTOM = 32
+
+
+def decode(file: ModelFile, artifact: Artifact) -> None:
+    model = root_table(file.source)
+    artifact.format_version = str(model.number(0, "I"))
+    codes = [(_operator_name(code), code.number(2, "i", 1)) for code in model.tables(1)]
+    buffers = [_buffer(buffer, file.source) for buffer in model.tables(4)]
+    subgraphs = model.tables(2)
+    if not subgraphs:
+        raise DamagedError("it has no subgraph")
+
+    used: set[tuple[str, int]] = set()
+    names: set[str] = set()
+    for number, subgraph in enumerate(subgraphs):
+        name = subgraph.string(4)
+        if not name or name in names:
+            name = f"subgraph {number}"
+        names.add(name)
+        calls = [pick(codes, operator.number(0, "I"), "operator code") for operator in subgraph.tables(3)]
+        used.update(calls)
+        add_graph(artifact, name, "subgraph", Counter(operator for operator, _ in calls))
+        tensors = subgraph.tables(0)
+        add_ports(artifact, name, *(_describe(tensors, subgraph.numbers(slot, "i")) for slot in (1, 2)))
+        _add_weights(artifact, tensors, buffers)
+
+    for name, version in sorted(used):
+        artifact.note("operator_version", f"{name}:{version}")
+    add_property(artifact, "description", model.string(3) or "")
+    for signature in model.tables(7):
+        add_property(artifact, "signature", signature.string(2) or "")
+    for entry in model.tables(6):
+        if entry.string(0) == "min_runtime_version":
+            start, size = pick(buffers, entry.number(1, "I"), "buffer")
+            text = file.source.read(start, min(size, LONGEST_NOTE)).partition(b"\0")[0]
+            add_property(artifact, "min_runtime_version", text.decode(errors="replace"))
+
+
+def _operator_name(code: Table) -> str:
+    """The number was a byte until there were too many, so either of two fields may hold it."""
+    number = max(code.number(0, "b"), code.number(3, "i"))
+    if number == _CUSTOM:
+        return code.string(1) or "CUSTOM"
+    return BUILTIN_OPERATORS.get(number) or f"BUILTIN_{number}"
+
+
+def _buffer(buffer: Table, source: Source) -> tuple[int, int]:
+    """A model of more than 2 GB keeps its buffers after the flatbuffer. An offset of 1 is a placeholder."""
+    start, size = buffer.number(1, "Q"), buffer.number(2, "Q")
+    if start <= 1:
+        return buffer.extent(0)
+    source.slice(start, size)
+    return start, size
+
+
+def _add_weights(artifact: Artifact, tensors: list[Table], buffers: list[tuple[int, int]]) -> None:
+    for tensor in tensors:
+        number = tensor.number(2, "I")
+        start, size = pick(buffers, number, "buffer") if number else (0, 0)
+        if size:
+            dtype, shape = DTYPES.get(tensor.number(1, "b")), tensor.numbers(0, "i")
+            artifact.tensors.append(Tensor(tensor.string(3), dtype, shape, size_bytes=size, storage=f"@{start}"))
+
+
+def _describe(tensors: list[Table], indexes: list[int]) -> Iterator[Described]:
+    for tensor in (pick(tensors, index, "tensor") for index in indexes if index != -1):
+        yield tensor.string(3), DTYPES.get(tensor.number(1, "b")), tensor.numbers(7, "i") or tensor.numbers(0, "i")

@@ -1,0 +1,78 @@
+"""A `torch.distributed.checkpoint` folder: the pickle `.metadata` says where each piece lies in the .distcp files."""
+
+import re
+from typing import Any
+
+from modelindex.errors import DamagedError, FormatError
+from modelindex.formats import scan as scanner
+from modelindex.formats.facts import claim_data
+from modelindex.schema import Artifact, Import, Tensor
+from modelindex.storage.folder import Folder, ModelFile
+from modelindex.stubs import Global, Object
+
+_OPTIMIZER = re.compile(r"(^|\.)(optim|optimizer\w*|optim_states?(_dict)?)\.")
+_PARAM_GROUPS = re.compile(r"(^|.*\.)param_groups(\.|$)")
+
+
+def decode(file: ModelFile, artifact: Artifact) -> None:
+    checkpoint = _fields(scanner.load(file.source))
+    version = checkpoint.get("version")
+    artifact.format_version = version if isinstance(version, str) else None
+    values = set()
+    items = checkpoint["state_dict_metadata"]
+    # An optimizer under any name has its `state` beside its `param_groups`.
+    states = tuple({f"{found[1]}state." for name in items if (found := _PARAM_GROUPS.match(str(name)))})
+    for name, item in items.items():
+        if "size" in _fields(item):
+            artifact.tensors.append(_tensor(str(name), _fields(item), states))
+        else:
+            values.add(name)
+
+    needed: dict[str, int] = {}
+    pickled = []
+    for index, stored in (checkpoint.get("storage_data") or {}).items():
+        place = _fields(stored)
+        if shard := place.get("relative_path"):
+            needed[shard] = max(needed.get(shard, 0), place["offset"] + place["length"])
+            if (name := _fields(index).get("fqn")) in values and not place.get("transform_descriptors"):
+                pickled.append((str(name), place))
+    artifact.note("shard_count", len(needed))
+    if file.folder is not None:
+        claim_data(file.folder, needed, "shard")
+        for name, place in pickled:
+            _add_imports(artifact, file.folder, name, place)
+
+
+def decode_shard(file: ModelFile, artifact: Artifact) -> None:
+    """A shard is no model. Without `.metadata`, which is written last, it stands for a save that did not finish."""
+    if file.folder is None or file.folder.names(".metadata"):
+        raise FormatError("it is a shard of a distributed checkpoint")
+    artifact.format = "torch_distributed"
+    raise DamagedError("the checkpoint is incomplete: its .metadata is missing")
+
+
+def _fields(value: object) -> dict[str, Any]:
+    return value.state if isinstance(value, Object) and isinstance(value.state, dict) else {}
+
+
+def _tensor(name: str, fields: dict[str, Any], optimizer_states: tuple[str, ...]) -> Tensor:
+    # The properties were a dataclass's fields before torch 2.3, and are a tuple since.
+    properties = fields["properties"].state
+    dtype = properties["dtype"] if isinstance(properties, dict) else properties[0]
+    return Tensor(
+        name,
+        dtype.name if isinstance(dtype, Global) else None,
+        list(fields["size"]),
+        optimizer_state=name.startswith(optimizer_states) or bool(_OPTIMIZER.search(name)),
+    )
+
+
+def _add_imports(artifact: Artifact, folder: Folder, name: str, place: dict[str, Any]) -> None:
+    """A value that is no tensor is a whole `torch.save` inside a shard, and is unpickled on loading."""
+    shard = folder.open(place["relative_path"])
+    found = None if shard is None else scanner.scan(shard.slice(place["offset"], place["length"]), "value.pt")
+    if found is None:
+        return
+    artifact.imports += [Import(name, row.name) for row in found.imports]
+    if found.status != "ok":
+        artifact.status, artifact.error = found.status, f"{name} in {place['relative_path']}: {found.error}"

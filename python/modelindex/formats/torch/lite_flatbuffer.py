@@ -1,0 +1,147 @@
+"""A lite model as a flatbuffer: one list of values, in which containers and objects refer to others by index."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+
+from modelindex._native import item_size
+from modelindex.errors import DamagedError, RefusedError
+from modelindex.formats.executorch.container import read_layout
+from modelindex.formats.wire.flatbuffer import Table, pick, root_table
+from modelindex.schema import Artifact, Graph, Operator, Tensor
+from modelindex.storage.folder import ModelFile
+
+_INT, _BOOL, _TENSOR, _STRING, _LIST, _TUPLE, _DICT, _OBJECT, _FUNCTION = 1, 2, 5, 6, 7, 8, 9, 10, 16
+_PLAIN_CLASS = 1
+_CALL_OPCODES = (0, 1)
+_CUSTOM_CLASSES = "__torch__.torch.classes."
+_MAX_DEPTH = 200
+_MAX_PATHS = 2_000_000
+
+
+class _Module:
+    def __init__(self, root: Table) -> None:
+        self.values = [(value.number(0, "B"), value) for value in root.tables(4)]
+        self.storage_sizes = [storage.length(0) for storage in root.tables(6)]
+        self.classes = root.tables(7)
+        self.paths = 0
+
+    def value(self, index: int) -> tuple[int, Table]:
+        """A value's kind, and the table whose slot 1 holds it."""
+        return pick(self.values, index, "value")
+
+    def class_of(self, instance: Table) -> Table:
+        return pick(self.classes, instance.number(0, "I"), "class")
+
+    def children(self, index: int) -> list[tuple[str | None, int]]:
+        """Each part's name and index. The state of a class with `__setstate__` has no name."""
+        kind, value = self.value(index)
+        if kind in (_LIST, _TUPLE):
+            return [(str(place), item) for place, item in enumerate(value.required_table(1).numbers(0, "I"))]
+        if kind == _DICT:
+            table = value.required_table(1)
+            return list(zip(map(self._key, table.numbers(0, "I")), table.numbers(1, "I"), strict=False))
+        if kind != _OBJECT:
+            return []
+        instance = value.required_table(1)
+        declared = self.class_of(instance)
+        if declared.number(1, "B") != _PLAIN_CLASS:
+            return [(None, instance.number(1, "I"))]
+        return list(zip(declared.strings(2), instance.numbers(2, "I"), strict=False))
+
+    def tensors(self, index: int, path: tuple[str, ...], depth: int = 0) -> Iterator[Tensor]:
+        """Every path from a value to a tensor."""
+        self.paths += 1
+        if depth > _MAX_DEPTH or self.paths > _MAX_PATHS:
+            raise RefusedError(f"its values nest over {_MAX_DEPTH} deep, or number over {_MAX_PATHS:,}")
+        kind, value = self.value(index)
+        if kind == _TENSOR:
+            yield self._tensor(".".join(path), value.required_table(1))
+        for name, child in self.children(index):
+            yield from self.tensors(child, path if name is None else (*path, name), depth + 1)
+
+    def _tensor(self, name: str, table: Table) -> Tensor:
+        (dtype, shape), storage, offset = read_layout(table, 1, 3), table.number(0, "I"), table.number(2, "i")
+        size = pick(self.storage_sizes, storage, "storage")
+        last = offset + sum((count - 1) * stride for count, stride in zip(shape, table.numbers(4, "i"), strict=False))
+        if 0 not in shape and (needed := (last + 1) * (item_size(dtype or "") or 0)) > size:
+            raise DamagedError(f"the tensor {name} needs {needed:,} bytes, and its storage has {size:,}")
+        return Tensor(name, dtype, shape, storage=str(storage), storage_offset=offset, storage_bytes=size, device="cpu")
+
+    def _key(self, index: int) -> str:
+        kind, value = self.value(index)
+        if kind == _STRING:
+            return value.required_table(1).string(0) or ""
+        return str(value.boxed_number(1, "q")) if kind == _INT else "?"
+
+
+def decode(file: ModelFile, artifact: Artifact) -> None:
+    root = root_table(file.source)
+    artifact.bytecode_version, artifact.format_version = root.number(0, "I"), str(root.number(10, "I"))
+    module, state = _Module(root), root.number(3, "I")
+    kind, value = module.value(state)
+    if kind != _OBJECT:
+        raise DamagedError("the flatbuffer holds no module")
+    declared = module.class_of(value.required_table(1))
+    root_class = declared.string(0) or ""
+    _describe_root(module, dict(module.children(state)), root_class, artifact)
+    compiled = _describe_functions(module, root_class, artifact)
+    artifact.graphs = [Graph(name, "method") for name in _methods_in_code(root, root_class) or compiled]
+    _describe_classes(module, artifact)
+    for extra in root.tables(1):
+        extra.length(1)  # so that a cut in its content is found
+        artifact.note("extra_file", extra.string(0) or "")
+    artifact.tensors += module.tensors(state, ())
+    for place, constant in enumerate(root.numbers(9, "I")):
+        artifact.tensors += module.tensors(constant, ("CONSTANTS", f"c{place}"))
+
+
+def _describe_root(module: _Module, attributes: dict[str | None, int], root_class: str, artifact: Artifact) -> None:
+    artifact.note("root_class", root_class)
+    kind, tag = module.value(attributes.get("mobile_optimized", 0))
+    artifact.mobile_optimized = "mobile_optimized" in attributes and kind == _BOOL and bool(tag.boxed_number(1, "?"))
+    if "training" not in attributes and None not in attributes:
+        artifact.note("frozen", True)
+
+
+def _describe_functions(module: _Module, root_class: str, artifact: Artifact) -> list[str]:
+    """List every function's operators, and give the names of the root's methods."""
+    methods = []
+    for function in (value.required_table(1) for kind, value in module.values if kind == _FUNCTION):
+        qualified = function.string(0) or ""
+        graph = qualified.removeprefix(f"{root_class}.")
+        methods += [graph] if graph != qualified else []
+        # An instruction is 8 bytes: the opcode first, and its operand in the upper half.
+        calls = Counter(word >> 32 for word in function.numbers(1, "q") if word & 0xFF in _CALL_OPCODES)
+        operators: dict[str, Operator] = {}
+        for index, entry in enumerate(function.tables(2)):
+            name = f"{entry.string(0)}.{entry.string(1) or ''}".removesuffix(".")
+            operator = operators.setdefault(name, Operator(graph, name, 0))
+            operator.count += calls.pop(index, 0)
+            if (arguments := entry.number(2, "i", default=-1)) >= 0:
+                operator.arguments = max(arguments, operator.arguments or 0)
+        if calls:
+            raise DamagedError(f"{graph} calls operator {min(calls)}, which it does not list")
+        artifact.operators += [operators[name] for name in sorted(operators)]
+    return methods
+
+
+def _methods_in_code(root: Table, root_class: str) -> list[str]:
+    """The code also has methods that were not compiled, such as `__getstate__`. It may have been left out."""
+    qualifier, _, name = root_class.rpartition(".")
+    for source in root.tables(8):
+        source.length(1)
+        if source.string(0) == qualifier:
+            body = re.search(rf"^class {re.escape(name)}\b.*\n((?: .*\n|\n)*)", source.string(1) or "", re.MULTILINE)
+            return re.findall(r"^  def (\w+)\(", body[1], re.MULTILINE) if body else []
+    return []
+
+
+def _describe_classes(module: _Module, artifact: Artifact) -> None:
+    names = {declared.string(0) or "" for declared in module.classes}
+    custom = sorted(name.removeprefix(_CUSTOM_CLASSES) for name in names if name.startswith(_CUSTOM_CLASSES))
+    for name in custom:
+        artifact.note("custom_class", name)
+    evidence = [*custom, *(operator.name for operator in artifact.operators)]
+    if any(name.startswith(("xnnpack.", "prepacked::")) for name in evidence):
+        artifact.note("prepacked", True)

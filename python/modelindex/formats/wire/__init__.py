@@ -1,0 +1,1 @@
+"""Encodings that several formats share: protobuf, flatbuffers and HDF5."""

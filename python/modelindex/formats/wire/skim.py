@@ -1,0 +1,35 @@
+"""Protobufs that hold weights: only the fields that a schema names are read from the file."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from modelindex._native import Source, skim_protobuf
+from modelindex.errors import DamagedError
+from modelindex.formats.wire.protobuf import Schema
+
+_KEEP, _SIZE = -1, -2
+
+
+class SkimmingSchema(Schema):
+    """A schema with one more type, `size`: the number of bytes in a field that is stepped over."""
+
+    def __init__(self, **messages: Mapping[str, tuple[int, str]]) -> None:
+        super().__init__(
+            **{
+                message: {name: (at, "uint64" if kind == "size" else kind) for name, (at, kind) in fields.items()}
+                for message, fields in messages.items()
+            }
+        )
+        self._codes = {"size": _SIZE} | {message: index for index, message in enumerate(messages)}
+        self._rules = [
+            [(number, self._codes.get(kind.removesuffix("[]"), _KEEP)) for number, kind in fields.values()]
+            for fields in messages.values()
+        ]
+
+    def skim(self, message: str, source: Source, what: str) -> Any:
+        """Parse a message that fills the source. `what` names it in the DamagedError."""
+        try:
+            data = skim_protobuf(source, self._rules, self._codes[message])
+        except DamagedError as error:
+            raise DamagedError(f"{what} is {error}") from None
+        return self.parse(message, data, what)

@@ -1,0 +1,1 @@
+"""`fix`: repaired copies of models."""

@@ -1,0 +1,133 @@
+"""`fix`: write a repaired copy of a model, once it is shown to compute what the original does."""
+
+import os
+import shutil
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from functools import reduce
+from operator import or_
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from modelindex.checks.check import check
+from modelindex.checks.context import narrow_policy
+from modelindex.checks.findings import Conversion, Finding
+from modelindex.checks.policy import load_policy
+from modelindex.errors import FormatError, FrameworkError, UsageError
+from modelindex.frameworks.fix import paddle as paddle_repair
+from modelindex.frameworks.fix import torch as torch_repair
+from modelindex.frameworks.fix.repair import SCRIPT_FORMATS, Remedy, Repair, Workshop
+from modelindex.frameworks.probe.feeds import Feed
+from modelindex.frameworks.process.launcher import Environment
+from modelindex.frameworks.process.loading import Frameworks
+from modelindex.inspection.inspect import inspect
+from modelindex.inspection.reading import read_file
+from modelindex.paths import PathLike, spell, system_path
+from modelindex.schema import Artifact
+from modelindex.storage import open_path
+from modelindex.storage.writing import replacing
+
+_REPAIRS: dict[str, Callable[[Artifact, Remedy, Path, Workshop], Repair]] = {
+    **dict.fromkeys(SCRIPT_FORMATS, torch_repair.rewrite_script),
+    "torch_legacy": torch_repair.rewrite_checkpoint,
+    "paddle_program": paddle_repair.rewrite_program,
+    "paddle_pir": paddle_repair.rewrite_program,
+}
+
+
+@dataclass
+class Fix(Repair):
+    files: list[str] = field(default_factory=list)
+    gone: list[Finding] = field(default_factory=list)
+    """What `check` finds in the original, and not in the copy."""
+    remaining: list[Finding] = field(default_factory=list)
+    """What it finds in the copy."""
+
+
+def fix(
+    path: PathLike,
+    output: PathLike,
+    *,
+    optimize: bool = False,
+    lite: bool = False,
+    bytecode: int | None = None,
+    strip_debug: bool = False,
+    feeds: Sequence[str] = (),
+    fetches: Sequence[str] = (),
+    inputs: Feed | None = None,
+    compare: bool = True,
+    tolerance: float | None = None,
+    runtimes: str | Iterable[str] = (),
+    config: PathLike | None = None,
+    environment: Environment | None = None,
+    trust: bool = False,
+) -> Fix:
+    """Apply the named remedies, or else those that `check` names. `inputs` are what both models are compared on."""
+    artifact = inspect(path)
+    runtimes = [runtimes] if isinstance(runtimes, str) else list(runtimes)
+    policy = narrow_policy(load_policy(config), artifact.path)  # the copy is to take the original's place
+
+    def findings(model: PathLike) -> list[Finding]:
+        return [each for each in check([model], runtimes=runtimes, config=policy).findings if each.path == spell(model)]
+
+    before = findings(system_path(artifact.path))
+    if artifact.format not in _REPAIRS:
+        raise FormatError(
+            f"fix has no remedy for {artifact.path} ({artifact.format or artifact.status}){_advice(before)}"
+        )
+    conversion = Conversion(optimize, lite, bytecode, strip_debug)
+    if conversion == Conversion() and artifact.format in SCRIPT_FORMATS and not (feeds or fetches):
+        conversion = reduce(or_, (each.conversion for each in before if each.conversion), conversion)
+        if conversion == Conversion():
+            raise UsageError(
+                f"check names no remedy that fix has for {artifact.path}: pass --optimize, --lite or --bytecode N"
+                + _advice(before)
+            )
+    remedy = Remedy(conversion, tuple(feeds), tuple(fetches))
+    remedy.require_fit(artifact)
+    targets = paddle_repair.files_for(output, artifact) if artifact.framework == "paddle" else [Path(output)]
+    _require_other_files(targets, artifact)
+    with Frameworks(environment or Environment()) as frameworks, TemporaryDirectory(prefix="modelindex-") as folder:
+        # torch names the zip's top folder after the file, and takes no name that is not UTF-8.
+        drafts = [Path(folder, target.name.encode(errors="replace").decode()) for target in targets]
+        workshop = Workshop(frameworks, trust, inputs or Feed(), compare, tolerance)
+        try:
+            repair = _REPAIRS[artifact.format](artifact, remedy, drafts[0], workshop)
+        except FrameworkError as error:
+            error.where = error.where.replace(spell(drafts[0]), "the new model, so nothing was written")
+            raise
+        written = _publish({target: draft for target, draft in zip(targets, drafts, strict=True) if draft.exists()})
+    after = findings(targets[0])
+    kept = {(each.rule, each.subject) for each in after}
+    gone = [each for each in before if (each.rule, each.subject) not in kept]
+    return Fix(repair.steps, repair.comparisons, repair.notes, written, gone, after)
+
+
+def _advice(findings: list[Finding]) -> str:
+    return "".join(f"\n{each.rule}: {each.message}; {each.fix}" for each in findings)
+
+
+def _require_other_files(targets: list[Path], artifact: Artifact) -> None:
+    """By any of their names. The input may be inside an archive, which is then one of its files too."""
+    folder = artifact.path.rpartition("/")[0]
+    companions = [f"{folder}/{name}" for name in read_file(open_path(artifact.path)).claims]
+    own = [Path(system_path(name)) for name in (artifact.path, artifact.path.partition("!/")[0], *companions)]
+    for target in targets:
+        if target.is_dir():
+            raise UsageError(f"cannot write {target}: it is a folder")
+        if target.exists() and any(file.exists() and file.samefile(target) for file in own):
+            raise UsageError(f"{target} belongs to the model itself, and fix never overwrites its input")
+
+
+def _publish(drafts: dict[Path, Path]) -> list[str]:
+    """All files are copied before any is renamed, and a program appears after its weights."""
+    with ExitStack() as stack:
+        for target, draft in drafts.items():
+            target.parent.mkdir(parents=True, exist_ok=True)
+            with draft.open("rb") as source, stack.enter_context(replacing(target)).open("wb") as copy:
+                shutil.copyfileobj(source, copy)
+                copy.flush()
+                if target.is_file() or not target.exists():
+                    os.fsync(copy.fileno())
+    return [spell(target) for target in drafts]

@@ -1,0 +1,137 @@
+"""Remedies for TorchScript, lite models and legacy checkpoints."""
+
+import re
+import shutil
+import zipfile
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import TypeVar
+
+from modelindex.checks.findings import Conversion
+from modelindex.errors import FrameworkError, UsageError
+from modelindex.frameworks.fix.repair import (
+    FLATBUFFER_BYTECODE,
+    OLDEST_BYTECODE,
+    Remedy,
+    Repair,
+    Workshop,
+    compare_all,
+    not_compared,
+)
+from modelindex.frameworks.probe.feeds import require_inputs
+from modelindex.frameworks.process.launcher import CrashError, LimitError
+from modelindex.frameworks.process.loading import LOADERS, Model, noted
+from modelindex.inspection.inspect import inspect
+from modelindex.schema import Artifact
+
+_NEWEST_BYTECODE_BEFORE_STRING_TABLES = 7
+_Setting = TypeVar("_Setting")
+
+
+def rewrite_checkpoint(artifact: Artifact, _: Remedy, draft: Path, workshop: Workshop) -> Repair:
+    repair = Repair(["saved it in the zip format"])
+    with workshop.frameworks.load(artifact, workshop.trust) as old:
+        old.ask("rewrite", output=str(draft))
+        tensors = old.tensors() if workshop.compare else []
+    with workshop.frameworks.load(inspect(draft), trust=True) as new:
+        repair.comparisons = compare_all(tensors, new.tensors(), 0) if workshop.compare else []
+    if any(tensor.device not in (None, "cpu") for tensor in artifact.tensors):
+        repair.notes.append("its tensors are now tagged with the CPU: pass map_location to load them onto a GPU")
+    return repair
+
+
+def rewrite_script(artifact: Artifact, remedy: Remedy, draft: Path, workshop: Workshop) -> Repair:
+    """The original goes to `torch.jit.load`, which also takes bytecode that the lite loader no longer does."""
+    frameworks, optimize = workshop.frameworks, remedy.conversion.optimize
+    with frameworks.load(artifact, workshop.trust, LOADERS["torchscript"], inference=optimize) as old:
+        repair = Repair(_convert(old, remedy.conversion, draft))
+        with frameworks.load(inspect(draft), trust=True) as new:
+            before, after = ({*each.methods(), *noted(each.artifact, "extra_file")} for each in (old, new))
+            if lost := before - after:
+                raise FrameworkError(f"nothing was written: torch dropped the method or extra file {min(lost)}")
+            if workshop.compare:
+                _compare(old, new, repair, workshop, same_tensors=not optimize)
+    return repair
+
+
+def _convert(old: Model, conversion: Conversion, draft: Path) -> list[str]:
+    """A lite model keeps its bytecode version unless another is asked for: it may have been backported on purpose."""
+    artifact, optimize, steps = old.artifact, conversion.optimize, []
+    current = artifact.bytecode_version
+    newest_kept = FLATBUFFER_BYTECODE - conversion.lite  # --lite turns a flatbuffer into a zip
+    wanted = conversion.bytecode or (current if current and OLDEST_BYTECODE <= current <= newest_kept else None)
+    lite = bool(conversion.lite or wanted or current)
+    stage = draft.parent / "stage" / draft.name
+    stage.parent.mkdir()
+    if optimize and (artifact.mobile_optimized or (noted(artifact, "frozen") and noted(artifact, "prepacked"))):
+        optimize = False
+        steps.append("left it as optimized as it was")
+    if optimize or not (artifact.format == "torch_lite" and current and wanted and wanted <= current):
+        options = {"optimize": optimize, "lite": lite, "flatbuffer": wanted == FLATBUFFER_BYTECODE}
+        old.ask("rewrite", output=str(stage), extra_files=noted(artifact, "extra_file"), **options)
+        steps += ["ran optimize_for_mobile"] * optimize
+        steps.append("saved it for the lite interpreter" if lite else "saved it as TorchScript")
+    else:
+        old.ask("copy", output=str(stage))
+    written = inspect(stage).bytecode_version or 0
+    if conversion.bytecode and written < conversion.bytecode:
+        raise UsageError(f"this torch writes bytecode {written} at most: name a newer one with --python")
+    if wanted and wanted < written:
+        old.ask("backport", source=str(stage), output=str(draft), version=wanted)
+        draft.replace(stage)
+        steps.append(f"backported it to bytecode {wanted}")
+    # Who needs such old bytecode has a runtime that refuses the debug files of torch 1.12 and later.
+    is_for_old_runtime = wanted and wanted <= _NEWEST_BYTECODE_BEFORE_STRING_TABLES
+    if (conversion.strip_debug or is_for_old_runtime) and "string_table" in noted(inspect(stage), "debug_format"):
+        _without_debug_files(stage, draft)
+        steps.append("dropped its .debug_pkl files, which torch 1.11 and older refuse")
+    else:
+        stage.replace(draft)
+    return steps or ["copied it, as it has that form already"]
+
+
+def _without_debug_files(source: Path, target: Path) -> None:
+    with zipfile.ZipFile(source) as old, zipfile.ZipFile(target, "w") as new:
+        for member in old.infolist():
+            if not re.fullmatch(r"[^/]*/code/.*\.debug_pkl", member.filename):
+                copy = zipfile.ZipInfo(member.filename)
+                copy.compress_type, copy.file_size = member.compress_type, member.file_size
+                with old.open(member) as reader, new.open(copy, "w") as writer:
+                    shutil.copyfileobj(reader, writer)
+
+
+def _compare(old: Model, new: Model, repair: Repair, workshop: Workshop, same_tensors: bool) -> None:
+    if same_tensors:
+        repair.comparisons += compare_all(old.tensors(), new.tensors(), 0)
+    signatures, obstacles = {}, {}
+    for method in old.methods():
+        try:
+            signatures[method] = old.signature(method)
+        except UsageError as error:
+            obstacles[method] = str(error)
+    feed = workshop.inputs
+    require_inputs(feed, [each for signature in signatures.values() for each in signature.inputs])
+    for method, signature in signatures.items():
+        names = {each.name for each in signature.inputs}
+        own = replace(feed, shapes=_only(feed.shapes, names), dtypes=_only(feed.dtypes, names))
+        try:
+            tried = old.run_somehow(signature, own, "random")
+        except (UsageError, FrameworkError) as error:
+            if isinstance(error, CrashError | LimitError) or (method == "forward" and (own.values or own.reshapes)):
+                raise
+            obstacles[method] = error.cause if isinstance(error, FrameworkError) else str(error)
+            continue
+        if tried is None:
+            obstacles[method] = "the shapes of its inputs are not known"
+            continue
+        feeds, run = tried
+        compared = compare_all(run.outputs, new.run(signature, feeds).outputs, workshop.tolerance)
+        repair.comparisons += [replace(each, name=f"{method}: {each.name}") for each in compared]
+    if not repair.comparisons or ("forward" in obstacles and not same_tensors):
+        raise not_compared(obstacles.get("forward", "none of its methods could be run"))
+    repair.notes += [f"the outputs of {method} were not compared: {why}" for method, why in obstacles.items()]
+
+
+def _only(settings: Mapping[str, _Setting], names: set[str]) -> dict[str, _Setting]:
+    return {name: value for name, value in settings.items() if name in names}

@@ -1,0 +1,1 @@
+"""`probe`: feeding a model, and looking at its values."""

@@ -1,0 +1,1 @@
+"""Starting a framework in a child process, and loading a model there."""

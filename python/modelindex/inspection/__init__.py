@@ -1,0 +1,1 @@
+"""Single files, without a warehouse: `inspect`, `diff` and the readers for scripts."""

@@ -1,0 +1,81 @@
+"""What the outputs for people share: groups, examples and the closing words."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from itertools import chain, groupby, islice, zip_longest
+from operator import attrgetter
+from pathlib import Path
+from typing import NamedTuple
+
+from modelindex.checks.findings import CheckResult, Finding, Rule, Severity, Summary
+from modelindex.paths import spell
+from modelindex.text import plural
+
+_LONGEST_TEXT = 600
+
+
+class Group(NamedTuple):
+    """One rule's findings of one severity."""
+
+    rule: Rule
+    severity: Severity
+    total: int
+    examples: dict[str, list[Finding]]
+    """By their remedy."""
+
+    @property
+    def left_out(self) -> int:
+        return self.total - sum(map(len, self.examples.values()))
+
+
+def groups(result: CheckResult, most_examples: dict[Severity, int] | None) -> Iterator[Group]:
+    for (severity, rule), members in groupby(result.findings, attrgetter("severity", "rule")):
+        findings = list(members)
+        shown = _varied(findings, most_examples[severity]) if most_examples else findings
+        yield Group(result.rules[rule], severity, len(findings), _by("fix", shown))
+
+
+def _varied(findings: list[Finding], most: int) -> list[Finding]:
+    """One of each remedy in turn, the commonest first, and for each remedy one of each message in turn."""
+    if len(findings) <= most + 1:  # "and 1 more" takes the same line
+        return findings
+    by_fix = sorted(_by("fix", findings).values(), key=len, reverse=True)[:most]
+    varied = [list(islice(_in_turn(list(_by("message", alike).values())[:most]), most)) for alike in by_fix]
+    return list(islice(_in_turn(varied), most))
+
+
+def _in_turn(lists: list[list[Finding]]) -> Iterator[Finding]:
+    return filter(None, chain.from_iterable(zip_longest(*lists)))
+
+
+def _by(field: str, findings: Iterable[Finding]) -> dict[str, list[Finding]]:
+    grouped, key = defaultdict(list), attrgetter(field)
+    for finding in findings:
+        grouped[key(finding)].append(finding)
+    return grouped
+
+
+def working_folder() -> str:
+    """With its final slash: what to take off a path to make it relative."""
+    return spell(Path.cwd()).rstrip("/") + "/"
+
+
+def clipped(text: str) -> str:
+    """A name from a file can be of any length."""
+    return text if len(text) <= _LONGEST_TEXT else text[:_LONGEST_TEXT] + "..."
+
+
+def verdict(summary: Summary) -> str:
+    """`Failed: 2 errors, 1 note in 40 models (3 waived).`"""
+    counts = {"error": summary.errors, "warning": summary.warnings, "note": summary.notes}
+    found = ", ".join(plural(count, severity) for severity, count in counts.items() if count) or "no findings"
+    hidden = {"in the baseline": summary.baselined, "waived": summary.waived, "still being written": summary.spared}
+    aside = ", ".join(f"{count:,} {why}" for why, count in hidden.items() if count)
+    outcome = "Failed" if summary.failed else "Passed"
+    return f"{outcome}: {found} in {plural(summary.models, 'model')}{f' (not shown: {aside})' if aside else ''}."
+
+
+def conditions(summary: Summary) -> str:
+    """What the verdict rests on. A pass says nothing of runtimes if none was named."""
+    runtimes = f"Runtimes: {', '.join(summary.runtimes)}." if summary.runtimes else "No runtime was named."
+    return f"{runtimes} Policy: {summary.policy.removeprefix(working_folder())}" if summary.policy else runtimes

@@ -1,0 +1,93 @@
+"""Text for people. Whatever comes from a file goes through `printable`."""
+
+import os
+import shutil
+import unicodedata
+from collections.abc import Iterable, Iterator, Sequence
+from typing import IO
+
+_STYLES = {"bold": 1, "dim": 2, "red": 31, "green": 32, "yellow": 33}
+_NARROWEST_FOLDED = 12
+_WIDEST_ALIGNED = 200
+_GAP = "  "
+
+
+def printable(text: str) -> str:
+    """Control characters, such as a terminal's escapes and those that reverse text, are spelled out."""
+    if text.isprintable():
+        return text
+    return "".join(character if character.isprintable() else ascii(character)[1:-1] for character in text)
+
+
+def styled(text: str, style: str, stream: IO[str]) -> str:
+    if not stream.isatty() or os.environ.get("NO_COLOR") or os.environ.get("TERM") == "dumb":
+        return text
+    return f"\033[{_STYLES[style]}m{text}\033[0m"
+
+
+def width_of(stream: IO[str]) -> int | None:
+    """None for a file or a pipe, where a row stays on one line for `grep`."""
+    return shutil.get_terminal_size().columns if stream.isatty() else None
+
+
+def size(count: int) -> str:
+    units = ["bytes" if count != 1 else "byte", "KiB", "MiB", "GiB", "TiB", "PiB"]
+    power = sum(abs(count) >= 1024**power for power in range(1, len(units)))
+    return f"{count / 1024**power:.1f} {units[power]}" if power else f"{count} {units[0]}"
+
+
+def plural(count: int, noun: str, nouns: str = "") -> str:
+    return f"{count:,} {noun if count == 1 else nouns or noun + 's'}"
+
+
+def some(names: Iterable[str], most: int | None = 3) -> str:
+    """The first few distinct names, and how many follow. None lists them all."""
+    distinct = list(dict.fromkeys(names))
+    shown = distinct[:most]
+    return ", ".join(shown) + (f" (and {len(distinct) - len(shown):,} more)" if len(shown) < len(distinct) else "")
+
+
+def columns(rows: Sequence[Sequence[str]], right: Sequence[bool] = (), width: int | None = None) -> Iterator[str]:
+    """Aligned lines. To fit a width, the widest columns are folded: nothing is cut off."""
+    widths = [max(map(_cells, column)) for column in zip(*rows, strict=True)]
+    if not width:  # one huge cell, such as a long list, must not have every other line padded to match
+        widths = [min(room, _WIDEST_ALIGNED) for room in widths]
+    while width and sum(widths) + len(_GAP) * (len(widths) - 1) > width and max(widths) > _NARROWEST_FOLDED:
+        widths[widths.index(max(widths))] = min(max(widths) - 1, width)
+    right = right or [False] * len(widths)
+    for row in rows:
+        if not width:
+            yield _GAP.join(map(_pad, row, widths, right)).rstrip()
+            continue
+        folded = [_fold(cell, room) for cell, room in zip(row, widths, strict=True)]
+        for line in range(max(map(len, folded))):
+            pieces = (cell[line] if line < len(cell) else "" for cell in folded)
+            yield _GAP.join(map(_pad, pieces, widths, right)).rstrip()
+
+
+def fits(rows: Sequence[Sequence[str]], width: int) -> bool:
+    """Whether `columns` can fold these rows into the width."""
+    narrowest = [min(max(map(_cells, column)), _NARROWEST_FOLDED) for column in zip(*rows, strict=True)]
+    return sum(narrowest) + len(_GAP) * (len(narrowest) - 1) <= width
+
+
+def _cells(text: str) -> int:
+    if text.isascii():
+        return len(text)
+    return sum(0 if unicodedata.combining(c) else 1 + (unicodedata.east_asian_width(c) in "WF") for c in text)
+
+
+def _pad(text: str, room: int, right: bool) -> str:
+    padding = " " * (room - _cells(text))
+    return padding + text if right else text + padding
+
+
+def _fold(text: str, room: int) -> list[str]:
+    """After a space, or else a slash or a dot, where there is one in the second half of the line."""
+    lines = []
+    while _cells(text[: 2 * room + 1]) > room:
+        end = next(end for end in range(room, 0, -1) if _cells(text[:end]) <= room or end == 1)
+        end = next((at + 1 for mark in " /." if (at := text.rfind(mark, end // 2, end)) >= 0), end)
+        lines.append(text[:end].rstrip())
+        text = text[end:]
+    return [*lines, text]

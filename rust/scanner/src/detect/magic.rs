@@ -1,0 +1,208 @@
+//! Which format a file is, by its content.
+
+use crate::detect::suffixes::{has_model_suffix, has_models_only_suffix, has_suffix, uncompressed};
+use crate::io::compressed::Codec;
+use crate::io::skim::{BYTES, Cursor, VARINT};
+use crate::io::zip::SIGNATURE;
+use crate::pickle::Pickle;
+use crate::pickle::plain;
+use crate::torch::{legacy, tar};
+use crate::{Error, Result, Source};
+
+/// Enough for every test below.
+pub const HEAD_BYTES: u64 = 1024;
+/// Block 0 of a Paddle program: index 0, parent -1.
+const PADDLE_FIRST_BLOCK: &[u8] = b"\x08\x00\x10\xff\xff\xff\xff\xff\xff\xff\xff\xff\x01";
+const HDF5_SIGNATURE: &[u8] = b"\x89HDF\r\n\x1a\n";
+/// What the safetensors library accepts.
+const LARGEST_SAFETENSORS_HEADER: u64 = 100_000_000;
+
+pub enum Kind {
+    Zip,
+    Legacy,
+    LegacyTar,
+    Pickle(Box<Pickle>),
+    /// A compressed pickle or torch zip.
+    Compressed(Codec),
+    /// It breaks off before it shows what it holds.
+    Broken(Error),
+    /// A format and its framework (empty for a format that many use), for a Python decoder to confirm and read.
+    Nominated(&'static str, &'static str),
+    /// It holds other files.
+    Container(&'static str),
+    Unknown,
+}
+
+pub fn recognize(source: &Source, head: &[u8], name: &str) -> Kind {
+    match head {
+        // Several zips end to end, which only the checkpoint's `.metadata` can tell apart.
+        _ if has_suffix(name, &["distcp"]) => Kind::Nominated("distributed_shard", "torch"),
+        _ if head.starts_with(SIGNATURE) => Kind::Zip,
+        [b'G', b'G', b'U', b'F', _, 0, 0, _, ..] => Kind::Nominated("gguf", "ggml"),
+        [_, _, _, _, b'T', b'F', b'L', b'3', ..] if has_root(source, head) => Kind::Nominated("tflite", "tensorflow"),
+        _ if is_safetensors(source, head, name) => Kind::Nominated("safetensors", ""),
+        _ if is_hdf5_model(head, name) => Kind::Nominated("hdf5", ""),
+        [_, _, _, _, b'P', b'T', b'M', b'F', ..] if has_root(source, head) => {
+            Kind::Nominated("torch_lite_flatbuffer", "torch")
+        }
+        [_, _, _, _, a, b, b'0'..=b'9', b'0'..=b'9', ..]
+            if has_root(source, head) && matches!(&[*a, *b], b"ET" | b"FT" | b"BP") =>
+        {
+            let format = match a {
+                b'E' => "executorch_pte",
+                b'F' => "executorch_ptd",
+                _ => "executorch_bundled",
+            };
+            Kind::Nominated(format, "executorch")
+        }
+        _ if legacy::starts(head) => Kind::Legacy,
+        _ if is_tar(head) => {
+            if tar::is_checkpoint(source) {
+                Kind::LegacyTar
+            } else {
+                Kind::Container("tar")
+            }
+        }
+        _ if is_paddle_program(head) => Kind::Nominated("paddle_program", "paddle"),
+        _ if is_paddle_pir(head) => Kind::Nominated("paddle_pir", "paddle"),
+        _ if is_paddle_lite(source, head, name) => Kind::Nominated("paddle_lite", "paddle"),
+        _ if is_shard_index(head, name) => Kind::Nominated("shard_index", ""),
+        _ if is_compiled_coreml(head, name) => Kind::Nominated("coreml", "coreml"),
+        [0x08, 1, 0x12, ..] if name == "saved_model.pb" => Kind::Nominated("saved_model", "tensorflow"),
+        [0x08, 1..=64, ..] => match by_protobuf_fields(source) {
+            Err(error @ Error::Unreadable(_)) => Kind::Broken(error),
+            kind => kind.unwrap_or(Kind::Unknown),
+        },
+        _ => match Codec::of(head) {
+            Some(codec) => by_compressed_content(source, codec, name),
+            None => plain::recognize(source, head, name).map_or(Kind::Unknown, |pickle| Kind::Pickle(pickle.into())),
+        },
+    }
+}
+
+/// Only the first bytes are expanded, so that a compressed log or data set costs little.
+fn by_compressed_content(source: &Source, codec: Codec, name: &str) -> Kind {
+    let (head, fault) = codec.head(source, HEAD_BYTES);
+    let named_tar = has_suffix(uncompressed(name), &["tar", "tgz", "tbz2", "txz"]);
+    let is_old_pickle = || plain::recognize(&head.clone().into(), &head, "any.pkl").is_some();
+    match (codec.tar_kind(), fault) {
+        (_, Some(error @ Error::Unreadable(_))) => Kind::Broken(error),
+        (Some(kind), _) if is_tar(&head) => Kind::Container(kind),
+        _ if plain::starts_with_protocol(&head) || is_old_pickle() => Kind::Compressed(codec),
+        _ if head.starts_with(SIGNATURE) && has_model_suffix(name) => Kind::Compressed(codec),
+        (Some(kind), Some(_)) if named_tar => Kind::Container(kind),
+        (_, Some(error)) if has_model_suffix(name) => Kind::Broken(error),
+        _ => Kind::Unknown,
+    }
+}
+
+/// ONNX and Core ML have no magic. Both start with a version, and differ in the fields that follow it.
+fn by_protobuf_fields(source: &Source) -> Result<Kind> {
+    let (mut input, end) = (Cursor::new(source, 256), source.size());
+    for _ in 0..64 {
+        let (tag, value) = (input.varint(end)?, input.varint(end)?);
+        match (tag >> 3, tag & 7) {
+            // The graph starts with a node, its name, an initializer, its description, an input or an output.
+            (7, BYTES) if matches!(input.byte(end)?, 0x0a | 0x12 | 0x2a | 0x52 | 0x5a | 0x62) => {
+                return Ok(Kind::Nominated("onnx", "onnx"));
+            }
+            (200..=3000, BYTES) if value >= end - input.position => return Ok(Kind::Nominated("coreml", "coreml")),
+            (2..=4 | 6 | 8 | 14, BYTES) => input.skip(value, end)?,
+            (1 | 5 | 10, VARINT) => {}
+            _ => break,
+        }
+    }
+    Ok(Kind::Unknown)
+}
+
+fn is_tar(head: &[u8]) -> bool {
+    head.get(257..262) == Some(b"ustar")
+}
+
+fn contains(head: &[u8], word: &str) -> bool {
+    memchr::memmem::find(head, word.as_bytes()).is_some()
+}
+
+/// `u64 size | JSON`. Other formats start so too, but do not speak of `data_offsets`.
+fn is_safetensors(source: &Source, head: &[u8], name: &str) -> bool {
+    let Some((&size, json @ [b'{', ..])) = head.split_first_chunk() else { return false };
+    let size = u64::from_le_bytes(size);
+    (2..=LARGEST_SAFETENSORS_HEADER).contains(&size)
+        && (has_suffix(name, &["safetensors"])
+            || contains(json, "\"data_offsets\"")
+            || contains(json, "\"__metadata__\"")
+            || (json.starts_with(b"{}") && 8 + size == source.size()))
+}
+
+/// NetCDF, AnnData and many instruments write HDF5 too, under suffixes of their own.
+fn is_hdf5_model(head: &[u8], name: &str) -> bool {
+    let keras_words = ["keras_version", "model_weights", "layer_names"];
+    head.starts_with(HDF5_SIGNATURE)
+        && (has_model_suffix(name) || !name.contains('.') || keras_words.iter().any(|word| contains(head, word)))
+}
+
+/// `model.safetensors.index.json`, or with a variant, `pytorch_model.bin.index.fp16.json`.
+fn is_shard_index(head: &[u8], name: &str) -> bool {
+    head.starts_with(b"{")
+        && name.ends_with(".json")
+        && (name.contains(".safetensors.index.") || name.contains(".bin.index."))
+}
+
+/// The network in a `.mlmodelc` folder, which is how an app ships its models.
+fn is_compiled_coreml(head: &[u8], name: &str) -> bool {
+    (name == "model.mil" && head.starts_with(b"program(")) || (name == "model.espresso.net" && head.starts_with(b"{"))
+}
+
+/// Why a file that is no model should have been one, going by its name.
+pub fn disappointment(source: &Source, head: &[u8], name: &str) -> Result<Option<&'static str>> {
+    let is_zero = |bytes: &[u8]| bytes.iter().all(|&byte| byte == 0);
+    let starts_as =
+        |tag: &[u8]| head.trim_ascii_start().get(..tag.len()).is_some_and(|it| it.eq_ignore_ascii_case(tag));
+    Ok(if !has_model_suffix(name) {
+        None
+    } else if head.is_empty() {
+        Some("the file is empty")
+    } else if head.starts_with(b"version https://git-lfs") {
+        Some("a Git LFS pointer stands in place of the model: run `git lfs pull`")
+    } else if is_zero(head) && is_zero(&source.peek(source.size().saturating_sub(HEAD_BYTES), HEAD_BYTES)?) {
+        Some("the file holds zeros, as an unfinished download leaves it")
+    } else if starts_as(b"<!doctype html") || starts_as(b"<html") || starts_as(b"<?xml") {
+        Some("a web page stands in place of the model: its download failed")
+    } else if has_models_only_suffix(name) {
+        Some("the file has a model's suffix, but starts like no known format")
+    } else {
+        None
+    })
+}
+
+/// A flatbuffer starts with the offset of its root table. Text with the same identifier by chance does not.
+fn has_root(source: &Source, head: &[u8]) -> bool {
+    head.first_chunk().is_some_and(|&offset| u64::from(u32::from_le_bytes(offset)) < source.size().max(1 << 16))
+}
+
+fn is_paddle_program(head: &[u8]) -> bool {
+    let [0x0a, rest @ ..] = head else { return false };
+    let length_bytes = rest.iter().take(5).position(|byte| byte & 0x80 == 0);
+    length_bytes.is_some_and(|last| rest[last + 1..].starts_with(PADDLE_FIRST_BLOCK))
+}
+
+fn is_paddle_pir(head: &[u8]) -> bool {
+    let head = &head[..head.len().min(256)];
+    head.strip_prefix(b"\xef\xbb\xbf").unwrap_or(head).trim_ascii_start().starts_with(b"{")
+        && ["\"base_code\"", "\"magic\"", "\"pir\""].iter().all(|word| contains(head, word))
+}
+
+/// `u16 layout | char[16] version | u64 program size`
+fn is_paddle_lite(source: &Source, head: &[u8], name: &str) -> bool {
+    let Some((&[0..=2, 0, ref version @ ..], rest)) = head.split_first_chunk::<18>() else { return false };
+    let Some(program_size) = rest.first_chunk().map(|&size| u64::from_le_bytes(size)) else { return false };
+    let version = version.split(|&byte| byte == 0).next().unwrap_or_default();
+    let is_release = matches!(version, [b'v', b'0'..=b'9', ..] | [b'0'..=b'9', b'.', b'0'..=b'9', ..]);
+    let is_commit = version.len() >= 7 && version.iter().all(u8::is_ascii_hexdigit);
+    let fits = (1..source.size()).contains(&program_size);
+    version.iter().all(u8::is_ascii_graphic)
+        && match has_suffix(name, &["nb"]) {
+            true => !version.is_empty() && program_size < 1 << 32,
+            false => fits && (is_release || is_commit),
+        }
+}

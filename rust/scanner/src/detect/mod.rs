@@ -1,0 +1,4 @@
+//! Which format a file is.
+
+pub(crate) mod magic;
+pub(crate) mod suffixes;

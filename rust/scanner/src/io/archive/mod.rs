@@ -1,0 +1,212 @@
+//! Zips and tars as folders of files. A member is a [`Source`], and none is ever written out under its name.
+
+mod packed;
+mod tar;
+
+use std::sync::OnceLock;
+
+use foldhash::HashSet;
+
+use crate::detect::suffixes::{has_suffix, suffix};
+use crate::error::{damaged, refused};
+use crate::io::zip::Zip;
+use crate::text::{Text, escape, unescape};
+use crate::{Error, Found, Result, Source, has_model_suffix, scan};
+
+const SUFFIXES: [&str; 11] = ["zip", "apk", "aab", "aar", "ipa", "jar", "whl", "mar", "tar", "tgz", "nemo"];
+const MEDIA: [&str; 22] = [
+    "jpg", "jpeg", "png", "webp", "gif", "bmp", "tif", "tiff", "heic", "avif", "ppm", "dcm", "svg", "wav", "flac",
+    "mp3", "ogg", "opus", "m4a", "mp4", "webm", "avi",
+];
+/// With more members than this under one such suffix, it is believed. Apps do ship a model or two as `.mp3`.
+const MOST_MEDIA_EXAMINED: usize = 1000;
+const LONGEST_LINK_CHAIN: usize = 8;
+const LONGEST_LINK: u64 = 4096;
+
+pub struct Archive {
+    /// Sorted by name. Of several with one name, the last in the archive.
+    members: Vec<Member>,
+    zip: Option<Zip>,
+    corrupt: OnceLock<Result<Vec<Text>>>,
+    /// What ended the listing early. The members before that place are sound.
+    pub fault: Option<Error>,
+}
+
+pub struct Member {
+    pub name: Text,
+    pub size: u64,
+    /// In seconds since 1970.
+    pub modified: i64,
+    /// 0 in a tar.
+    pub crc32: u32,
+    /// Its place in the archive.
+    number: usize,
+    content: Content,
+}
+
+enum Content {
+    Zipped,
+    Plain(Source),
+    Packed(packed::Ends),
+    /// The name of another member.
+    Link(Text),
+    Faulty(Box<Error>),
+}
+
+impl Archive {
+    /// `kind` is that of a [`Found::Container`].
+    pub fn new(source: &Source, kind: &str) -> Result<Self> {
+        let mut archive = Self { members: Vec::new(), zip: None, corrupt: OnceLock::new(), fault: None };
+        match kind {
+            "zip" => archive.list_zip(source)?,
+            "tar" => archive.fault = tar::list_plain(source, &mut archive.members).err(),
+            "tar.gz" | "tar.bz2" | "tar.xz" => archive.fault = tar::list_packed(source, &mut archive.members).err(),
+            _ => return Err(refused!("{kind} archives are not opened: repack it as a zip or a tar.gz, or exclude it")),
+        }
+        if let Some(error @ Error::Unreadable(_)) = archive.fault {
+            return Err(error);
+        }
+        archive.members.sort_unstable_by(|a, b| a.name.cmp(&b.name).then(b.number.cmp(&a.number)));
+        archive.members.dedup_by(|a, b| a.name == b.name);
+        Ok(archive)
+    }
+
+    /// The member of this name; for a link, the one that it leads to.
+    pub fn find(&self, name: &str) -> Option<&Member> {
+        let named = |name: &str| {
+            self.members.binary_search_by(|member| member.name.as_str().cmp(name)).ok().map(|at| &self.members[at])
+        };
+        let mut member = named(name)?;
+        for _ in 0..LONGEST_LINK_CHAIN {
+            let Content::Link(target) = &member.content else { break };
+            member = named(target).unwrap_or(member);
+        }
+        Some(member)
+    }
+
+    /// The names of the files directly in a folder, which is empty or ends with a slash.
+    pub fn names_in(&self, folder: &str) -> Vec<&str> {
+        let first = self.members.partition_point(|member| member.name.as_str() < folder);
+        let below = self.members[first..].iter().map_while(|member| member.name.strip_prefix(folder));
+        below.filter(|name| !name.contains('/')).collect()
+    }
+
+    pub fn open(&self, member: &Member) -> Result<Source> {
+        match (&member.content, &self.zip) {
+            (Content::Plain(source), _) => Ok(source.clone()),
+            (Content::Packed(ends), _) => Ok(ends.open()),
+            (Content::Zipped, Some(zip)) => zip.open_lazily(&zip.entries()[member.number]),
+            (Content::Faulty(error), _) => Err(*error.clone()),
+            _ => Err(damaged!("a link to a file that is not in the archive")),
+        }
+    }
+
+    /// In the archive's order, the members that are models or archives, or that cannot be told from one.
+    pub fn candidates(&self) -> Vec<&str> {
+        let mut media = MediaCount::default();
+        self.members.iter().for_each(|member| media.add(&member.name));
+        let mut members: Vec<_> = self.members.iter().filter(|member| !media.is_bulk(&member.name)).collect();
+        members.sort_unstable_by_key(|member| member.number);
+        members.into_iter().map(|member| member.name.as_str()).filter(|name| self.is_candidate(name)).collect()
+    }
+
+    /// Reads every byte of a zip, once. A compressed tar was held against its own checksum when it was listed.
+    pub fn corrupt_members(&self) -> Result<&[Text]> {
+        let Some(zip) = &self.zip else { return Ok(&[]) };
+        let corrupt = self.corrupt.get_or_init(|| {
+            let numbers: HashSet<_> = zip.corrupt_entries(&mut zip.source().sequential())?.into_iter().collect();
+            let is_corrupt = |name: &&Text| self.find(name).is_some_and(|member| numbers.contains(&member.number));
+            Ok(self.members.iter().map(|member| &member.name).filter(is_corrupt).cloned().collect())
+        });
+        corrupt.as_deref().map_err(Error::clone)
+    }
+
+    fn is_candidate(&self, name: &str) -> bool {
+        let file_name = name.rsplit('/').next().unwrap_or(name);
+        let is_something = |member: &Member| {
+            !matches!(member.content, Content::Link(_))
+                && !matches!(self.open(member).and_then(|source| scan(&source, file_name)), Ok(Found::Nothing))
+        };
+        has_model_suffix(name) || self.find(name).is_some_and(is_something)
+    }
+
+    fn list_zip(&mut self, source: &Source) -> Result<()> {
+        let zip = Zip::new(source)?;
+        if zip.entries().iter().fold(0u64, |sum, entry| sum.saturating_add(entry.compressed_size)) > source.size() {
+            return Err(refused!("its members overlap, as those of a zip bomb do"));
+        }
+        for (number, entry) in zip.entries().iter().enumerate() {
+            // Some Windows tools write backslashes.
+            let mut path = unescape(&entry.name);
+            path.iter_mut().filter(|byte| **byte == b'\\').for_each(|byte| *byte = b'/');
+            if path.ends_with(b"/") {
+                continue;
+            }
+            let name = member_name(&path);
+            let content = match entry.is_link && entry.size <= LONGEST_LINK {
+                true => (zip.open(entry).and_then(|target| Ok(Content::Link(link_target(&name, &target.read_all()?)))))
+                    .unwrap_or_else(|error| Content::Faulty(error.into())),
+                false => Content::Zipped,
+            };
+            let (size, modified, crc32) = (entry.size, entry.modified(), entry.crc32);
+            self.members.push(Member { name, size, modified, crc32, number, content });
+        }
+        self.zip = Some(zip);
+        Ok(())
+    }
+}
+
+/// The kind of an archive that is known, but has no reader. It must not pass for a file with no model in it.
+pub(crate) fn unopened_kind(head: &[u8], name: &str) -> Option<&'static str> {
+    match head {
+        [b'7', b'z', 0xbc, 0xaf, 0x27, 0x1c, ..] => Some("7z"),
+        [b'R', b'a', b'r', b'!', 0x1a, 0x07, ..] => Some("rar"),
+        [0x28, 0xb5, 0x2f, 0xfd, ..] if name.ends_with(".tar.zst") || name.ends_with(".tzst") => Some("tar.zst"),
+        _ => None,
+    }
+}
+
+pub(crate) fn has_archive_suffix(name: &str) -> bool {
+    has_suffix(name, &SUFFIXES) || name.rsplit_once('.').is_some_and(|(stem, _)| stem.ends_with(".tar"))
+}
+
+/// The members with each suffix of `MEDIA`.
+#[derive(Default)]
+struct MediaCount([usize; MEDIA.len()]);
+
+impl MediaCount {
+    fn add(&mut self, name: &str) {
+        if let Some(kind) = Self::kind(name) {
+            self.0[kind] += 1;
+        }
+    }
+
+    fn is_bulk(&self, name: &str) -> bool {
+        Self::kind(name).is_some_and(|kind| self.0[kind] > MOST_MEDIA_EXAMINED)
+    }
+
+    fn kind(name: &str) -> Option<usize> {
+        let suffix = suffix(name);
+        MEDIA.iter().position(|known| known.eq_ignore_ascii_case(suffix))
+    }
+}
+
+/// The name that unpacking would give: with no leading slash or `..`, and no `.`.
+fn member_name(path: &[u8]) -> Text {
+    let (path, mut parts) = (escape(path), Vec::new());
+    for part in path.split('/') {
+        match part {
+            "" | "." => {}
+            ".." => drop(parts.pop()),
+            part => parts.push(part),
+        }
+    }
+    parts.join("/").into()
+}
+
+fn link_target(link: &str, target: &[u8]) -> Text {
+    match target {
+        [b'/', ..] => link.into(),
+        _ => member_name(&[&unescape(link), &b"/../"[..], target].concat()),
+    }
+}

@@ -1,0 +1,8 @@
+//! Bytes: sources, zips, tars, compression and checksums.
+
+pub mod archive;
+pub mod checksum;
+pub(crate) mod compressed;
+pub mod skim;
+pub(crate) mod source;
+pub mod zip;

@@ -1,0 +1,166 @@
+//! The loops that step over bulk for Python's decoders: a protobuf's weights, and a GGUF file's vocabulary.
+
+use std::io::{BufReader, Read};
+
+use crate::error::{damaged, refused};
+use crate::io::source::Reader;
+use crate::{Error, Result, Source, limits};
+
+pub const VARINT: u64 = 0;
+const FIXED64: u64 = 1;
+pub const BYTES: u64 = 2;
+const FIXED32: u64 = 5;
+/// protobuf's own parsers stop here too.
+const DEEPEST_MESSAGE: usize = 100;
+/// A nested message's length is written before it is known, in a varint of this fixed width.
+const LENGTH_BYTES: usize = 5;
+
+/// What becomes of a field. One that has no rule is dropped.
+#[derive(Clone, Copy)]
+pub enum Rule {
+    Keep,
+    /// Its bytes are replaced by their number.
+    Size,
+    /// It is a message, with the rules at this index.
+    Message(usize),
+}
+
+/// The protobuf that fills a source, with only the fields that have rules. The others are never read.
+pub fn protobuf(source: &Source, rules: &[Vec<(u64, Rule)>], root: usize) -> Result<Vec<u8>> {
+    let mut skimmer = Skimmer { input: Cursor::new(source, 4 << 10), rules, output: Vec::new() };
+    skimmer.message(root, source.size(), 0)?;
+    Ok(skimmer.output)
+}
+
+/// The size of `count` strings at the start of a source, each led by its length in `width` bytes.
+pub fn strings(source: &Source, count: u64, width: usize, big_endian: bool) -> Result<u64> {
+    let mut input = Cursor::new(source, 64 << 10);
+    for _ in 0..count {
+        let mut bytes = [0; 8];
+        let length = &mut bytes[..width.min(8)];
+        input.fill(length, source.size())?;
+        if big_endian {
+            length.reverse();
+        }
+        input.skip(u64::from_le_bytes(bytes), source.size())?;
+    }
+    Ok(input.position)
+}
+
+/// Reads forward. Each step is given the end that it may not pass.
+pub(crate) struct Cursor {
+    reader: BufReader<Reader>,
+    pub position: u64,
+}
+
+impl Cursor {
+    pub fn new(source: &Source, buffer_size: usize) -> Self {
+        Self { reader: BufReader::with_capacity(buffer_size, source.reader()), position: 0 }
+    }
+
+    pub fn varint(&mut self, end: u64) -> Result<u64> {
+        let mut value = 0;
+        for shift in (0..64).step_by(7) {
+            let byte = self.byte(end)?;
+            value |= u64::from(byte & 0x7f) << shift;
+            if byte < 0x80 {
+                return Ok(value);
+            }
+        }
+        Err(damaged!("garbled: a number has no end at byte {}", self.position))
+    }
+
+    pub fn byte(&mut self, end: u64) -> Result<u8> {
+        let mut byte = [0];
+        self.fill(&mut byte, end).map(|()| byte[0])
+    }
+
+    pub fn skip(&mut self, size: u64, end: u64) -> Result<()> {
+        self.position = self.after(size, end)?;
+        Ok(self.reader.seek_relative(size as i64)?)
+    }
+
+    fn fill(&mut self, buffer: &mut [u8], end: u64) -> Result<()> {
+        self.position = self.after(buffer.len() as u64, end)?;
+        self.reader.read_exact(buffer).map_err(|error| Error::from_reader(error, "the file"))
+    }
+
+    fn after(&self, size: u64, end: u64) -> Result<u64> {
+        let at = self.position;
+        (at.checked_add(size).filter(|&after| after <= end))
+            .ok_or_else(|| damaged!("cut short or garbled: {size} bytes are needed at byte {at}, but it ends at {end}"))
+    }
+}
+
+struct Skimmer<'a> {
+    input: Cursor,
+    rules: &'a [Vec<(u64, Rule)>],
+    output: Vec<u8>,
+}
+
+impl Skimmer<'_> {
+    fn message(&mut self, kind: usize, end: u64, depth: usize) -> Result<()> {
+        if depth == DEEPEST_MESSAGE {
+            return Err(refused!("its messages are nested more than {DEEPEST_MESSAGE} deep"));
+        }
+        while self.input.position < end {
+            let tag = self.input.varint(end)?;
+            let (number, wire_type) = (tag >> 3, tag & 7);
+            let (value, size) = match wire_type {
+                VARINT if number > 0 => (Some(self.input.varint(end)?), 0),
+                BYTES if number > 0 => self.input.varint(end).map(|size| (Some(size), size))?,
+                FIXED64 if number > 0 => (None, 8),
+                FIXED32 if number > 0 => (None, 4),
+                _ => return Err(damaged!("garbled: no field can start at byte {}", self.input.position - 1)),
+            };
+            let field_end = self.input.after(size, end)?;
+            match (self.rules[kind].iter().find(|rule| rule.0 == number).map(|rule| rule.1), wire_type) {
+                (Some(Rule::Keep), _) => {
+                    self.write(tag);
+                    value.into_iter().for_each(|value| self.write(value));
+                    let start = self.check_room(size)?;
+                    self.output.resize(start + size as usize, 0);
+                    self.input.fill(&mut self.output[start..], end)?;
+                }
+                (Some(Rule::Size), BYTES) => {
+                    self.write(number << 3 | VARINT);
+                    self.write(size);
+                    self.input.skip(size, end)?;
+                }
+                (Some(Rule::Message(inner)), BYTES) => {
+                    self.write(tag);
+                    self.nested(inner, field_end, depth + 1)?;
+                }
+                _ => self.input.skip(size, end)?,
+            }
+        }
+        Ok(())
+    }
+
+    fn nested(&mut self, kind: usize, end: u64, depth: usize) -> Result<()> {
+        let start = self.check_room(0)?;
+        self.output.extend([0; LENGTH_BYTES]);
+        self.message(kind, end, depth)?;
+        let length = self.output.len() - start - LENGTH_BYTES;
+        for (place, byte) in self.output[start..][..LENGTH_BYTES].iter_mut().enumerate() {
+            *byte = (length >> (7 * place)) as u8 & 0x7f | if place + 1 < LENGTH_BYTES { 0x80 } else { 0 };
+        }
+        Ok(())
+    }
+
+    fn write(&mut self, mut value: u64) {
+        while value >= 0x80 {
+            self.output.push(value as u8 | 0x80);
+            value >>= 7;
+        }
+        self.output.push(value as u8);
+    }
+
+    /// Where the next bytes go, if there is room for so many.
+    fn check_room(&self, size: u64) -> Result<usize> {
+        if self.output.len() as u64 + size > limits::READ_BYTES {
+            return Err(refused!("even without its weights it needs more than {} MiB", limits::READ_BYTES >> 20));
+        }
+        Ok(self.output.len())
+    }
+}

@@ -1,0 +1,122 @@
+//! A file that is a pickle, or several end to end. Paddle's checkpoints are such files.
+
+use compact_str::ToCompactString;
+
+use crate::detect::suffixes::{has_model_suffix, has_suffix};
+use crate::error::refused;
+use crate::pickle::weights::Weights;
+use crate::pickle::{Global, Pickle, Value};
+use crate::{Error, Model, Result, Source, limits};
+
+/// Chance does not take other files this far.
+const CONVINCING_OPCODES: usize = 12;
+const PADDLE_MARKER: &str = "StructuredToParameterName@@";
+/// What Paddle's optimizers append to a parameter's name, before a number.
+const PADDLE_ACCUMULATORS: [&str; 13] = [
+    "_moment",
+    "_moment1",
+    "_moment2",
+    "_moment2_max",
+    "_beta1_pow_acc",
+    "_beta2_pow_acc",
+    "_velocity",
+    "_inf_norm",
+    "_momentum",
+    "_mean_square",
+    "_mean_grad",
+    "_avg_squared_grad",
+    "_avg_squared_update",
+];
+
+pub fn starts_with_protocol(head: &[u8]) -> bool {
+    matches!(head, [0x80, 2..=5, ..])
+}
+
+/// The first pickle of a file, unless the file only happens to start like one.
+pub fn recognize(source: &Source, head: &[u8], name: &str) -> Option<Pickle> {
+    let (numbered, expected) = (starts_with_protocol(head), has_model_suffix(name));
+    if !(numbered || expected || b"(]})c".contains(head.first()?)) {
+        return None;
+    }
+    let pickle = Pickle::read(source);
+    let calls = !pickle.objects().is_empty();
+    let convincing = match pickle.root() {
+        Err(Error::Unreadable(_)) => true,
+        Err(_) if numbered => expected || pickle.opcodes >= CONVINCING_OPCODES,
+        Err(_) => expected && (calls || pickle.opcodes >= CONVINCING_OPCODES),
+        Ok(_) if numbered => true,
+        // Protocols 0 and 1 have no magic, and text such as "cat\ndog\n." is well formed in them.
+        Ok(Value::Object(_) | Value::Dict(_) | Value::List(_) | Value::Tuple(_)) if pickle.size == source.size() => {
+            true
+        }
+        Ok(_) => calls,
+    };
+    convincing.then_some(pickle)
+}
+
+/// The `.metadata` of a `torch.distributed.checkpoint` folder.
+pub fn describes_distributed_checkpoint(pickle: &Pickle) -> bool {
+    let class = pickle.globals().first().map(Global::path).unwrap_or_default();
+    class.starts_with("torch.distributed.") && class.ends_with(".checkpoint.metadata.Metadata")
+}
+
+/// The pickles that follow the first, as repeated calls of `pickle.dump` leave them.
+pub fn following(source: &Source, first: &Pickle) -> impl Iterator<Item = Pickle> {
+    let mut rest = first.root().and_then(|_| source.skip(first.size)).ok();
+    std::iter::from_fn(move || {
+        let here = rest.take().filter(|rest| rest.peek(0, 2).is_ok_and(|head| starts_with_protocol(&head)))?;
+        let pickle = Pickle::read(&here);
+        rest = pickle.root().and_then(|_| here.skip(pickle.size)).ok();
+        Some(pickle)
+    })
+}
+
+pub fn stream_name(index: usize) -> String {
+    format!("stream{}", index + 1)
+}
+
+pub fn read(source: &Source, first: &Pickle, name: &str, model: &mut Model) -> Result<()> {
+    let from_paddle = has_suffix(name, &["pdparams", "pdopt"])
+        || first.root().is_ok_and(|root| first.get(root, PADDLE_MARKER).is_some());
+    if from_paddle {
+        *model = Model::new("paddle_checkpoint", "paddle");
+    } else {
+        model.format = Some("pickle".into());
+        model.format_version = (first.protocol >= 2).then(|| first.protocol.to_compact_string());
+        model.producer_version =
+            (first.objects().iter()).find_map(|estimator| first.label(first.get(estimator.state, "_sklearn_version")?));
+        model.framework = model.producer_version.is_some().then(|| "sklearn".into());
+    }
+    read_stream(first, None, model)?;
+    for (index, pickle) in (1..).zip(following(source, first)) {
+        if index == limits::PICKLE_STREAMS {
+            return Err(refused!("it holds more than {} pickles", limits::PICKLE_STREAMS));
+        }
+        let name = stream_name(index);
+        read_stream(&pickle, Some(&name), model).map_err(|error| error.within(&name))?;
+    }
+    if from_paddle {
+        for tensor in &mut model.tensors {
+            tensor.optimizer_state |=
+                has_suffix(name, &["pdopt"]) || tensor.name.as_deref().is_some_and(is_accumulator);
+            // numpy has no bfloat16, and Paddle no uint16 weights.
+            if tensor.dtype.as_deref() == Some("uint16") {
+                tensor.dtype = Some("bfloat16".into());
+            }
+        }
+    }
+    Ok(())
+}
+
+/// `linear_0.w_0_moment1_0`. The state of a Paddle optimizer is a flat dict, and may be saved beside the weights.
+fn is_accumulator(name: &str) -> bool {
+    name.rsplit_once('_').is_some_and(|(rest, number)| {
+        number.parse::<u32>().is_ok() && PADDLE_ACCUMULATORS.iter().any(|suffix| rest.ends_with(suffix))
+    })
+}
+
+fn read_stream(pickle: &Pickle, name: Option<&str>, model: &mut Model) -> Result<()> {
+    pickle.report(name, model);
+    let prefix = name.map(|name| format!("{name}:")).unwrap_or_default();
+    Weights::inline(pickle, model)?.list(pickle.root()?, &prefix, model)
+}

@@ -1,0 +1,235 @@
+//! The rows of `tensors` for one pickle, each held against the storage that it views.
+
+use compact_str::format_compact;
+use foldhash::HashMap;
+
+use crate::error::{damaged, refused};
+use crate::pickle::tensor::{self, Storage};
+use crate::pickle::{Encoding, Known, Leaf, Pickle, Value, find_tensors, numpy};
+use crate::rows::dtype;
+use crate::rows::model::Tensor;
+use crate::text::Text;
+use crate::torch::legacy::Legacy;
+use crate::{Model, Result, limits, tensor_fingerprint};
+
+/// A storage as its container holds it.
+pub struct Stored {
+    /// Unique in the model.
+    pub name: Text,
+    pub size: u64,
+    pub crc32: u32,
+}
+
+pub struct Weights<'a> {
+    pickle: &'a Pickle,
+    /// By the number of the persistent id.
+    persistent: Vec<Option<(Storage, Stored)>>,
+    /// By the number of the object.
+    embedded: HashMap<usize, (Storage, Stored)>,
+    /// Of the pickle itself, which is where numpy keeps its values; 0 if unknown.
+    crc32: u32,
+    /// Keeps the names of inline storages apart from those of the model's earlier pickles.
+    first_object: usize,
+}
+
+impl<'a> Weights<'a> {
+    /// Find each storage that the pickle names, so that a missing one is an error even if no path leads to it.
+    pub fn new(
+        pickle: &'a Pickle,
+        crc32: u32,
+        model: &mut Model,
+        locate: impl Fn(&Storage) -> Result<Stored>,
+    ) -> Result<Self> {
+        let mut persistent = Vec::with_capacity(pickle.persistent_ids().len());
+        for &id in pickle.persistent_ids() {
+            persistent.push(match pickle.storage(id) {
+                Some(storage) => Some(locate(&storage).map(|stored| (storage, stored))?),
+                None => None,
+            });
+        }
+        let first_object = model.objects;
+        model.objects += pickle.objects().len();
+        Ok(Self { pickle, persistent, embedded: embedded_storages(pickle, first_object, model)?, crc32, first_object })
+    }
+
+    /// For a pickle whose storages, if any, have no place of their own to check.
+    pub fn inline(pickle: &'a Pickle, model: &mut Model) -> Result<Self> {
+        Self::new(pickle, 0, model, |storage| {
+            Ok(Stored { name: storage.key.clone(), size: storage.size_bytes(), crc32: 0 })
+        })
+    }
+
+    pub fn list(&self, root: Value, prefix: &str, model: &mut Model) -> Result<()> {
+        self.list_with(root, prefix, model, |_, _, _| Ok(()))
+    }
+
+    /// `persistent(name, id, model)` lists what a persistent id outside any tensor stands for.
+    pub fn list_with(
+        &self,
+        root: Value,
+        prefix: &str,
+        model: &mut Model,
+        mut persistent: impl FnMut(&str, Value, &mut Model) -> Result<()>,
+    ) -> Result<()> {
+        model.tensors.reserve(self.persistent.len());
+        let listed = find_tensors(self.pickle, root, prefix, |name, optimizer_state, leaf| {
+            let row = match leaf {
+                Leaf::Tensor(tensor) => self.tensor_row(tensor),
+                Leaf::Array(number, array) => self.array_row(number, array),
+                Leaf::Persistent(id) => return persistent(name, id, model),
+            };
+            let row = row.map_err(|error| error.within(&format!("tensor {name}")))?;
+            add(model, Tensor { name: Some(name.into()), optimizer_state, ..row })
+        });
+        if matches!(listed, Err(crate::Error::Refused(_))) {
+            model.tensors = Vec::new();
+        }
+        listed
+    }
+
+    fn storage(&self, value: Value) -> Option<&(Storage, Stored)> {
+        match value {
+            Value::Persistent(number) => self.persistent[number].as_ref(),
+            Value::Object(number) => self.embedded.get(&number),
+            _ => None,
+        }
+    }
+
+    #[inline(always)]
+    fn tensor_row(&self, tensor: tensor::Tensor) -> Result<Tensor> {
+        let found = tensor.storage.map(|storage| self.storage(storage));
+        let dtype = tensor.dtype.clone().or_else(|| Some(Text::const_new(found??.0.dtype)));
+        let (storage, stored) = match found {
+            Some(Some((storage, stored))) if storage.device != "meta" => (storage, stored),
+            Some(None) => return Ok(Tensor { dtype, shape: Some(tensor.shape), ..Tensor::default() }),
+            _ => {
+                let (size_bytes, storage_bytes, device) = (Some(0), Some(0), Some("meta".into()));
+                return Ok(Tensor {
+                    dtype,
+                    shape: Some(tensor.shape),
+                    size_bytes,
+                    storage_bytes,
+                    device,
+                    ..Tensor::default()
+                });
+            }
+        };
+        let type_name = dtype.as_deref().unwrap_or_default();
+        let offset = tensor.offset.saturating_add(storage.view_offset);
+        let mut row = Tensor {
+            storage: Some(stored.name.clone()),
+            storage_offset: Some(offset),
+            storage_bytes: Some(stored.size as i64),
+            device: Some(storage.device.clone()),
+            fingerprint: tensor_fingerprint(
+                type_name,
+                &tensor.shape,
+                &tensor.strides,
+                offset,
+                stored.size,
+                stored.crc32,
+            ),
+            ..Tensor::default()
+        };
+        let item_size = dtype::item_size(type_name).unwrap_or(0) as i64;
+        if !tensor.indices.is_empty() {
+            row.sparse_values = (stored.size as i64).checked_div(item_size);
+            for (_, indices) in tensor.indices.iter().filter_map(|&indices| self.storage(indices)) {
+                row.storage_bytes = row.storage_bytes.map(|bytes| bytes.saturating_add(indices.size as i64));
+                row.fingerprint = row
+                    .fingerprint
+                    .and_then(|so_far| tensor_fingerprint("", &[], &[], so_far as i64, indices.size, indices.crc32));
+            }
+            row.size_bytes = row.storage_bytes;
+        } else if tensor
+            .extent()
+            .and_then(|extent| extent.checked_mul(item_size))
+            .is_none_or(|needed| needed as u64 > stored.size)
+        {
+            return Err(damaged!("its shape {:?} does not fit the {} bytes of its storage", tensor.shape, stored.size));
+        }
+        Ok(Tensor { dtype, shape: Some(tensor.shape), ..row })
+    }
+
+    fn array_row(&self, number: usize, array: numpy::Array) -> Result<Tensor> {
+        let stored_size = match array.data {
+            Value::Bytes(span) => Some(span.length() as u64),
+            Value::Payload(index) => {
+                Some(self.pickle.payload(index)).filter(|data| data.encoding == Encoding::Bytes).map(|data| data.size)
+            }
+            _ => None,
+        };
+        if let (Some(stored), Some(needed)) = (stored_size, array.size_bytes())
+            && stored != needed
+        {
+            return Err(damaged!("its shape {:?} needs {needed} bytes, and it has {stored}", array.shape));
+        }
+        Ok(Tensor {
+            size_bytes: array.size_bytes().map(|size| size as i64).or(Some(0)),
+            storage: Some(format_compact!("array {}", self.first_object + number)),
+            fingerprint: tensor_fingerprint(
+                &array.dtype.name,
+                &array.shape,
+                &[],
+                number as i64,
+                self.pickle.size,
+                self.crc32,
+            ),
+            dtype: Some(array.dtype.name),
+            shape: Some(array.shape),
+            ..Tensor::default()
+        })
+    }
+}
+
+pub fn add(model: &mut Model, tensor: Tensor) -> Result<()> {
+    if model.tensors.len() == limits::TENSORS {
+        return Err(refused!("it names more than {} tensors", limits::TENSORS));
+    }
+    model.tensors.push(tensor);
+    Ok(())
+}
+
+/// `pickle.dump` of a tensor writes its storage as a whole legacy stream, whose imports are the file's too.
+fn embedded_storages(
+    pickle: &Pickle,
+    first_object: usize,
+    model: &mut Model,
+) -> Result<HashMap<usize, (Storage, Stored)>> {
+    let mut storages = HashMap::default();
+    let embeds = |pickle: &Pickle| pickle.globals().iter().any(|global| global.known == Known::EmbeddedStorage);
+    if !embeds(pickle) {
+        return Ok(storages);
+    }
+    // That function unpickles whatever it is given, so bytes that are not read here could hide any import.
+    let hidden = || refused!("it has torch.storage._load_from_bytes unpickle bytes that are known only once it runs");
+    if pickle.hands_on(Known::EmbeddedStorage) {
+        return Err(hidden());
+    }
+    let member = model.imports.last().and_then(|import| import.member.clone());
+    let mut opcodes = 0;
+    for number in 0..pickle.objects().len() {
+        if pickle.call(Value::Object(number), Known::EmbeddedStorage).is_none() {
+            continue;
+        }
+        let stream = Legacy::embedded_in(pickle, Value::Object(number)).ok_or_else(hidden)?;
+        stream.pickles.iter().for_each(|pickle| pickle.report_imports(member.as_deref(), model));
+        if stream.pickles.iter().any(embeds) {
+            return Err(refused!("its embedded pickles embed others in turn, which torch never writes"));
+        }
+        // Calls may share their bytes, so the work is not bounded by the file's size.
+        opcodes += stream.pickles.iter().map(|pickle| pickle.opcodes as u64).sum::<u64>();
+        if opcodes > limits::TENSOR_SEARCH_STEPS {
+            return Err(refused!("its embedded pickles have more than {} opcodes", limits::TENSOR_SEARCH_STEPS));
+        }
+        if let Some((storage, _)) = stream.storages().map_err(|error| error.within("an embedded storage"))?.pop() {
+            let stored = Stored {
+                name: format_compact!("embedded {}", first_object + number),
+                size: storage.size_bytes(),
+                crc32: 0,
+            };
+            storages.insert(number, (storage, stored));
+        }
+    }
+    Ok(storages)
+}

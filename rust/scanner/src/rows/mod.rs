@@ -1,0 +1,5 @@
+//! A model's facts, and what follows from them.
+
+pub mod dtype;
+pub mod model;
+pub(crate) mod totals;

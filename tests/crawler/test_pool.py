@@ -1,0 +1,63 @@
+"""A decoder that raises, hangs, runs out of memory or dies costs one file."""
+
+from pathlib import Path
+
+import modelindex
+import pytest
+from modelindex.crawler import pool
+
+PROGRAM = next((Path(__file__).parents[1] / "fixtures/executorch").glob("*.pte"))
+
+# The workers import this on start-up. The file's name says how its decoder is to fail.
+SABOTAGE = """
+import os, time
+from modelindex import formats
+
+real = formats.decoder_for
+faults = {
+    "raises": lambda: {}["a value from the file"],
+    "imports": lambda: __import__("lost"),
+    "hangs": lambda: time.sleep(600),
+    "grows": lambda: bytearray(1 << 34),
+    "dies": os.abort,
+    "prints": lambda: print("noise", flush=True),
+}
+
+def decoder_for(format):
+    def decode(file, artifact):
+        faults.get(file.name.removesuffix(".pte"), int)()
+        artifact.bytecode_version = 1 << 70 if file.name == "overflows.pte" else None
+        real(format)(file, artifact)
+    return decode
+
+formats.decoder_for = decoder_for
+"""
+
+
+@pytest.mark.parametrize(
+    ("name", "status", "cause"),
+    [
+        ("raises", "damaged", "its content is not what its format prescribes (KeyError)"),
+        ("imports", "unreadable", "its decoder needs the module lost, which is missing: install modelindex again"),
+        ("hangs", "refused", "decoding it takes more than 3 seconds"),
+        ("grows", "refused", "decoding it needs more memory than a worker may use"),
+        ("dies", "unreadable", "its decoder's process ended (Aborted)"),
+        ("overflows", "damaged", "it holds a number or a name that no table can"),
+        ("prints", "ok", None),
+    ],
+)
+def test_a_failing_decoder_costs_one_file(tmp_path, place, sql, monkeypatch, name, status, cause):
+    monkeypatch.syspath_prepend(place("hook/sitecustomize.py", SABOTAGE.encode()).parent)
+    monkeypatch.setattr(pool, "SECONDS_PER_FILE", 3)
+    for stem in (name, *"abcdefghijklmnopqrstuvwxyz"):
+        place(f"models/{stem}.pte", PROGRAM.read_bytes())
+    assert modelindex.crawl(tmp_path / "models", jobs=1).ok == 26 + (status == "ok")
+    assert sql("SELECT format, status, error FROM artifacts WHERE path LIKE ?", f"%/{name}.pte") == [
+        ("executorch_pte", status, cause)
+    ]
+
+
+def test_a_worker_imports_nothing_from_the_working_folder(tmp_path, place, cli, sql):
+    place("a.pte", PROGRAM.read_bytes()), place("msgspec.py", b"raise SystemExit('imported')")
+    cli("crawl", ".", cwd=tmp_path)
+    assert sql("SELECT status FROM artifacts") == [("ok",)]

@@ -1,0 +1,284 @@
+"""Object stores, against a real S3 server behind a proxy that counts requests and makes them fail."""
+
+import io
+import json
+import os
+import random
+import shutil
+import uuid
+from contextlib import closing
+from pathlib import Path
+from unittest import mock
+
+import modelindex
+import pytest
+from fleets import FIXTURES, copy_fleet, rows_below, write_checkpoint
+from modelindex.crawler import pool
+from modelindex.storage import stores
+from servers import KEY, REGION, SECRET, Proxy, client_environment, dask_cluster, seaweedfs
+
+pytestmark = pytest.mark.services
+
+MODEL = FIXTURES / "torch/state_dict.pt"
+
+
+@pytest.fixture(scope="module")
+def s3(tmp_path_factory):
+    weed = os.environ.get("WEED") or pytest.fail("run `make test-services`, or set WEED to seaweedfs's program")
+    with seaweedfs(weed, tmp_path_factory.mktemp("seaweedfs")) as server:
+        yield server
+
+
+@pytest.fixture(autouse=True)
+def proxy(s3):
+    with closing(Proxy(s3.port)) as proxy, mock.patch.dict(os.environ, client_environment(proxy.url), clear=True):
+        yield proxy
+
+
+@pytest.fixture
+def prefix():
+    return uuid.uuid4().hex
+
+
+@pytest.fixture
+def upload(s3, prefix):
+    """Puts files below the test's own prefix, and gives that as a URL."""
+
+    def put(files):
+        s3.upload("models", {f"{prefix}/{key}": content for key, content in files.items()})
+        return f"s3://models/{prefix}"
+
+    return put
+
+
+def files_of(folder):
+    return {str(path.relative_to(folder)): path for path in folder.rglob("*") if path.is_file()}
+
+
+def refusal(code):
+    return f"<Error><Code>{code}</Code><AWSAccessKeyId>{KEY}</AWSAccessKeyId></Error>"
+
+
+def is_listing(request):
+    return "list-type" in request
+
+
+@pytest.mark.parametrize("checksum", [False, True])
+def test_a_bucket_gives_the_rows_of_the_folder(tmp_path, upload, checksum):
+    folder = copy_fleet(tmp_path / "fleet")
+    for kind in ("zip", "gztar"):
+        shutil.make_archive(folder / "packed", kind, FIXTURES / "paddle")
+    url = upload(files_of(folder))
+    modelindex.crawl([folder, url], checksum=checksum)
+    rows = rows_below(f"{folder}/")
+    assert len(rows["artifacts"]) > 100
+    assert rows_below(f"{url}/") == rows
+
+
+def test_a_cluster_reads_a_bucket(tmp_path, upload):
+    folder = copy_fleet(tmp_path / "fleet")
+    url = upload(files_of(folder))
+    with dask_cluster(tmp_path, workers=1) as cluster:
+        modelindex.crawl([folder, url], scheduler=cluster.address)
+    assert rows_below(f"{url}/") == rows_below(f"{folder}/")
+
+
+def test_a_large_checkpoint_costs_its_two_ends(tmp_path, upload, proxy):
+    weights = random.randbytes(100_000)
+    url = upload({"big.pt": write_checkpoint(tmp_path / "big.pt", {f"layer{n}.weight": weights for n in range(1000)})})
+    for is_read in (lambda: modelindex.crawl(url).ok, lambda: modelindex.inspect(f"{url}/big.pt").tensor_count == 1000):
+        proxy.reset()
+        assert is_read()
+        assert len(proxy.requests) <= 4
+        assert proxy.bytes <= 1_000_000
+
+
+def test_a_large_archive_costs_its_directory_and_its_model(tmp_path, upload, proxy):
+    folder = tmp_path / "images"
+    shutil.copytree(FIXTURES / "paddle/mlp", folder)
+    for number in range(2000):
+        (folder / f"{number}.jpg").write_bytes(random.randbytes(10_000))
+    assert modelindex.crawl(upload({"set.zip": Path(shutil.make_archive(folder, "zip", folder))})).ok == 1
+    assert proxy.bytes < 2_000_000
+
+
+def test_an_unchanged_bucket_costs_only_its_listing(upload, proxy):
+    url = upload(files_of(FIXTURES / "paddle"))
+    first = modelindex.crawl(url)
+    proxy.reset()
+    assert modelindex.crawl(url).unchanged == first.models > 0
+    assert list(map(is_listing, proxy.requests)) == [True]
+
+
+def test_changes_are_found_by_etag(s3, upload, prefix, sql):
+    def checkpoint():
+        return write_checkpoint(io.BytesIO(), {"w": random.randbytes(40)}).getvalue()
+
+    url = upload({name: checkpoint() for name in ("same.pt", "changed.pt", "gone.pt")})
+    modelindex.crawl(url)
+    upload({"changed.pt": checkpoint(), "new.pt": MODEL})
+    s3.bucket("models").delete(f"{prefix}/gone.pt")
+    assert modelindex.crawl(url).files_read == 2
+    assert dict(sql("SELECT parse_filename(path), change FROM changes WHERE crawl_id = 2")) == {
+        "changed.pt": "modified",
+        "gone.pt": "removed",
+        "new.pt": "added",
+    }
+
+
+def test_many_objects_are_in_flight_with_one_job(upload, proxy):
+    url, proxy.latency = upload({f"{number}.pt": MODEL for number in range(100)}), 0.3
+    assert modelindex.crawl(url, jobs=1).ok == 100
+    assert proxy.most_in_flight >= 16
+    assert len(proxy.requests) == 101
+
+
+def test_a_listing_that_fails_halfway_removes_nothing(upload, proxy, cli, sql):
+    url = upload({"z.pt": MODEL} | {f"{number}.txt": b"" for number in range(1001)})
+    cli("crawl", url)
+    proxy.answer = lambda line: "continuation-token" in line and (403, refusal("AccessDenied"))
+    message = cli("crawl", url, exit=2).stderr
+    assert f"cannot list {url}: the store answers 403 AccessDenied" in message
+    assert KEY not in message
+    assert sql("SELECT count(*) FROM artifacts") == [(1,)]
+
+
+def test_a_prefix_that_is_gone_stops_the_crawl_until_it_is_forgotten(s3, upload, prefix, cli, sql):
+    url = upload({"m.pt": MODEL})
+    cli("crawl", f"{url}/")
+    s3.bucket("models").delete(f"{prefix}/m.pt")
+    assert f"modelindex forget {url}" in cli("crawl", url, exit=2).stderr
+    assert sql("SELECT count(*) FROM artifacts") == [(1,)]
+    cli("forget", url)
+    assert sql("SELECT count(*) FROM artifacts") == [(0,)]
+
+
+def test_a_busy_server_is_asked_again(upload, proxy):
+    url = upload({"m.pt": MODEL})
+    proxy.answer = lambda line: proxy.requests.count(line) <= 2 and (503, refusal("SlowDown"))
+    assert modelindex.crawl(url).ok == 1
+    assert len(proxy.requests) == 6
+
+
+@pytest.mark.parametrize("denied", [".pdmodel", ".pdiparams"])
+def test_what_could_not_be_read_is_tried_by_the_next_crawl(upload, proxy, sql, denied):
+    url = upload(files_of(FIXTURES / "paddle/mlp"))
+    proxy.answer = lambda line: line.startswith("GET") and line.endswith(denied) and (403, refusal("AccessDenied"))
+    assert modelindex.crawl(url).unreadable == 1
+    assert "403 AccessDenied" in sql("SELECT error FROM artifacts")[0][0]
+    proxy.answer = lambda line: None
+    assert modelindex.crawl(url).ok == 1
+
+
+def test_an_archived_object_is_skipped_and_not_asked_for_again(upload, proxy, sql):
+    url = upload({"cold.pt": MODEL, "warm.pt": MODEL})
+    proxy.answer = lambda line: line.endswith("cold.pt") and (403, refusal("InvalidObjectState"))
+    done = modelindex.crawl(url)
+    assert (done.models, done.skipped) == (1, 1)
+    assert "archival storage" in sql("SELECT note FROM files WHERE role = 'skipped'")[0][0]
+    assert modelindex.crawl(url).files_read == 0
+    proxy.answer = lambda line: None
+    assert modelindex.crawl(url, full=True).ok == 2
+
+
+def test_an_object_that_is_replaced_while_it_is_read_is_unreadable(s3, upload, prefix, proxy):
+    old, new = (write_checkpoint(io.BytesIO(), {"w": random.randbytes(1 << 20)}).getvalue() for _ in range(2))
+    url = upload({"m.pt": old})
+    proxy.answer = lambda line: len(proxy.requests) == 3 and upload({"m.pt": new}) and None
+    assert modelindex.crawl(url).unreadable == 1
+    assert modelindex.crawl(url).ok == 1
+
+
+def test_a_decoder_that_dies_among_many_costs_one_object(upload, place, sql, monkeypatch):
+    hook = "import os\nfrom modelindex.crawler import contents\nreal = contents.read_file\n"
+    hook += "contents.read_file = lambda file: os.abort() if file.name == '5.pt' else real(file)\n"
+    monkeypatch.syspath_prepend(place("hook/sitecustomize.py", hook.encode()).parent)
+    monkeypatch.setattr(pool, "SECONDS_PER_FILE", 30)
+    assert modelindex.crawl(upload({f"{number}.pt": MODEL for number in range(200)}), jobs=1).ok == 199
+    assert sql("SELECT parse_filename(path) FROM artifacts WHERE status = 'unreadable'") == [("5.pt",)]
+
+
+def test_any_key_can_be_inspected_by_its_path_in_the_tables(upload, sql):
+    names = ["a b.pt", "modèle.pt", "50%25.pt", "a+b#c.pt", "what?.pt", "at@v1:2.pt", "wow!/m.pt"]
+    assert modelindex.crawl(upload(dict.fromkeys(names, MODEL))).ok == len(names)
+    for path, file_id, modified in sql("SELECT path, file_id, modified_at FROM artifacts"):
+        model = modelindex.inspect(path)
+        assert (model.path, model.status, model.file_id, model.modified_at) == (path, "ok", file_id, modified)
+
+
+def test_roots_match_whole_names_and_take_excludes(upload, sql):
+    url = upload({"v1/m.pt": MODEL, "v1/tmp/m.pt": MODEL, "v10/m.pt": MODEL, "one.pt": MODEL})
+    modelindex.crawl([f"{url}/v1", f"{url}/one.pt"], exclude="tmp")
+    assert sql("SELECT path FROM artifacts ORDER BY path") == [(f"{url}/one.pt",), (f"{url}/v1/m.pt",)]
+
+
+def test_no_url_keeps_its_secrets(tmp_path, upload, cli, scratch_warehouse):
+    shutil.make_archive(tmp_path / "a", "zip", MODEL.parent, MODEL.name)
+    url = upload({"m.pt": MODEL, "a.zip": tmp_path / "a.zip", "notes.txt": b"notes"})
+
+    def secret(path):
+        return f"{url.replace('//', '//hidden:hid/den@')}{path}?signature=hidden"
+
+    done = [cli("crawl", secret("")), cli("check", secret(""), "--fail-on", "error"), cli("forget", secret(""))]
+    for command in (["inspect"], ["show-pickle"], ["diff", MODEL], ["graph", "-o", tmp_path / "out.dot"]):
+        done += [cli(*command, secret(path)) for path in ("/m.pt", f"/a.zip!/{MODEL.name}")]
+        done += [cli(*command, secret(path), exit=2) for path in ("/missing.pt", "/notes.txt")]
+    done += [cli(command, secret("/missing"), exit=2) for command in ("crawl", "forget", "check")]
+    assert [run.args for run in done if "hid" in run.stdout + run.stderr] == []
+    written = [tmp_path / "out.dot", *files_of(scratch_warehouse).values()]
+    assert [path for path in written if b"hidden" in path.read_bytes()] == []
+
+
+def test_wrong_keys_and_a_wrong_bucket_are_named(upload, cli):
+    url = upload({"m.pt": MODEL})
+    wrong = os.environ | {"AWS_SECRET_ACCESS_KEY": "wrong"}
+    assert "check the credentials" in cli("crawl", url, env=wrong, exit=2).stderr
+    assert "no such bucket" in cli("crawl", "s3://missing/models", exit=2).stderr
+
+
+def test_keys_come_from_a_profile(upload, place, cli):
+    url = upload({"m.pt": MODEL})
+    keys = f"[team]\naws_access_key_id = {KEY}\naws_secret_access_key = {SECRET}\n"
+    environment = {name: value for name, value in os.environ.items() if "ACCESS_KEY" not in name} | {
+        "AWS_PROFILE": "team",
+        "AWS_SHARED_CREDENTIALS_FILE": str(place("credentials", keys.encode())),
+        "AWS_CONFIG_FILE": str(place("config", f"[profile team]\nregion = {REGION}\n".encode())),
+    }
+    assert json.loads(cli("crawl", url, "--format", "json", env=environment).stdout)["ok"] == 1
+
+
+def test_google_cloud_storage(s3, proxy, monkeypatch):
+    """Its XML interface is S3's, so the same server stands in."""
+    s3.upload("public", {f"mlp/{key}": path for key, path in files_of(FIXTURES / "paddle/mlp").items()})
+    monkeypatch.setenv("STORAGE_EMULATOR_HOST", proxy.url)
+    settings = stores.connect("gs://public").config
+    assert (settings["base_url"], settings["skip_signature"]) == (proxy.url, "true")  # before any request is made
+    assert modelindex.crawl("gs://public/mlp").ok == 1
+
+
+def listing_of(*objects):
+    entry = "<Contents><Key>{}</Key><Size>{}</Size><LastModified>2027-01-01T00:00:00Z</LastModified></Contents>"
+    return 200, f"<ListBucketResult>{''.join(entry.format(*pair) for pair in objects)}</ListBucketResult>"
+
+
+def test_the_empty_object_that_stands_for_a_folder_is_no_model(upload, prefix, proxy):
+    url = upload({"run.ckpt/m.pt": MODEL})
+    keys = [(f"{prefix}/", 0), (f"{prefix}/run.ckpt/", 0), (f"{prefix}/run.ckpt/m.pt", MODEL.stat().st_size)]
+    proxy.answer = lambda line: is_listing(line) and listing_of(*keys)
+    done = modelindex.crawl(url)
+    assert (done.files, done.ok) == (1, 1)
+
+
+def test_a_key_that_cannot_be_read_is_explained(proxy):
+    proxy.answer = lambda line: listing_of(("a//m.pt", 1))
+    with pytest.raises(modelindex.UnreadableError, match="a key there has //"):
+        modelindex.crawl("s3://models")
+
+
+def test_a_paddle_folder_or_prefix_in_a_bucket_stands_for_its_model(upload):
+    files = {f"mlp/{path.name}": path for path in (FIXTURES / "paddle/mlp").iterdir()}
+    url = upload(files)
+    program = next(f"{url}/{name}" for name in files if name.endswith(".pdmodel"))
+    for given in (f"{url}/mlp/", program.removesuffix(".pdmodel")):
+        model = modelindex.inspect(given)
+        assert (model.path, model.status) == (program, "ok")

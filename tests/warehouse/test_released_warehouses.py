@@ -1,0 +1,42 @@
+"""A warehouse that a release wrote opens, whole, in every later one, and can be carried on."""
+
+import json
+import shutil
+from pathlib import Path
+
+import modelindex
+import pytest
+from modelindex.reports.rows import to_json
+from modelindex.warehouse.store import FORMAT_VERSION, Store
+
+RELEASED = Path(__file__).parents[1] / "fixtures/warehouses"
+
+
+@pytest.fixture(params=range(1, FORMAT_VERSION + 1))
+def answers(request, scratch_warehouse):
+    shutil.copytree(RELEASED / str(request.param), scratch_warehouse, dirs_exist_ok=True)
+    return json.loads((scratch_warehouse / "answers.json").read_text())
+
+
+def assert_whole(answers, sql):
+    for crawl, tables in answers.items():
+        for table, (columns, rows) in tables.items():
+            names = ", ".join(f'"{column}"' for column in columns)
+            assert json.loads(to_json(sql(f"SELECT {names} FROM {table} ORDER BY ALL", as_of=crawl))) == rows, table
+
+
+def test_every_table_and_its_history_opens(answers, sql):
+    assert all(rows for _, rows in list(answers.values())[-1].values())
+    assert_whole(answers, sql)
+
+
+def test_it_takes_new_crawls_and_compactions(answers, sql, tmp_path, place):
+    ((root, models),) = sql("SELECT roots[1], models FROM crawls WHERE crawl_id = last_crawl()")
+    history = Store().manifest().history
+    for _ in range(18):
+        place("new.pt")
+        modelindex.crawl(tmp_path)
+    assert Store().manifest().history != history
+    assert modelindex.forget(root).removed == models
+    assert sql("SELECT path FROM files") == [(str(tmp_path / "new.pt"),)]
+    assert_whole(answers, sql)
