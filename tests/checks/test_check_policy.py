@@ -27,7 +27,7 @@ def fleet(tmp_path):
 
 
 def waiver(rule, path, expires="2999-01-01", more=""):
-    return f'[[waivers]]\nrule = "{rule}"\npath = "{path}"\nreason = "agreed"\nexpires = {expires}\n{more}\n'
+    return f'[[waivers]]\nrule = "{rule}"\npaths = ["{path}"]\nreason = "agreed"\nexpires = {expires}\n{more}\n'
 
 
 def notices(result):
@@ -149,11 +149,9 @@ def test_the_nearest_policy_is_found_up_to_the_top_of_the_repository(tmp_path, m
     assert load_policy().file == tmp_path / POLICY
 
 
-def test_a_policy_may_be_typed_in_several_ways():
+def test_a_policy_may_be_saved_on_windows():
     clean = 'fail-on = "error"\nruntimes = ["torch==2.13"]\ngrace-period = "90m"\n' + waiver("outdated-version", "a")
-    typed = 'Fail_On = "Error"\nruntime = "torch==2.13 "\ngrace_period = "1 hour 30 min"\n'
-    typed += waiver("outdated_version", "a", expires='"2999-01-01"').replace("[[waivers]]", "[waiver]")
-    windows = ("\ufeff" + typed).replace("\n", "\r\n")
+    windows = ("\ufeff" + clean).replace("\n", "\r\n")
     assert load_policy(write(POLICY, windows)).settings == load_policy(write(POLICY, clean)).settings
 
 
@@ -171,13 +169,19 @@ def test_a_policy_may_be_typed_in_several_ways():
         ("[minimum-versions]\nbitecode = 8", "did you mean `bytecode`?"),
         ('[minimum-versions]\npaddle = ">=2"', "`>=2` is no version"),
         ("stale-after = 7", "stale-after: `7` is no length of time"),
-        ('[[waivers]]\nrule = "stale"\npath = "a"', "waivers[1] needs `reason` and `expires`"),
+        ('[[waivers]]\nrule = "stale"\npaths = ["a"]', "waivers[1] needs `reason` and `expires`"),
         (waiver("stale", "a", expires='"01/02/2027"'), "`01/02/2027` is no date"),
         (waiver("stael", "a"), "did you mean `stale`?"),
         ('runtimes = ["torch==0.1"]', "no facts on torch==0.1"),
         ('rules = ["absent/*.sql"]', "matches no SQL file"),
         ("fail-on = error", "line 1"),
-        ('fail-on = "note"\nfail_on = "error"', "given twice"),
+        ('Fail_On = "error"', "did you mean `fail-on`?"),
+        ('fail-on = "Error"', "did you mean `error`?"),
+        ('runtime = ["torch==2.13"]', "did you mean `runtimes`?"),
+        ('runtimes = "torch==2.13"', 'runtimes must be a list, in brackets: ["torch==2.13"]'),
+        ('[targets]\npaths = ["a"]', "start each with [[targets]]"),
+        ('grace-period = "1 hour"', 'write one such as "30m"'),
+        (waiver("outdated_version", "a"), "did you mean `outdated-version`?"),
         ("fail-on = 'note'".encode("utf-16"), "save it as UTF-8"),
     ],
 )
@@ -301,6 +305,18 @@ def test_a_users_rule_has_a_header_and_obeys_the_policy(fleet):
     (finding,) = modelindex.check(rules="large").findings
     size = str((fleet / "android/new.ptl").stat().st_size)
     assert (finding.severity, finding.message, finding.subject) == ("error", "Too large for the app.", size)
+
+
+@pytest.mark.parametrize("pattern", ["rules", "rules/ours", "rules/**/*.sql"])
+def test_a_users_rule_may_be_a_folder_of_subjects(pattern, fleet):
+    write(POLICY, f'rules = ["{pattern}"]')
+    write(Path("rules/README.md"), "Our rules")
+    write(Path("rules/ours/rule.md"), "Not for our app.\nseverity: error\n\nAsk the app team.\n")
+    write(Path("rules/ours/_lite.sql"), "FROM artifacts WHERE format = 'torch_lite';")
+    write(Path("rules/ours/old.sql"), "SELECT path, 'old' AS subject FROM lite WHERE bytecode_version < 8; -- why\n")
+    write(Path("rules/ours/new.sql"), "SELECT 'note' AS severity, path FROM lite WHERE bytecode_version >= 8")
+    assert found("ours") == [("old.ptl", "error", "old"), ("new.ptl", "note")]
+    assert load_policy().rules["ours"].manual == "Ask the app team."
 
 
 @pytest.mark.parametrize(

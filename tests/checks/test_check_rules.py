@@ -27,7 +27,7 @@ def test_every_rule_has_a_manual_page():
     promised = {"damaged", "unread", "stale", "incompatible-runtime", "unoptimized", "outdated-version", "duplicate"}
     assert rules.keys() >= promised | {"unexpected-import"}
     for rule in rules.values():
-        headings = [line for line in rule.manual.splitlines() if line.startswith("## ")]
+        headings = [line for line in rule.manual.splitlines() if line.startswith("## ") and line != "## Example"]
         assert headings == ["## What it finds", "## Why it matters", "## Remedy"], rule.name
         assert rule.summary.endswith(".")
 

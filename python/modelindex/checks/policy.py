@@ -6,7 +6,7 @@ import re
 import tomllib
 from collections.abc import Iterator
 from contextlib import contextmanager
-from datetime import date, datetime, timedelta
+from datetime import date, timedelta
 from pathlib import Path
 from typing import Any, Literal
 
@@ -15,7 +15,7 @@ from msgspec import Struct, inspect
 
 from modelindex.checks.findings import FailOn, Rule, Severity
 from modelindex.checks.reading import no_such, read_text
-from modelindex.checks.rules import find_rule, load_rules
+from modelindex.checks.rules import PAGE, find_rule, load_rules, rules_in
 from modelindex.errors import UsageError
 from modelindex.paths import PathLike
 
@@ -24,12 +24,11 @@ Versioned = Literal[
     "bytecode", "torch-export", "paddle", "paddle-pir", "paddle-lite", "onnx", "onnx-opset", "gguf", "tflite",
     "scikit-learn",
 ]  # fmt: skip
-"""`queries/rules/outdated-version.sql` says where each is found."""
+"""`queries/rules/outdated-version/_versions.sql` says where each is found."""
 
 NOTES = ":notes"
 """After a rule's name in `[severity]`: the findings that the rule itself holds to be only notes."""
 
-_UNITS = {"s": "second sec", "m": "minute min", "h": "hour hr", "d": "day", "w": "week"}
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
 
 
@@ -93,7 +92,7 @@ def load_policy(config: PathLike | None = None) -> Policy:
         return Policy(Settings(), load_rules([]))
     text = read_text(file, "policy")
     with blaming(file):
-        settings = msgspec.convert(_tidy(_table(text, file), inspect.type_info(Settings), ""), Settings)
+        settings = msgspec.convert(_parse(_table(text, file), inspect.type_info(Settings), ""), Settings)
         policy = Policy(settings, load_rules(_rule_files(settings.rules, file.parent)), file)
         _validate(policy)
     return policy
@@ -134,25 +133,35 @@ def _table(text: str, file: Path) -> Any:
     return document
 
 
-def _tidy(value: Any, kind: inspect.Type, where: str) -> Any:
-    """The value in the one spelling that its type takes, or an error that says where it is and what would do."""
+def _parse(value: Any, kind: inspect.Type, where: str) -> Any:
+    """The value as its type takes it, or an error that says where it is and what would do. msgspec's do neither."""
     match kind:
         case inspect.StructType() if isinstance(value, dict):
-            return _tidy_table(value, kind, where)
+            return _parse_table(value, kind, where)
         case inspect.DictType() if isinstance(value, dict):
-            keys = {key: _tidy(key, kind.key_type, where) for key in value}
-            return {keys[key]: _tidy(item, kind.value_type, f"{where}.{key}") for key, item in value.items()}
+            return {
+                _parse(key, kind.key_type, where): _parse(item, kind.value_type, f"{where}.{key}")
+                for key, item in value.items()
+            }
+        case inspect.ListType() if isinstance(value, list):
+            return [_parse(item, kind.item_type, f"{where}[{number}]") for number, item in enumerate(value, 1)]
+        case inspect.ListType(item_type=inspect.StructType()):
+            raise UsageError(f"{where}: start each with [[{where}]], in two pairs of brackets")
         case inspect.ListType():
-            items = value if isinstance(value, list) else [value]
-            return [_tidy(item, kind.item_type, f"{where}[{number}]") for number, item in enumerate(items, 1)]
+            raise UsageError(f'{where} must be a list, in brackets: ["{value}"]')
         case inspect.LiteralType():
-            if (word := _kebab(str(value))) in kind.values:
-                return word
+            if value in kind.values:
+                return value
             raise UsageError(f"{where}: {no_such('choice', str(value), map(str, kind.values))}")
         case inspect.TimeDeltaType():
-            return _duration(str(value), where)
+            if length := re.fullmatch(r"(\d{1,6}(?:\.\d+)?)([smhdw])", str(value)):
+                return timedelta(seconds=float(length[1]) * _SECONDS[length[2]])
+            raise UsageError(f'{where}: `{value}` is no length of time; write one such as "30m", "12h" or "7d"')
         case inspect.DateType():
-            return _day(value, where)
+            try:
+                return date.fromisoformat(str(value))
+            except ValueError:
+                raise UsageError(f"{where}: `{value}` is no date; write one as 2027-06-30") from None
         case inspect.StrType() if isinstance(value, str | int) and not isinstance(value, bool):
             if text := str(value).strip():
                 return text
@@ -163,71 +172,41 @@ def _tidy(value: Any, kind: inspect.Type, where: str) -> Any:
     raise UsageError(f"{where or 'the policy'} must be {wanted}, not {value!r}")
 
 
-def _tidy_table(table: dict[str, Any], kind: inspect.StructType, where: str) -> dict[str, Any]:
+def _parse_table(table: dict[str, Any], kind: inspect.StructType, where: str) -> dict[str, Any]:
     fields = {field.encode_name: field for field in kind.fields}
-    tidied: dict[str, Any] = {}
-    place = f"{where}: " if where else ""
-    for key, value in table.items():
-        name = next((name for name in (_kebab(key), _kebab(key) + "s") if name in fields), None)
-        if name is None:
-            if where and _kebab(key) in (field.encode_name for field in msgspec.structs.fields(Settings)):
-                raise UsageError(f"{place}`{key}` belongs at the top of the policy, above the first [table]")
-            raise UsageError(place + no_such("key", key, fields))
-        if name in tidied:
-            raise UsageError(f"{place}`{name}` is given twice, in two spellings")
-        tidied[name] = _tidy(value, fields[name].type, f"{where}.{name}".lstrip("."))
-    if missing := [name for name, field in fields.items() if field.required and not tidied.get(name)]:
+    for key in table:
+        if key not in fields:
+            if key in Settings.__struct_encode_fields__:
+                raise UsageError(f"{where}: `{key}` belongs at the top of the policy, above the first [table]")
+            raise UsageError((where and f"{where}: ") + no_such("key", key, fields))
+    if missing := [name for name, field in fields.items() if field.required and not table.get(name)]:
         raise UsageError(f"{where} needs `{'` and `'.join(missing)}`")
-    return tidied
-
-
-def _kebab(word: str) -> str:
-    return word.strip().lower().replace("_", "-")
-
-
-def _duration(text: str, where: str) -> timedelta:
-    seconds = {word: _SECONDS[unit] for unit, words in _UNITS.items() for word in (unit, *words.split())}
-    part = rf"(\d{{1,6}}(?:\.\d+)?)\s*({'|'.join(sorted(seconds, key=len, reverse=True))})s?\s*"
-    if text != "0" and (not re.fullmatch(f"(?:{part})+", text := text.strip().lower()) or "ms" in text):
-        raise UsageError(f'{where}: `{text}` is no length of time; write one such as "30m", "12h" or "7d"')
-    return timedelta(seconds=sum(float(count) * seconds[unit] for count, unit in re.findall(part, text)))
-
-
-def _day(value: object, where: str) -> date:
-    try:
-        return datetime.fromisoformat(str(value).strip()).date()
-    except ValueError:
-        raise UsageError(f"{where}: `{value}` is no date; write one as 2027-06-30") from None
+    return {key: _parse(value, fields[key].type, f"{where}.{key}".lstrip(".")) for key, value in table.items()}
 
 
 def _rule_files(patterns: list[str], folder: Path) -> list[Path]:
     files: list[Path] = []
     for pattern in patterns:
         path = folder / Path(pattern).expanduser()
-        if path.is_dir():
-            found = [file for file in path.iterdir() if file.suffix.lower() == ".sql" and not file.name.startswith(".")]
-        else:
-            names = glob.glob(str(Path(pattern).expanduser()), root_dir=folder, recursive=True)  # noqa: PTH207
-            found = [path] if path.exists() else [folder / name for name in names]
+        names = glob.glob(str(Path(pattern).expanduser()), root_dir=folder, recursive=True)  # noqa: PTH207
+        found = rules_in(path) if path.exists() else sorted(folder / name for name in names)
         if not found:
             raise UsageError(f"rules: `{pattern}` matches no SQL file")
-        files += sorted(found)
+        files += (file.parent if (file.parent / PAGE).exists() else file for file in found)
     return list(dict.fromkeys(files))
 
 
 def _validate(policy: Policy) -> None:
-    """What types cannot say. Rule names are left in their one spelling."""
+    """What types cannot say."""
     settings = policy.settings
     scopes: list[Settings | Target] = [settings, *settings.targets]
     for scope in scopes:
-        scope.severity = {
-            find_rule(key.removesuffix(NOTES), policy.rules).name + NOTES * key.endswith(NOTES): level
-            for key, level in scope.severity.items()
-        }
+        for key in scope.severity:
+            find_rule(key.removesuffix(NOTES), policy.rules)
         for name, version in scope.minimum_versions.items():
             if not re.fullmatch(r"v?\d{1,9}(\.\d{1,9}){0,2}", version):
                 raise UsageError(f'minimum-versions.{name}: `{version}` is no version such as 8 or "2.6"')
     for waiver in settings.waivers:
-        waiver.rule = find_rule(waiver.rule, policy.rules).name
+        find_rule(waiver.rule, policy.rules)
     for target in settings.targets:
         target.name = target.name or ", ".join(target.paths)

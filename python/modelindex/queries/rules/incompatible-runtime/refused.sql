@@ -1,19 +1,3 @@
--- A model that a named runtime would refuse to load.
--- severity: error
---
--- ## What it finds
--- For each runtime from `--runtime` or the policy, the sound models of its formats that it would refuse: a bytecode or
--- archive version that is too new or too old, no bytecode for a lite loader, a layout that it cannot read, an
--- operator, argument, class or backend that it lacks, or external weights that no .ptd beside the model holds. With no
--- runtime named, it finds nothing. There is one finding for each model and runtime, and the runtime is its subject.
---
--- ## Why it matters
--- The app fails when it loads the model, often at start and only on the devices that still have the old runtime.
---
--- ## Remedy
--- Each finding names its own. For a lite runtime, `modelindex fix FILE -o OUT --runtime RUNTIME` converts, backports
--- and drops debug records as needed. `modelindex runtime which FILE` lists the releases that do load a model, and
--- `modelindex runtime --help` shows how to describe a build that has operators or backends of its own.
 WITH reasons AS (
     -- Refusals that differ only in the name that is missing become one, with a list of names.
     SELECT
@@ -47,28 +31,6 @@ WITH reasons AS (
             || if(len(reasons) > 5, format('. And {} more', len(reasons) - 5), '') AS message,
         [split_part(reason.fix, '; or use a release', 1) FOR reason IN reasons[:5]] AS remedies
     FROM (SELECT DISTINCT reasons, has_many FROM gathered)
-), liftable AS (
-    -- The refusals that `fix` can lift.
-    SELECT
-        path,
-        runtime,
-        max_bytecode,
-        bool_or(subject IN ('no_bytecode', 'flatbuffer') OR try_cast(subject AS INTEGER) < min_bytecode) AS is_resaved,
-        bool_or(try_cast(subject AS INTEGER) > max_bytecode) AS is_too_new,
-        bool_or(reason = 'debug-records') AS has_debug_records,
-        count(*) AS lifted
-    FROM policy.refusals JOIN runtimes USING (runtime)
-    WHERE max_bytecode >= 4
-      AND (reason IN ('no-bytecode', 'bytecode-version', 'debug-records') OR subject = 'flatbuffer')
-    GROUP BY ALL
-), conversions AS (
-    -- What a newer torch saves must be lowered again for a lite loader before 1.12.
-    SELECT path, runtime, lifted, {
-        lite: is_resaved IS true,
-        bytecode: if(is_too_new OR (is_resaved AND max_bytecode < 9), max_bytecode, NULL),
-        strip_debug: has_debug_records OR (is_resaved AND max_bytecode < 9) IS true
-    } AS conversion
-    FROM liftable
 )
 SELECT
     path,
