@@ -7,14 +7,14 @@ from pathlib import Path
 import modelindex
 import pytest
 from modelindex.reports.rows import to_json
-from modelindex.warehouse.store import FORMAT_VERSION, Store
+from modelindex.warehouse.store import Store
 
 RELEASED = Path(__file__).parents[1] / "fixtures/warehouses"
 
 
-@pytest.fixture(params=range(1, FORMAT_VERSION + 1))
+@pytest.fixture(params=sorted(folder.name for folder in RELEASED.iterdir()))
 def answers(request, scratch_warehouse):
-    shutil.copytree(RELEASED / str(request.param), scratch_warehouse, dirs_exist_ok=True)
+    shutil.copytree(RELEASED / request.param, scratch_warehouse, dirs_exist_ok=True)
     return json.loads((scratch_warehouse / "answers.json").read_text())
 
 

@@ -9,7 +9,8 @@ import modelindex
 import pytest
 from modelindex.schema import TABLES
 from modelindex.warehouse import cleanup, engine
-from modelindex.warehouse.store import Manifest, Store
+from modelindex.warehouse.manifest import Manifest
+from modelindex.warehouse.store import Store
 from modelindex.warehouse.transaction import Transaction, writing
 
 

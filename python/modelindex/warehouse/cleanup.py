@@ -7,7 +7,8 @@ import zlib
 from contextlib import suppress
 from pathlib import Path
 
-from modelindex.warehouse.store import CRAWLS, LEDGER, MANIFEST, Store, commit_name
+from modelindex.warehouse.manifest import CRAWLS, LEDGER, MANIFEST, commit_name
+from modelindex.warehouse.store import Store
 
 GRACE_SECONDS = 3 * 24 * 3600
 """How long a connection's snapshot stays readable after a commit has replaced it."""

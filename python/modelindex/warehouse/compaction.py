@@ -6,23 +6,26 @@ import duckdb
 from msgspec.structs import replace
 
 from modelindex.errors import WarehouseError
-from modelindex.warehouse.engine import literal, open_engine, read_parquet
-from modelindex.warehouse.store import Manifest, Parts, Store
-from modelindex.warehouse.views import no_rows
+from modelindex.warehouse.definitions import rows, stored_tables
+from modelindex.warehouse.engine import literal, open_engine, stored_columns
+from modelindex.warehouse.manifest import Manifest, Part, Parts
+from modelindex.warehouse.store import Store
 
 
 def compact(store: Store, base: Manifest, draft: Path, commit: str, since: int) -> Manifest:
     """Write the new parts into the draft, and give the manifest that names them.
 
-    What was retired before the crawl `since` is dropped. Only that makes it rewrite the older history.
+    What was retired before the crawl `since` is dropped.
     """
     parts: Parts = {}
-    rewritten = base.history if since > base.history_since else {}
+    # Parts of version 1 may hold what is masked when they are read.
+    is_rewritten = since > base.history_since or any(part.columns is None for _, part in base.tables())
+    rewritten = base.history if is_rewritten else {}
     history = {table: list(names) for table, names in base.history.items() if table not in rewritten}
     sources = {table: rewritten.get(table, []) + base.parts.get(table, []) for table in base.parts | rewritten}
 
-    def rows(table: str) -> str:
-        return read_parquet(store.commits / name for name in sources[table])
+    def source(table: str) -> str:
+        return f"({rows(table, sources.get(table, []), store.commits)})"
 
     def copy(query: str, table: str, label: str, into: Parts) -> None:
         name = f"{table}.{label}.parquet"
@@ -31,19 +34,20 @@ def compact(store: Store, base: Manifest, draft: Path, commit: str, since: int) 
         if connection.execute(statement).fetchall() == [(0,)]:
             (draft / name).unlink()
         else:
-            into.setdefault(table, []).append(f"{commit}/{name}")
+            part = Part(f"{commit}/{name}", columns=" ".join(stored_columns(table)), crawls=(1, base.crawl_id))
+            into.setdefault(table, []).append(part.measured(draft / name))
 
     try:
         with open_engine() as connection:
-            retired = rows("retired") if "retired" in sources else no_rows("retired")
-            connection.execute(f"CREATE TABLE retired AS FROM {retired}")
+            connection.execute(";".join(stored_tables(base, store.commits)))  # for the backfills
+            connection.execute(f"CREATE TABLE retired AS FROM {source('retired')}")
             connection.execute(f"CREATE VIEW kept AS FROM retired WHERE crawl_id >= {since}")
             for table in sources:
                 if table in ("retired", "changes"):
-                    copy(f"FROM {rows(table)} WHERE crawl_id >= {since}", table, "history", history)
+                    copy(f"FROM {source(table)} WHERE crawl_id >= {since}", table, "history", history)
                 else:
-                    copy(f"FROM {rows(table)} ANTI JOIN retired USING (entry)", table, "0", parts)
-                    copy(f"FROM {rows(table)} SEMI JOIN kept USING (entry)", table, "history", history)
+                    copy(f"FROM {source(table)} ANTI JOIN retired USING (entry)", table, "0", parts)
+                    copy(f"FROM {source(table)} SEMI JOIN kept USING (entry)", table, "history", history)
     except duckdb.Error as error:
         cause = str(error).splitlines()[0]
         raise WarehouseError(f"the crawl is committed, but compacting {store.folder} failed: {cause}") from None

@@ -5,8 +5,8 @@ from typing import get_args
 import msgspec
 
 from modelindex.schema import DETAIL_TABLES, Artifact, Aspect, Difference
+from modelindex.warehouse.definitions import STORED_TABLES, differences_query
 from modelindex.warehouse.engine import literal, open_engine, stored_columns
-from modelindex.warehouse.views import STORED_TABLES, differences_query
 
 
 def compare(before: Artifact, after: Artifact) -> list[Difference]:

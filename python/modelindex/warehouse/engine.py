@@ -1,21 +1,26 @@
 """DuckDB, set up the same way for queries and for compaction, and the SQL types of the schema."""
 
+from __future__ import annotations
+
+import os
 import re
-import tempfile
 from collections.abc import Iterable
 from functools import cache
 from pathlib import Path
-from uuid import uuid4
+from typing import TYPE_CHECKING
 
-import duckdb
 from msgspec import inspect
 
 from modelindex import schema
+
+if TYPE_CHECKING:
+    import duckdb
 
 _PATH_BY_ENTRY = (*schema.DETAIL_TABLES, "verifications")
 _SQL_TYPES: dict[type, str] = {
     inspect.BoolType: "BOOLEAN",
     inspect.DateTimeType: "TIMESTAMPTZ",
+    inspect.FloatType: "DOUBLE",
     inspect.IntType: "BIGINT",
     inspect.LiteralType: "VARCHAR",
     inspect.StrType: "VARCHAR",
@@ -24,11 +29,15 @@ _SQL_TYPES: dict[type, str] = {
 
 def open_engine() -> duckdb.DuckDBPyConnection:
     """It downloads no extension, and spills to the system's temporary folder rather than the working one."""
+    import tempfile
+
+    import duckdb
+
     connection = duckdb.connect(
         config={
             "autoinstall_known_extensions": False,
             "autoload_known_extensions": False,
-            "temp_directory": f"{tempfile.gettempdir()}/modelindex-{uuid4().hex}",
+            "temp_directory": f"{tempfile.gettempdir()}/modelindex-{os.urandom(16).hex()}",
         }
     )
     connection.execute("SET TimeZone = 'UTC'; SET parquet_metadata_cache = true; SET enable_progress_bar = false")
@@ -51,9 +60,7 @@ def read_parquet(paths: Iterable[Path]) -> str:
 @cache
 def columns(table: str) -> dict[str, str]:
     """A view's columns, and their SQL types."""
-    row = inspect.type_info(schema.TABLES[table])
-    assert isinstance(row, inspect.StructType)
-    own = {field.name: _sql_type(field.type) for field in row.fields if field.name not in schema.DETAIL_TABLES}
+    own = {name: _sql_type(kind) for name, kind in _fields(table).items()}
     if "fingerprint" in own:
         own["fingerprint"] = "UBIGINT"
     return {"path": "VARCHAR"} | own if table in _PATH_BY_ENTRY else own
@@ -69,8 +76,25 @@ def stored_columns(table: str) -> dict[str, str]:
     return {"entry": "BIGINT"} | {name: kind for name, kind in shown if name != "path" or table not in _PATH_BY_ENTRY}
 
 
+def backfills(table: str) -> dict[str, str]:
+    """The SQL that stands for a column in parts that lack it: `Annotated[..., Meta(extra={"backfill": SQL})]`."""
+    extras = {name: kind.extra for name, kind in _fields(table).items() if isinstance(kind, inspect.Metadata)}
+    return {name: extra["backfill"] for name, extra in extras.items() if extra and "backfill" in extra}
+
+
+@cache
+def _fields(table: str) -> dict[str, inspect.Type]:
+    if table not in schema.TABLES:
+        return {}
+    row = inspect.type_info(schema.TABLES[table])
+    assert isinstance(row, inspect.StructType)
+    return {field.name: field.type for field in row.fields if field.name not in schema.DETAIL_TABLES}
+
+
 def _sql_type(kind: inspect.Type) -> str:
     match kind:
+        case inspect.Metadata(type=inner):
+            return _sql_type(inner)
         case inspect.UnionType(types=[first, *_]):
             return _sql_type(first)
         case inspect.ListType(item_type=item):

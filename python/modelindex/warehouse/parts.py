@@ -8,8 +8,6 @@ from threading import Lock
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from modelindex.warehouse.store import Parts
-
 _ROW_GROUP = 60_000
 """Each table holds up to this many rows in memory. DuckDB reads a row group at a time, so fewer would slow it."""
 _REPEATING = ["dtype", "device", "format", "framework", "status", "role", "change", "key", "kind", "graph", "member"]
@@ -24,7 +22,8 @@ class PartWriter:
         self._lock = Lock()
         self._pending: dict[str, list[pa.RecordBatch]] = defaultdict(list)
         self._idle: dict[str, list[pq.ParquetWriter]] = defaultdict(list)
-        self._names: Parts = defaultdict(list)
+        self._names: dict[str, list[str]] = defaultdict(list)
+        self.columns: dict[str, str] = {}
 
     def write(self, table: str, batch: object) -> None:
         with self._lock:
@@ -34,7 +33,7 @@ class PartWriter:
             batches = self._pending.pop(table)
         self._write_group(table, batches)
 
-    def close(self) -> Parts:
+    def close(self) -> dict[str, list[str]]:
         while self._pending:
             self._write_group(*self._pending.popitem())
         while self._idle:
@@ -59,6 +58,7 @@ class PartWriter:
 
     def _open(self, table: str, schema: pa.Schema) -> pq.ParquetWriter:
         self._names[table].append(f"{table}.{len(self._names[table])}.parquet")
+        self.columns[table] = " ".join(schema.names)
         return pq.ParquetWriter(
             self._folder / self._names[table][-1],
             schema,

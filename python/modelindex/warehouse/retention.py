@@ -4,7 +4,8 @@ import re
 from datetime import UTC, datetime
 
 from modelindex.errors import UsageError
-from modelindex.warehouse.store import Manifest, Store
+from modelindex.warehouse.manifest import Manifest
+from modelindex.warehouse.store import Store
 
 _SECONDS_A_DAY = 24 * 3600
 

@@ -4,56 +4,19 @@ import os
 from pathlib import Path
 
 import msgspec
-from msgspec import Struct
 
-from modelindex.errors import WarehouseError
-from modelindex.paths import PathLike, is_utf8, shown
+from modelindex.errors import UsageError, WarehouseError
+from modelindex.paths import PathLike, is_url, is_utf8, shown
 from modelindex.schema import Crawl
-
-FORMAT_VERSION = 1
-MANIFEST, CRAWLS, LEDGER = "manifest.json", "crawls.jsonl", "ledger.bin"
-
-Parts = dict[str, list[str]]
-"""Each table's files, relative to the folder of commits."""
-
-
-class _Versioned(Struct):
-    format_version: int
-
-
-class Manifest(Struct, kw_only=True):
-    """One state of the warehouse."""
-
-    format_version: int = FORMAT_VERSION
-    commit: int = 0
-    crawl_id: int = 0
-    """Of the last crawl. A compaction is a commit too."""
-    ledger: str | None = None
-    parts: Parts = {}
-    """The live rows, and those retired since the last compaction."""
-    history: Parts = {}
-    """The rows that compactions have set aside."""
-    history_since: int = 1
-    """The first crawl whose state can still be shown."""
-    keep_days: int | None = None
-    """How far back compactions keep the history. None is forever."""
-    segments: int = 0
-    """Commits that have added parts since the last compaction."""
-    live_rows: int = 0
-    retired_rows: int = 0
-
-    def files(self) -> set[str]:
-        own = {f"{commit_name(self.commit)}/{name}" for name in (MANIFEST, CRAWLS)}
-        return own.union(filter(None, [self.ledger]), *self.parts.values(), *self.history.values())
-
-
-def commit_name(commit: int) -> str:
-    return f"{commit:08}"
+from modelindex.warehouse.manifest import FORMAT_VERSION, MANIFEST, Manifest, NewerFormatError, commit_name, decode
 
 
 class Store:
     def __init__(self, folder: PathLike | None = None) -> None:
-        self.folder = Path(folder or os.environ.get("MODELINDEX_WAREHOUSE") or "warehouse").expanduser().absolute()
+        given = os.fspath(folder or os.environ.get("MODELINDEX_WAREHOUSE") or "warehouse")
+        if is_url(url := given.replace(":/", "://", 1).replace(":///", "://", 1)):  # a Path drops one of the slashes
+            raise UsageError(f"a warehouse is a folder on a disk or on NFS, and {shown(url)} is a URL")
+        self.folder = Path(given).expanduser().absolute()
         if not is_utf8(self.folder):
             raise WarehouseError(f"DuckDB cannot open {shown(self.folder)}, which is not UTF-8: choose another with -w")
         self.commits = self.folder / "commits"
@@ -75,14 +38,13 @@ class Store:
             return None
         text = self.read(f"{commit_name(commit)}/{MANIFEST}")
         try:
-            version = msgspec.json.decode(text, type=_Versioned).format_version
-            if version > FORMAT_VERSION:
-                raise WarehouseError(
-                    f"the warehouse {self.folder} has format version {version}, and this modelindex reads up to"
-                    f" {FORMAT_VERSION}: upgrade modelindex"
-                )
-            return msgspec.json.decode(text, type=Manifest)
-        except msgspec.DecodeError as error:
+            return decode(text)
+        except NewerFormatError as version:
+            raise WarehouseError(
+                f"the warehouse {self.folder} has format version {version}, and this modelindex reads up to"
+                f" {FORMAT_VERSION}: upgrade modelindex"
+            ) from None
+        except (ValueError, msgspec.DecodeError) as error:
             raise self.damaged(f"the manifest of commit {commit} is garbled ({error})") from None
 
     def require_manifest(self) -> Manifest:
@@ -100,7 +62,7 @@ class Store:
             raise self.damaged(f"its list of crawls is garbled ({error})") from None
 
     def crawl_log(self, manifest: Manifest) -> bytes:
-        return self.read(f"{commit_name(manifest.commit)}/{CRAWLS}") if manifest.commit else b""
+        return self.read(manifest.log.name) if manifest.log else b""
 
     def read(self, name: str) -> bytes:
         try:

@@ -5,11 +5,12 @@ from __future__ import annotations
 import errno
 import fcntl
 import os
-from collections.abc import Iterator, Mapping
+import zlib
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from threading import Lock
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 from msgspec.structs import replace
@@ -17,7 +18,8 @@ from msgspec.structs import replace
 from modelindex.errors import BusyError, ModelIndexError, WarehouseError
 from modelindex.schema import Crawl
 from modelindex.warehouse import cleanup, retention
-from modelindex.warehouse.store import CRAWLS, LEDGER, MANIFEST, Manifest, Parts, Store, commit_name
+from modelindex.warehouse.manifest import CRAWLS, LEDGER, MANIFEST, Manifest, Part, Parts, commit_name
+from modelindex.warehouse.store import Store
 
 if TYPE_CHECKING:
     from modelindex.warehouse.parts import PartWriter
@@ -87,8 +89,19 @@ class Transaction:
         """The warehouse remembers it from this commit on."""
         self.base = replace(self.base, keep_days=retention.parse_days(period))
 
+    def remember_roots(self, roots: dict[str, dict[str, Any]]) -> None:
+        self.base = replace(self.base, roots=roots)
+
+    def carry(self, entries: Sequence[tuple[int, int]]) -> None:
+        """Each pair is a model's old entry and its new one, of the same content: its verifications still hold."""
+        if entries and "verifications" in self.base.parts:
+            from modelindex.warehouse.carrying import carried_verifications
+
+            for batch in carried_verifications(self.store, self.base, entries):
+                self.write({"verifications": batch})
+
     def read_ledger(self) -> bytes | None:
-        return self.store.read(self.base.ledger) if self.base.ledger else None
+        return self.store.read(self.base.ledger.name) if self.base.ledger else None
 
     def write(self, tables: Mapping[str, object]) -> None:
         """Add Arrow batches, from any thread."""
@@ -101,34 +114,39 @@ class Transaction:
             self._parts.write(table, batch)
 
     def commit_crawl(self, crawl: Crawl, ledger: bytes | None, live_rows: int, retired_rows: int) -> None:
-        if ledger is not None:
-            (self.folder / LEDGER).write_bytes(ledger)
         manifest = replace(
             self._with_new_parts(),
             crawl_id=crawl.crawl_id,
-            ledger=self.base.ledger if ledger is None else f"{self.name}/{LEDGER}",
+            ledger=self.base.ledger if ledger is None else self.add_file(LEDGER, ledger),
             live_rows=live_rows,
             retired_rows=self.base.retired_rows + retired_rows,
         )
         self.commit(manifest, msgspec.json.encode(crawl) + b"\n")
         if self.base.ledger and ledger is not None:  # no reader ever opens one
-            (self.store.commits / self.base.ledger).unlink(missing_ok=True)
+            (self.store.commits / self.base.ledger.name).unlink(missing_ok=True)
 
     def commit_rows(self) -> None:
         """Rows that hang on artifacts of earlier crawls. This is no crawl."""
         self.commit(self._with_new_parts())
 
+    def add_file(self, name: str, content: bytes) -> Part:
+        (self.folder / name).write_bytes(content)
+        return Part(f"{self.name}/{name}", len(content), zlib.crc32(content))
+
     def _with_new_parts(self) -> Manifest:
         added = self._parts.close() if self._parts else {}
         parts: Parts = {table: list(names) for table, names in self.base.parts.items()}
         for table, names in added.items():
-            parts.setdefault(table, []).extend(f"{self.name}/{name}" for name in names)
+            assert self._parts
+            for name in names:
+                part = Part(f"{self.name}/{name}", columns=self._parts.columns[table], crawls=(self.crawl_id,) * 2)
+                parts.setdefault(table, []).append(part.measured(self.folder / name))
         return replace(self.base, parts=parts, segments=self.base.segments + bool(added))
 
     def commit(self, manifest: Manifest, new_crawls: bytes = b"") -> None:
-        manifest = replace(manifest, commit=self.base.commit + 1)
-        (self.folder / CRAWLS).write_bytes(self.store.crawl_log(self.base) + new_crawls)
-        (self.folder / MANIFEST).write_bytes(msgspec.json.format(msgspec.json.encode(manifest)))
+        log = self.add_file(CRAWLS, self.store.crawl_log(manifest) + new_crawls)
+        manifest = replace(manifest, commit=self.base.commit + 1, log=log)
+        (self.folder / MANIFEST).write_bytes(manifest.encode())
         for path in [*self.folder.iterdir(), self.folder]:
             _sync(path)
         try:

@@ -8,10 +8,10 @@ from msgspec.structs import asdict
 
 from modelindex.errors import BusyError
 from modelindex.schema import Verification
+from modelindex.warehouse.definitions import no_rows
 from modelindex.warehouse.engine import open_engine
 from modelindex.warehouse.store import Store
 from modelindex.warehouse.transaction import writing
-from modelindex.warehouse.views import no_rows
 
 _SECONDS_BETWEEN_TRIES = 1
 
