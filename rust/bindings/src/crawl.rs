@@ -34,9 +34,9 @@ impl Batch {
     }
 }
 
-type Batches = HashMap<&'static str, Batch>;
+pub type Batches = HashMap<&'static str, Batch>;
 
-fn batches(tables: Tables) -> Batches {
+pub fn batches(tables: Tables) -> Batches {
     tables.into_iter().map(|(name, rows)| (name, Batch(rows))).collect()
 }
 
@@ -204,6 +204,6 @@ impl Shard {
     }
 }
 
-fn internal(error: impl ToString) -> PyErr {
+pub fn internal(error: impl ToString) -> PyErr {
     PyRuntimeError::new_err(error.to_string())
 }

@@ -1,9 +1,5 @@
 //! Hugging Face caches: `models--org--name/snapshots/<revision>/<file>` is a link to a file in `blobs/`.
 
-use foldhash::HashMap;
-
-use crate::crawl::Stamp;
-
 /// Where a file in a snapshot comes from, as keys and values of `metadata`.
 pub fn origin(path: &str) -> Vec<(&'static str, String)> {
     let Some((kind, repository, revision)) = find(path, "/snapshots/") else { return Vec::new() };
@@ -22,38 +18,12 @@ pub(crate) fn bookkeeping(path: &str) -> Option<&'static str> {
     }
 }
 
-/// The names that snapshots give to files.
-#[derive(Default)]
-pub(crate) struct Snapshots<'a>(HashMap<Identity, &'a str>);
-
-type Identity = (u64, i64, u64);
-
-impl<'a> Snapshots<'a> {
-    pub fn new(files: impl Iterator<Item = (&'a str, Option<Stamp>)>) -> Self {
-        let mut names = HashMap::default();
-        for (path, stamp) in files {
-            if let (Some(stamp), Some(_)) = (stamp, find(path, "/snapshots/")) {
-                let first = names.entry(identity(path, stamp)).or_insert(path);
-                *first = path.min(first);
-            }
-        }
-        Self(names)
-    }
-
-    /// A blob's first name in a snapshot. A blob that has none is a file like any other.
-    pub fn name_of(&self, path: &str, stamp: Option<Stamp>) -> Option<&'a str> {
-        let name = self.0.get(&identity(path, stamp?))?;
-        (is_blob(path) && find(path, "/snapshots/").is_none()).then_some(name)
-    }
-}
-
-/// An upload follows the links, so in an object store a blob and its name share only their size and ETag.
-fn identity(path: &str, stamp: Stamp) -> Identity {
-    (stamp.size, stamp.changed, if path.starts_with('/') { stamp.node } else { 0 })
+pub(crate) fn is_in_snapshot(path: &str) -> bool {
+    find(path, "/snapshots/").is_some()
 }
 
 /// Blobs lie in their repository's folder, or in one that the cache's repositories share.
-fn is_blob(path: &str) -> bool {
+pub(crate) fn is_blob(path: &str) -> bool {
     path.contains("/blobs/")
 }
 

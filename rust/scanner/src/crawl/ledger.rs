@@ -108,6 +108,9 @@ pub(super) struct Record {
     pub owner: Option<Box<str>>,
     pub model: Option<Box<Indexed>>,
     pub links: Option<Box<Links>>,
+    /// Why it is unread.
+    #[serde(default)]
+    pub error_kind: Option<Text>,
 }
 
 #[derive(Clone, Serialize, Deserialize)]

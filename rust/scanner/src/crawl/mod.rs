@@ -9,6 +9,7 @@ mod ledger;
 mod plan;
 mod settle;
 mod shard;
+mod snapshots;
 mod walk;
 
 pub use columns::Tables;

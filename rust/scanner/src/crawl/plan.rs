@@ -5,10 +5,11 @@ use foldhash::{HashMap, HashSet};
 use super::ledger::{Ledger, Record, from_msgpack, to_msgpack};
 use super::settle::{Settled, settle};
 use super::shard::{Job, Order};
+use super::snapshots::Snapshots;
 use super::walk::{Listing, Obstacle, Seen};
 use super::{Excludes, ancestors, below, is_local, split};
 use crate::detect::suffixes::suffix;
-use crate::hub::{self, Snapshots};
+use crate::hub;
 use crate::rows::model::Status;
 use crate::{Error, Result};
 

@@ -9,8 +9,8 @@ use xxhash_rust::xxh3::xxh3_64_with_seed;
 use super::columns::{Change, CrawlRows, Tables};
 use super::ledger::{Indexed, Ledger, Record, Role};
 use super::plan::{CRAWL_SHIFT, Plan};
+use super::snapshots::Snapshots;
 use super::{below, split};
-use crate::hub::Snapshots;
 use crate::rows::model::Status;
 use crate::text::Text;
 
