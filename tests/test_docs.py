@@ -6,9 +6,9 @@ import shlex
 import shutil
 from pathlib import Path
 
-import click
 import modelindex
 import pytest
+import typer
 from modelindex.cli.app import COMMANDS, app
 
 ROOT = Path(__file__).parent.parent
@@ -57,7 +57,7 @@ def test_the_reference_is_current(name, text):
 
 
 def test_each_help_has_an_example_and_fits_80_columns():
-    for context in REFERENCE["contexts"](click.Context(app, info_name="modelindex", terminal_width=78)):
+    for context in REFERENCE["contexts"]():
         help = context.get_help()
         assert re.search(rf"Examples?:\n.*{context.command_path}", help) or context.command_path == "modelindex runtime"
         assert max(map(len, help.splitlines())) <= 80, context.command_path
@@ -90,8 +90,8 @@ def test_sql_examples_run(models, sql, query, request):
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_every_option_in_a_command_line_exists(page):
     for name, rest in re.findall(rf"modelindex ({'|'.join(COMMANDS)})\b([^`\n&|;#]*)", page.read_text()):
-        command = app.get_command(click.Context(app), name)
-        commands = command.commands.values() if isinstance(command, click.Group) else [command]
+        command = app.get_command(typer.Context(app), name)
+        commands = command.commands.values() if isinstance(command, typer.core.TyperGroup) else [command]
         options = {"--help", *(option for it in commands for parameter in it.params for option in parameter.opts)}
         assert set(re.findall(r"(?<= )--?[a-z][a-z-]*", rest)) <= options, f"modelindex {name}{rest}"
 

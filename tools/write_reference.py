@@ -8,12 +8,13 @@ from inspect import cleandoc, getsource
 from itertools import pairwise
 from pathlib import Path
 
-import click
+import typer
 from modelindex.checks.rules import builtin_rules
 from modelindex.cli.app import app
 from modelindex.schema import TABLES
 from modelindex.warehouse.engine import columns
 from modelindex.warehouse.queries import saved_queries
+from typer.core import TyperGroup
 
 DOCS = Path(__file__).resolve().parent.parent / "docs"
 
@@ -52,17 +53,17 @@ def pages() -> dict[str, str]:
 
 def commands() -> Iterator[str]:
     yield COMMANDS_INTRO
-    for context in contexts(click.Context(app, info_name="modelindex", terminal_width=78)):
+    for context in contexts():
         yield f"## {context.command_path}\n\n```\n{context.get_help()}\n```"
 
 
-def contexts(context: click.Context) -> Iterator[click.Context]:
-    yield context
-    if isinstance(group := context.command, click.Group):
-        for name in group.list_commands(context):
-            yield from contexts(
-                click.Context(typing.cast(click.Command, group.get_command(context, name)), context, name)
-            )
+def contexts(
+    command: typing.Any = app, name: str = "modelindex", parent: typer.Context | None = None
+) -> Iterator[typer.Context]:
+    yield (context := typer.Context(command, parent, name, terminal_width=78))
+    if isinstance(command, TyperGroup):
+        for each in command.list_commands(context):
+            yield from contexts(command.get_command(context, each), each, context)
 
 
 def tables() -> Iterator[str]:

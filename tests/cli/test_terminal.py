@@ -7,11 +7,11 @@ import pytest
 from checking import FIXTURES
 from modelindex.checks.rules import builtin_rules
 from modelindex.checks.runtimes.which import which_releases
+from modelindex.cli.probe.tables import write_values
+from modelindex.cli.runtime.verdicts import write_verdicts
 from modelindex.crawler.ad_hoc import connect_paths
 from modelindex.frameworks.probe.probe import Probe
 from modelindex.frameworks.probe.values import Value
-from modelindex.render.probe import write_values
-from modelindex.render.verdicts import write_verdicts
 from modelindex.reports.findings.table import write_manual
 
 

@@ -13,7 +13,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from modelindex._native import Pickles, Source
-from modelindex.render.pickles import json_value, tree
+from modelindex.cli.show_pickle.tree import json_value, tree
 from modelindex.reports.rows import to_json
 from modelindex.stubs import Global, Object, Payload
 

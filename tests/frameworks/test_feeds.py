@@ -6,7 +6,7 @@ import math
 import numpy as np
 import pytest
 from modelindex import Feed, RefusedError, UsageError
-from modelindex.cli.framework_options import feed_of
+from modelindex.cli.framework_options import FeedOptions
 from modelindex.frameworks.probe.feeds import make_feeds
 from modelindex.frameworks.probe.values import Value, compare, save_values
 from modelindex.frameworks.process.signature import Variable
@@ -71,7 +71,7 @@ def test_sequences():
 
 @pytest.mark.parametrize("typed", ["x=1,3,8", "x=1x3x8", "x=[1, 3, 8]", "x = (1, 3, 8)"])
 def test_shapes_as_people_type_them(typed):
-    assert feed_of(None, 0, None, [typed], ()).shapes == {"x": [1, 3, 8]}
+    assert FeedOptions(shape=(typed,)).feed(None).shapes == {"x": [1, 3, 8]}
 
 
 def test_statistics_count_nans_and_leave_them_out():

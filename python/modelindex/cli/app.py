@@ -3,11 +3,18 @@
 import os
 import signal
 import sys
+from collections.abc import Callable
+from difflib import get_close_matches
 from functools import cache
 from importlib import import_module
-from inspect import cleandoc
+from inspect import getdoc
+from typing import Annotated, Any
 
-import click
+import typer
+from typer.core import TyperGroup
+
+import modelindex
+from modelindex.cli.bundles import unbundled
 
 COMMANDS = {
     "crawl": "Index the models under folders, reading only what changed.",
@@ -25,50 +32,66 @@ COMMANDS = {
     "export": "Write the inventory as a CycloneDX ML-BOM.",
     "forget": "Retire what is really gone from the warehouse.",
 }
-"""Command `a-b` is `a_b` in the module `a_b`. Its help is this line, then its docstring."""
+"""Command `a-b` is the function `a_b` in the module `a_b`, which may list `SUBCOMMANDS`.
+Its help is this line, then its docstring."""
+
+
+def _build(function: Callable[..., None], subcommands: dict[str, Callable[..., None]] | None, **settings: Any) -> Any:
+    builder = typer.Typer(add_completion=False, rich_markup_mode=None)
+    (builder.command if subcommands is None else builder.callback)(**settings)(unbundled(function))
+    for name, subcommand in (subcommands or {}).items():
+        builder.command(name)(unbundled(subcommand))
+    return typer.main.get_command(builder)
 
 
 @cache
-def _load(name: str) -> click.Command:
+def _load(name: str) -> Any:
     identifier = name.replace("-", "_")
-    command: click.Command = getattr(import_module(f"modelindex.cli.{identifier}"), identifier)
-    command.help = f"{COMMANDS[name]}\n\n{cleandoc(command.help or '')}"
-    return command
+    module = import_module(f"modelindex.cli.{identifier}")
+    function, subcommands = getattr(module, identifier), getattr(module, "SUBCOMMANDS", None)
+    description = f"{COMMANDS[name]}\n\n{getdoc(function)}"
+    return _build(function, subcommands, description=description, no_args_is_help=bool(subcommands))
 
 
-class _Commands(click.Group):
-    def list_commands(self, ctx: click.Context) -> list[str]:
+class _Commands(TyperGroup):
+    def list_commands(self, ctx: Any) -> list[str]:
         return list(COMMANDS)
 
-    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+    def get_command(self, ctx: Any, cmd_name: str) -> Any:
         if cmd_name in COMMANDS:
             return _load(cmd_name)
         if not ctx.resilient_parsing:
-            from difflib import get_close_matches
-
             guess = "".join(f" Did you mean {close}?" for close in get_close_matches(cmd_name, COMMANDS, n=1))
             ctx.fail(f"there is no command {cmd_name}.{guess}")
         return None
 
-    def invoke(self, ctx: click.Context) -> None:
+    def invoke(self, ctx: Any) -> None:
         try:
             try:
                 super().invoke(ctx)
             finally:
                 sys.stdout.flush()
         except BrokenPipeError:
-            # End as any program does whose reader has gone. click would exit 1, which here means findings.
+            # End as any program does whose reader has gone. typer would exit 1, which here means findings.
             signal.signal(signal.SIGPIPE, signal.SIG_DFL)
             os.kill(os.getpid(), signal.SIGPIPE)
 
-    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+    def format_commands(self, ctx: Any, formatter: Any) -> None:
         with formatter.section("Commands"):
             formatter.write_dl(list(COMMANDS.items()))
 
 
-@click.group("modelindex", cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
-@click.version_option(message="modelindex %(version)s")
-def app() -> None:
+def _show_version(asked: bool) -> None:
+    if asked:
+        print(f"modelindex {modelindex.__version__}")
+        raise typer.Exit
+
+
+def _modelindex(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, description="Show the version and exit.")
+    ] = False,
+) -> None:
     """Index fleets of ML model files, with no framework installed and no code from a file run.
 
     \b
@@ -79,3 +102,8 @@ def app() -> None:
     Shell completion (also zsh_source and fish_source):
       eval "$(_MODELINDEX_COMPLETE=bash_source modelindex)"
     """
+
+
+app: TyperGroup = _build(
+    _modelindex, {}, cls=_Commands, no_args_is_help=True, context_settings={"help_option_names": ["-h", "--help"]}
+)

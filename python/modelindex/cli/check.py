@@ -1,67 +1,45 @@
 import sys
 from pathlib import Path
-from typing import get_args
+from typing import Annotated, Literal
 
-import click
+from typer import Argument, Option
 
 import modelindex
 from modelindex.checks.findings import FailOn
-from modelindex.cli.options import (
-    PATH,
-    as_of_option,
-    baseline_option,
-    config_option,
-    format_option,
-    output_option,
-    runtime_option,
-    warehouse_option,
-)
-from modelindex.cli.output import note, opened
+from modelindex.cli.options import AsOf, Baseline, Checksum, Everything, Exclude, PolicyOptions, Warehouse
+from modelindex.cli.output import Destination, Output, note
 from modelindex.reports.findings import write_findings
 from modelindex.text import plural
 
 _MOST_NOTICES = 10
 
 
-@click.command
-@click.argument("paths", metavar="[PATH]...", nargs=-1, type=PATH)
-@runtime_option
-@config_option
-@baseline_option
-@click.option("--write-baseline", is_flag=True, help="First record the present findings in the baseline.")
-@click.option(
-    "--fail-on",
-    type=click.Choice(get_args(FailOn), case_sensitive=False),
-    help="The lowest severity that exits 1.  [default: warning]",
-)
-@click.option("--rule", multiple=True, metavar="RULE", help="Run only this rule. May be repeated.")
-@click.option("--all", "everything", is_flag=True, help="List every finding in a table or Markdown, not just examples.")
-@click.option("--explain", metavar="RULE", help="Show a rule's manual page; `all` lists the rules.")
-@click.option("--exclude", multiple=True, metavar="GLOB", help="With paths: leave out what matches. May be repeated.")
-@click.option("--checksum", is_flag=True, help="With paths: read every byte, and test every zip CRC.")
-@as_of_option
-@warehouse_option
-@format_option("table", "json", "jsonl", "csv", "markdown", "junit", "sarif")
-@output_option
 def check(
-    paths: tuple[str, ...],
-    runtime: tuple[str, ...],
-    config: Path | None,
-    baseline: Path | None,
-    write_baseline: bool,
-    fail_on: FailOn | None,
-    rule: tuple[str, ...],
-    everything: bool,
-    explain: str | None,
-    exclude: tuple[str, ...],
-    checksum: bool,
-    as_of: str | None,
-    warehouse: str | None,
-    format: str,
-    output: Path | None,
+    *,
+    paths: Annotated[tuple[str, ...], Argument(metavar="PATH", hidden=True)] = (),
+    policy: PolicyOptions,
+    baseline: Baseline = None,
+    write_baseline: Annotated[
+        bool, Option("--write-baseline", description="First record the present findings in the baseline.")
+    ] = False,
+    fail_on: Annotated[
+        FailOn | None, Option(case_sensitive=False, description="The lowest severity that exits 1.  [default: warning]")
+    ] = None,
+    rule: Annotated[
+        tuple[str, ...], Option("--rule", metavar="RULE", description="Run only this rule. May be repeated.")
+    ] = (),
+    everything: Everything = False,
+    explain: Annotated[
+        str | None, Option(metavar="RULE", description="Show a rule's manual page; `all` lists the rules.")
+    ] = None,
+    exclude: Exclude = (),
+    checksum: Checksum = False,
+    as_of: AsOf = None,
+    warehouse: Warehouse = None,
+    output: Output[Literal["table", "json", "jsonl", "csv", "markdown", "junit", "sarif"]],
 ) -> None:
-    """It checks the warehouse, or else reads the files and folders that are named.
-    It exits 1 on findings at or above --fail-on, and 2 if it could not run or found no model to check.
+    """It checks the warehouse, or else reads the files and folders that are named. Only those take --exclude and
+    --checksum. It exits 1 on findings at or above --fail-on, and 2 if it could not run or found no model to check.
 
     \b
     Examples:
@@ -70,18 +48,18 @@ def check(
       modelindex check --baseline known.json --write-baseline
     """
     if explain is not None:
-        _explain(explain, config, output)
+        _explain(explain, policy.config, output)
         return
     if write_baseline and not baseline and paths and paths[-1].endswith(".json"):
         # `--write-baseline known.json`. A file that is no baseline is never replaced.
         paths, baseline = paths[:-1], Path(paths[-1])
-    with opened(output) as stream:
+    with output.open() as stream:
         result = modelindex.check(
             paths or None,
             warehouse,
-            runtimes=runtime,
+            runtimes=policy.runtime,
             rules=rule,
-            config=config,
+            config=policy.config,
             baseline=baseline,
             write_baseline=write_baseline,
             fail_on=fail_on,
@@ -90,8 +68,8 @@ def check(
             checksum=checksum,
         )
         _tell(result, everything, write_baseline)
-        write_findings(result, format, stream, everything)
-    if output:
+        write_findings(result, output.format, stream, everything)
+    if output.file:
         from modelindex.reports.findings.digest import verdict
 
         print(verdict(result.summary), file=sys.stderr)
@@ -110,14 +88,14 @@ def _tell(result: "modelindex.CheckResult", everything: bool, wrote_baseline: bo
         note(line)
 
 
-def _explain(name: str, config: Path | None, output: Path | None) -> None:
+def _explain(name: str, config: Path | None, output: Destination) -> None:
     from modelindex.checks.policy import load_policy
     from modelindex.checks.rules import find_rule
     from modelindex.reports.findings.table import write_manual
     from modelindex.reports.rows import write_rows
 
     rules = load_policy(config).rules
-    with opened(output) as stream:
+    with output.open() as stream:
         if name == "all":
             rows = [(rule.name, rule.severity, rule.summary) for rule in rules.values()]
             write_rows(["rule", "severity", "finds"], rows, "table", stream)

@@ -1,40 +1,34 @@
-from pathlib import Path
+from typing import IO, Annotated
 
-import click
+from msgspec.structs import astuple
+from typer import Argument, Option
 
 import modelindex
-from modelindex.cli.options import PATH, ROW_FORMATS, format_option, output_option, warehouse_option
-from modelindex.cli.output import opened
+from modelindex.cli.options import Checksum, Exclude, Jobs, Warehouse
+from modelindex.cli.output import Output, RowFormat
 from modelindex.cli.progress import progress_bar
-from modelindex.render.crawl import write_summary
+from modelindex.reports.rows import to_json, write_rows
+from modelindex.schema import Crawl
+from modelindex.text import columns, plural, width_of
 
 
-@click.command
-@click.argument("roots", metavar="ROOT...", nargs=-1, required=True, type=PATH)
-@click.option("--jobs", "-j", type=int, metavar="N", help="Files read at once.  [default: one per core]")
-@click.option("--exclude", multiple=True, metavar="GLOB", help="Leave out what matches, at any depth. May be repeated.")
-@click.option("--follow-links", is_flag=True, help="Enter links to folders.")
-@click.option("--checksum", is_flag=True, help="Read every byte of each model: its SHA-256, and every zip CRC.")
-@click.option("--scheduler", metavar="ADDRESS", help="Have the workers of this Dask scheduler read the files.")
-@click.option("--full", is_flag=True, help="Read every file again, changed or not.")
-@click.option(
-    "--keep-history", metavar="DAYS|forever", help="Drop older history, now and in later crawls.  [at first: forever]"
-)
-@warehouse_option
-@format_option(*ROW_FORMATS)
-@output_option
 def crawl(
-    roots: tuple[str, ...],
-    jobs: int | None,
-    exclude: tuple[str, ...],
-    follow_links: bool,
-    checksum: bool,
-    scheduler: str | None,
-    full: bool,
-    keep_history: str | None,
-    warehouse: str | None,
-    format: str,
-    output: Path | None,
+    *,
+    roots: Annotated[tuple[str, ...], Argument(metavar="ROOT", hidden=True)],
+    jobs: Jobs = None,
+    exclude: Exclude = (),
+    follow_links: Annotated[bool, Option("--follow-links", description="Enter links to folders.")] = False,
+    checksum: Checksum = False,
+    scheduler: Annotated[
+        str | None, Option(metavar="ADDRESS", description="Have the workers of this Dask scheduler read the files.")
+    ] = None,
+    full: Annotated[bool, Option("--full", description="Read every file again, changed or not.")] = False,
+    keep_history: Annotated[
+        str | None,
+        Option(metavar="DAYS|forever", description="Drop older history, now and in later crawls.  [at first: forever]"),
+    ] = None,
+    warehouse: Warehouse = None,
+    output: Output[RowFormat],
 ) -> None:
     """A root is a folder, a file, or an s3://, gs:// or az:// URL. A damaged or
     unreadable file becomes a row with its cause, and the exit code stays 0.
@@ -43,7 +37,7 @@ def crawl(
     Example:
       modelindex crawl /models --exclude .git --exclude '*.tmp'
     """
-    with opened(output) as stream:
+    with output.open() as stream:
         with progress_bar("Reading") as progress:
             done = modelindex.crawl(
                 roots,
@@ -57,4 +51,40 @@ def crawl(
                 keep_history=keep_history,
                 progress=progress,
             )
-        write_summary(done, format, stream)
+        _write_summary(done, output.format, stream)
+
+
+def _write_summary(crawl: Crawl, format: str, stream: IO[str]) -> None:
+    """The parts of each line add up."""
+    if format == "json":
+        print(to_json(crawl, indent=2), file=stream)
+    elif format != "table":
+        write_rows(crawl.__struct_fields__, [astuple(crawl)], format, stream)
+    else:
+        seconds = (crawl.finished_at - crawl.started_at).total_seconds()
+        read = f"{crawl.files_read:,} of {plural(crawl.files, 'file')}"
+        print(f"Crawl {crawl.crawl_id} took {seconds:.2f} s and read {read}.", file=stream)
+        rows = [["", name, ", ".join(parts)] for name, parts in _counts(crawl).items() if parts]
+        stream.writelines(f"{line}\n" for line in columns(rows, width=width_of(stream)))
+        if crawl.ok < crawl.models or crawl.skipped:
+            print("`modelindex query problems` says why a file is not ok or was skipped.", file=stream)
+
+
+def _counts(crawl: Crawl) -> dict[str, list[str]]:
+    kinds = {"companion": crawl.companions, "archive": crawl.archives, "other file": crawl.other_files}
+    faults = {"damaged": crawl.damaged, "unreadable": crawl.unreadable, "refused": crawl.refused}
+    changes = f"{crawl.added:,} added, {crawl.modified:,} modified, {crawl.unchanged:,} unchanged"
+    return {
+        "files": [
+            plural(crawl.models, "model"),
+            *(plural(count, kind) for kind, count in kinds.items() if count),
+            *_nonzero({"skipped": crawl.skipped}),
+        ],
+        "formats": _nonzero(dict(sorted(crawl.formats.items(), key=lambda item: -item[1]))),
+        "status": _nonzero({"ok": crawl.ok} | faults),
+        "changes": [f"{changes}; {crawl.removed:,} removed"],
+    }
+
+
+def _nonzero(counts: dict[str, int]) -> list[str]:
+    return [f"{count:,} {name}" for name, count in counts.items() if count]

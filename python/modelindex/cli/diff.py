@@ -1,24 +1,30 @@
 import sys
-from pathlib import Path
+from itertools import groupby
+from typing import IO, Annotated
 
-import click
 from msgspec.structs import astuple
+from typer import Argument
 
 import modelindex
-from modelindex.cli.options import PATH, ROW_FORMATS, format_option, output_option
-from modelindex.cli.output import complain, opened
-from modelindex.render.diff import write_diff
+from modelindex.cli.options import Everything
+from modelindex.cli.output import Output, RowFormat, complain
 from modelindex.reports.rows import write_rows
 from modelindex.schema import Difference
+from modelindex.text import columns, plural, printable, size, styled, width_of
+
+_SHOWN = 12
+"""Of each aspect, unless all is asked for."""
+_MARKS = {"added": "+", "removed": "-", "changed": "~"}
+_COLOURS = {"+": "green", "-": "red", "~": "yellow"}
 
 
-@click.command
-@click.argument("before", metavar="A", type=PATH)
-@click.argument("after", metavar="B", type=PATH)
-@click.option("--all", "everything", is_flag=True, help="Cut no list short.")
-@format_option(*ROW_FORMATS)
-@output_option
-def diff(before: str, after: str, everything: bool, format: str, output: Path | None) -> None:
+def diff(
+    *,
+    before: Annotated[str, Argument(metavar="FILE_A", hidden=True)],
+    after: Annotated[str, Argument(metavar="FILE_B", hidden=True)],
+    everything: Everything = False,
+    output: Output[RowFormat],
+) -> None:
     """It needs no warehouse. Exits 1 if the models differ, or if one is not ok.
 
     \b
@@ -27,11 +33,47 @@ def diff(before: str, after: str, everything: bool, format: str, output: Path | 
     """
     found = modelindex.diff(before, after)
     faulty = [model for model in (found.before, found.after) if model.status != "ok"]
-    with opened(output) as stream:
-        if format == "table":
-            write_diff(found, stream, everything)
+    with output.open() as stream:
+        if output.format == "table":
+            _write_diff(found, stream, everything)
         else:
-            write_rows(Difference.__struct_fields__, map(astuple, found.differences), format, stream)
+            write_rows(Difference.__struct_fields__, map(astuple, found.differences), output.format, stream)
             for model in faulty:
                 complain(f"{model.path} is {model.status}: {model.error}")
     sys.exit(int(bool(found.differences or faulty)))
+
+
+def _write_diff(diff: "modelindex.Diff", stream: IO[str], everything: bool) -> None:
+    for mark, model in (("---", diff.before), ("+++", diff.after)):
+        fault = f" ({model.status}: {model.error})" if model.status != "ok" else ""
+        print(styled(printable(f"{mark} {model.path}{fault}"), "bold", stream), file=stream)
+    rows, hidden = [], 0
+    for aspect, group in groupby(diff.differences, key=lambda difference: difference.aspect):
+        found = list(group)
+        shown = found if everything else found[:_SHOWN]
+        rows += [[f"{_MARKS[it.change]} {aspect}", printable(it.name), printable(_values(it))] for it in shown]
+        if rest := len(found) - len(shown):
+            rows.append([f"  {aspect}", f"and {rest:,} more", ""])
+            hidden += rest
+    for line in columns(rows, width=width_of(stream)):
+        print(styled(line[0], _COLOURS[line[0]], stream) + line[1:] if line[:1] in _COLOURS else line, file=stream)
+    total = plural(len(diff.differences), "difference") if diff.differences else "No differences"
+    print(f"{total}{' (--all lists them)' if hidden else ''}.", file=stream)
+    if diff.differences and any(it.tensors and not it.weights_fingerprint for it in (diff.before, diff.after)):
+        print("Tensors are compared by dtype and shape alone where a file holds no checksums of them.", file=stream)
+
+
+def _values(difference: Difference) -> str:
+    values = [value for value in (difference.before, difference.after) if value is not None]
+    if difference.aspect in ("operator", "delegate"):
+        return " -> ".join(f"x{value}" for value in values)
+    if difference.aspect in ("file", "model") and difference.name.endswith(("_bytes", "_count")):
+        numbers = [int(value) for value in values]
+        spell = size if difference.name.endswith("_bytes") else "{:,}".format
+        step = f" ({numbers[1] - numbers[0]:+,})" if len(numbers) == 2 else ""
+        return " -> ".join(map(spell, numbers)) + step
+    if difference.aspect == "weights":
+        return "other values"
+    if (difference.aspect, difference.name) == ("file", "content"):
+        return "other bytes, such as the weights' values"
+    return " -> ".join(values)

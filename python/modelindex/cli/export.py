@@ -1,22 +1,21 @@
-from pathlib import Path
+from typing import Annotated, Literal
 
-import click
+from typer import Option
 
 import modelindex
-from modelindex.cli.options import as_of_option, output_option, warehouse_option
-from modelindex.cli.output import opened
+from modelindex.cli.options import AsOf, Warehouse
+from modelindex.cli.output import Output
 
 
-@click.command
-@click.option("--path", default="*", show_default=True, metavar="GLOB", help="Only the models whose paths match.")
-@as_of_option
-@warehouse_option
-@click.option(
-    "--format", type=click.Choice(["cyclonedx"]), default="cyclonedx", show_default=True, help="CycloneDX 1.6, in JSON."
-)
-@output_option
-def export(path: str, as_of: str | None, warehouse: str | None, format: str, output: Path | None) -> None:
-    """Models have SHA-256 hashes in it if they were crawled with --checksum. For plain rows, use `query --format`.
+def export(
+    *,
+    path: Annotated[str, Option(metavar="GLOB", description="Only the models whose paths match.")] = "*",
+    as_of: AsOf = None,
+    warehouse: Warehouse = None,
+    output: Output[Literal["cyclonedx"]],
+) -> None:
+    """It is CycloneDX 1.6, in JSON. Models have SHA-256 hashes in it if they were crawled with --checksum.
+    For plain rows, use `query --format`.
 
     \b
     Example:
@@ -24,5 +23,5 @@ def export(path: str, as_of: str | None, warehouse: str | None, format: str, out
     """
     from modelindex.reports.cyclonedx import write_bom
 
-    with modelindex.connect(warehouse, as_of=as_of) as connection, opened(output) as stream:
+    with modelindex.connect(warehouse, as_of=as_of) as connection, output.open() as stream:
         write_bom(connection, stream, path)

@@ -1,64 +1,42 @@
-import click
+from typing import IO, Annotated, Literal
 
-from modelindex.cli import framework_options as shared
-from modelindex.cli.options import PATH
-from modelindex.cli.output import note, opened
-from modelindex.frameworks.fix import fix as fixing
-from modelindex.frameworks.process.launcher import Environment
-from modelindex.render.fix import write_fix
+from typer import Argument, Context, Option
+
+import modelindex
+from modelindex.cli.framework_options import FeedOptions, FrameworkOptions, Tolerance
+from modelindex.cli.options import PolicyOptions
+from modelindex.cli.output import Destination, note
 from modelindex.reports.rows import to_json
+from modelindex.text import plural, printable, styled
 
 
-@click.command
-@click.argument("file", metavar="FILE", type=PATH)
-@click.option("--output", "-o", required=True, metavar="OUT", help="The new model.")
-@click.option("--optimize", is_flag=True, help="Run optimize_for_mobile.")
-@click.option("--lite", is_flag=True, help="Save for the lite interpreter.")
-@click.option("--bytecode", type=int, metavar="N", help="Backport or save again, as bytecode N.")
-@click.option("--strip-debug", is_flag=True, help="Drop the debug files that torch 1.11 and older refuse.")
-@click.option("--feed", multiple=True, metavar="NAME", help="Paddle: an input of the new model. May be repeated.")
-@click.option("--fetch", multiple=True, metavar="NAME", help="Paddle: an output of the new model. May be repeated.")
-@click.option("--runtime", multiple=True, metavar="NAME==X.Y|FILE", help="As for check: where the model must load.")
-@click.option("--config", metavar="FILE", help="As for check: the policy.")
-@click.option("--inputs", metavar="ones|random|FILE.npz", help="To compare on.  [default: the file's own, or random]")
-@shared.seed_option
-@shared.batch_option
-@shared.shape_option
-@shared.dtype_option
-@shared.tolerance_option
-@click.option("--no-compare", is_flag=True, help="Write it without running either model.")
-@shared.python_option
-@shared.import_option
-@shared.trust_option
-@shared.timeout_option
-@shared.memory_option
-@click.option(
-    "--format", type=click.Choice(["table", "json"]), default="table", show_default=True, help="Of the report."
-)
 def fix(
-    file: str,
-    output: str,
-    optimize: bool,
-    lite: bool,
-    bytecode: int | None,
-    strip_debug: bool,
-    feed: tuple[str, ...],
-    fetch: tuple[str, ...],
-    runtime: tuple[str, ...],
-    config: str | None,
-    inputs: str | None,
-    seed: int,
-    batch_size: int | None,
-    shape: tuple[str, ...],
-    dtype: tuple[str, ...],
-    tolerance: float | None,
-    no_compare: bool,
-    python: str | None,
-    imports: tuple[str, ...],
-    trust: bool,
-    timeout: float,
-    memory: float | None,
-    format: str,
+    *,
+    context: Context,
+    file: Annotated[str, Argument(metavar="FILE", hidden=True)],
+    output: Annotated[str, Option("--output", "-o", metavar="OUT", description="The new model.")],
+    optimize: Annotated[bool, Option("--optimize", description="Run optimize_for_mobile.")] = False,
+    lite: Annotated[bool, Option("--lite", description="Save for the lite interpreter.")] = False,
+    bytecode: Annotated[int | None, Option(metavar="N", description="Backport or save again, as bytecode N.")] = None,
+    strip_debug: Annotated[
+        bool, Option("--strip-debug", description="Drop the debug files that torch 1.11 and older refuse.")
+    ] = False,
+    feed: Annotated[
+        tuple[str, ...], Option(metavar="NAME", description="Paddle: an input of the new model. May be repeated.")
+    ] = (),
+    fetch: Annotated[
+        tuple[str, ...], Option(metavar="NAME", description="Paddle: an output of the new model. May be repeated.")
+    ] = (),
+    policy: PolicyOptions,
+    inputs: Annotated[
+        str | None,
+        Option(metavar="ones|random|FILE.npz", description="To compare on.  [default: the file's own, or random]"),
+    ] = None,
+    feeding: FeedOptions,
+    tolerance: Tolerance = None,
+    no_compare: Annotated[bool, Option("--no-compare", description="Write it without running either model.")] = False,
+    framework: FrameworkOptions,
+    format: Annotated[Literal["table", "json"], Option(description="Of the report.")] = "table",
 ) -> None:
     """With no remedy named, it applies what check names. The input is never overwritten, and nothing is written
     unless the new model gives the old one's outputs or tensors.
@@ -69,7 +47,7 @@ def fix(
       modelindex fix model.ptl -o old-phones.ptl --runtime torch-lite==1.10
       modelindex fix ckpt.pdmodel -o serving/model --fetch softmax_0.tmp_0
     """
-    done = fixing.fix(
+    done = modelindex.fix(
         file,
         output,
         optimize=optimize,
@@ -78,18 +56,34 @@ def fix(
         strip_debug=strip_debug,
         feeds=feed,
         fetches=fetch,
-        inputs=shared.feed_of(inputs, seed, batch_size, shape, dtype),
+        inputs=feeding.feed(inputs),
         compare=not no_compare,
         tolerance=tolerance,
-        runtimes=runtime,
-        config=config,
-        environment=Environment(python, timeout, memory, imports),
-        trust=trust,
+        runtimes=policy.runtime,
+        config=policy.config,
+        environment=framework.environment,
+        trust=framework.trust,
     )
-    with opened(None) as stream:
+    with Destination(context).open() as stream:
         if format == "json":
             print(to_json(done, indent=2), file=stream)
         else:
-            write_fix(done, stream)
+            _write_fix(done, stream)
     for text in done.notes:
         note(text)
+
+
+def _write_fix(fix: "modelindex.Fix", stream: IO[str]) -> None:
+    error = max((each.max_error for each in fix.comparisons), default=0)
+    agreement = f"{plural(len(fix.comparisons), 'value')} with the original's: "
+    agreement += f"the largest error is {error:.3g}" if error else "no difference"
+    lines = [
+        *(("did", "dim", step) for step in fix.steps),
+        ("compared", "dim", agreement if fix.comparisons else "nothing"),
+        *(("wrote", "bold", file) for file in fix.files),
+        *(("gone", "green", f"{each.rule}: {each.message}") for each in fix.gone),
+        *(("remains", "yellow", f"{each.rule} ({each.severity}): {each.message}") for each in fix.remaining),
+        *([] if fix.remaining else [("check", "green", "finds nothing in the new model")]),
+    ]
+    for label, style, text in lines:
+        print(f"{styled(label.ljust(9), style, stream)} {printable(text)}", file=stream)

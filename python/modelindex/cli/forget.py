@@ -1,14 +1,15 @@
-import click
+from typing import Annotated
+
+from typer import Argument
 
 import modelindex
-from modelindex.cli.options import PATH, warehouse_option
+from modelindex.cli.options import Warehouse
 from modelindex.text import plural
 
 
-@click.command
-@click.argument("paths", metavar="PATH...", nargs=-1, required=True, type=PATH)
-@warehouse_option
-def forget(paths: tuple[str, ...], warehouse: str | None) -> None:
+def forget(
+    paths: Annotated[tuple[str, ...], Argument(metavar="PATH", hidden=True)], warehouse: Warehouse = None
+) -> None:
     """A crawl never takes a missing root or a lost mount for deleted models; this does. No file is touched.
 
     \b

@@ -1,47 +1,62 @@
 """The options of the commands that run frameworks."""
 
 import re
+from dataclasses import dataclass
+from typing import Annotated
 
-import click
+from typer import Option
 
+from modelindex.cli.options import Imports
 from modelindex.errors import UsageError
 from modelindex.frameworks.probe.feeds import Feed
-from modelindex.frameworks.process.launcher import DEFAULT_TIMEOUT
+from modelindex.frameworks.process.launcher import DEFAULT_TIMEOUT, Environment
 
-python_option = click.option(
-    "--python", metavar="PATH", help="The Python that has the frameworks.  [default: $MODELINDEX_PYTHON, or this one]"
-)
-trust_option = click.option("--trust", is_flag=True, help="Load even what could run code of its own, or is damaged.")
-timeout_option = click.option(
-    "--timeout", type=float, default=DEFAULT_TIMEOUT, show_default=True, metavar="SECONDS", help="For each load or run."
-)
-memory_option = click.option(
-    "--memory", type=float, metavar="GIB", help="For each child process.  [default: 3/4 of the machine's in all]"
-)
-import_option = click.option(
-    "--import", "imports", multiple=True, metavar="MODULE", help="Import it first, for its custom operators."
-)
-seed_option = click.option("--seed", type=int, default=0, show_default=True, metavar="N", help="Of random feeds.")
-batch_option = click.option("--batch-size", type=int, metavar="N", help="For each open first dimension.  [default: 1]")
-shape_option = click.option(
-    "--shape", multiple=True, metavar="NAME=1,3,224,224", help="An input's shape. May be repeated."
-)
-dtype_option = click.option(
-    "--dtype", multiple=True, metavar="NAME=int64", help="For a TorchScript input that is not float32."
-)
-tolerance_option = click.option(
-    "--tolerance",
-    type=click.FloatRange(min=0),
-    metavar="X",
-    help="The error allowed, over a value's largest magnitude.  [default: 1e-4]",
-)
+Tolerance = Annotated[
+    float | None,
+    Option(ge=0, metavar="X", description="The error allowed, over a value's largest magnitude.  [default: 1e-4]"),
+]
 
 
-def feed_of(
-    values: str | None, seed: int, batch_size: int | None, shapes: tuple[str, ...], dtypes: tuple[str, ...]
-) -> Feed:
-    sizes = {name: _sizes(name, text) for name, text in _assignments("--shape", shapes).items()}
-    return Feed(values, seed, batch_size, sizes, _assignments("--dtype", dtypes))
+@dataclass
+class FrameworkOptions:
+    python: Annotated[
+        str | None,
+        Option(
+            metavar="PATH",
+            description="The Python that has the frameworks.  [default: $MODELINDEX_PYTHON, or this one]",
+        ),
+    ] = None
+    imports: Imports = ()
+    trust: Annotated[
+        bool, Option("--trust", description="Load even what could run code of its own, or is damaged.")
+    ] = False
+    timeout: Annotated[float, Option(metavar="SECONDS", description="For each load or run.")] = DEFAULT_TIMEOUT
+    memory: Annotated[
+        float | None,
+        Option(metavar="GIB", description="For each child process.  [default: 3/4 of the machine's in all]"),
+    ] = None
+
+    @property
+    def environment(self) -> Environment:
+        return Environment(self.python, self.timeout, self.memory, self.imports)
+
+
+@dataclass
+class FeedOptions:
+    seed: Annotated[int, Option(metavar="N", description="Of random feeds.")] = 0
+    batch_size: Annotated[
+        int | None, Option(metavar="N", description="For each open first dimension.  [default: 1]")
+    ] = None
+    shape: Annotated[
+        tuple[str, ...], Option(metavar="NAME=1,3,224,224", description="An input's shape. May be repeated.")
+    ] = ()
+    dtype: Annotated[
+        tuple[str, ...], Option(metavar="NAME=int64", description="For a TorchScript input that is not float32.")
+    ] = ()
+
+    def feed(self, values: str | None) -> Feed:
+        sizes = {name: _sizes(name, text) for name, text in _assignments("--shape", self.shape).items()}
+        return Feed(values, self.seed, self.batch_size, sizes, _assignments("--dtype", self.dtype))
 
 
 def _assignments(option: str, given: tuple[str, ...]) -> dict[str, str]:

@@ -1,40 +1,27 @@
 import sys
-from pathlib import Path
+from typing import Annotated
 
-import click
+from typer import Argument, Option
 
-from modelindex.cli.options import PATH, output_option
-from modelindex.cli.output import note, require_no_input
+from modelindex.cli.output import Destination, note
 from modelindex.errors import UsageError
 from modelindex.graph.draw import DEFAULT_DEPTH, DEFAULT_MAX_NODES, Picture, draw, format_of
 from modelindex.storage.writing import replacing
 
 
-@click.command
-@click.argument("file", metavar="FILE", type=PATH)
-@output_option
-@click.option("--format", type=click.Choice(Picture), help="[default: that of --output's suffix, or dot]")
-@click.option("--graph", "name", metavar="NAME", help="Only this method or graph.")
-@click.option("--around", metavar="NAME", help="Only what is near an operator, value or module; globs work.")
-@click.option(
-    "--depth", type=int, default=DEFAULT_DEPTH, show_default=True, metavar="N", help="How many steps --around reaches."
-)
-@click.option(
-    "--max-nodes",
-    type=int,
-    default=DEFAULT_MAX_NODES,
-    show_default=True,
-    metavar="N",
-    help="Collapse a larger graph; 0 draws every node.",
-)
 def graph(
-    file: str,
-    output: Path | None,
-    format: Picture | None,
-    name: str | None,
-    around: str | None,
-    depth: int,
-    max_nodes: int,
+    *,
+    file: Annotated[str, Argument(metavar="FILE", hidden=True)],
+    output: Destination,
+    format: Annotated[Picture | None, Option(description="[default: that of --output's suffix, or dot]")] = None,
+    name: Annotated[str | None, Option("--graph", metavar="NAME", description="Only this method or graph.")] = None,
+    around: Annotated[
+        str | None, Option(metavar="NAME", description="Only what is near an operator, value or module; globs work.")
+    ] = None,
+    depth: Annotated[int, Option(metavar="N", description="How many steps --around reaches.")] = DEFAULT_DEPTH,
+    max_nodes: Annotated[
+        int, Option(metavar="N", description="Collapse a larger graph; 0 draws every node.")
+    ] = DEFAULT_MAX_NODES,
 ) -> None:
     """Paddle, ETRecord, .pt2 and .pte files show their operators, values and shapes, with delegated parts shaded.
     TorchScript and checkpoints show their module tree. SVG, PNG and PDF need the extra `graph`.
@@ -46,17 +33,13 @@ def graph(
       modelindex graph model.pte -o model.svg
       modelindex graph inference.pdmodel --around conv2d_7.w_0 -o part.png
     """
-    if str(output) in ("-", "/dev/stdout"):
-        output = None
-    if output:
-        require_no_input(output)
-    format = format or (format_of(output) if output else Picture.dot)
-    if output is None and format in (Picture.png, Picture.pdf) and sys.stdout.isatty():
+    format = format or (format_of(output.file) if output.file else Picture.dot)
+    if output.file is None and format in (Picture.png, Picture.pdf) and sys.stdout.isatty():
         raise UsageError(f"a {format} is no text for a terminal: name a file with --output")
     drawing = draw(file, graph=name, around=around, depth=depth, max_nodes=max_nodes)
     picture = drawing.render(format)
-    if output:
-        with replacing(output) as draft:
+    if output.file:
+        with replacing(output.file) as draft:
             draft.write_bytes(picture)
     else:
         sys.stdout.buffer.write(picture)

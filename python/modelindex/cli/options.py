@@ -1,54 +1,53 @@
 """The options that mean the same in every command."""
 
-from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Annotated
 
-import click
+from typer import Option
 
-# These give the shell's completion, and check nothing: the library's messages name the way out.
-PATH = click.Path(readable=False)
-FILE = click.Path(readable=False, path_type=Path)
-
-ROW_FORMATS = ("table", "json", "jsonl", "csv")
-_FORMAT_OF_SUFFIX = {"md": "markdown", "xml": "junit"}
-
-warehouse_option = click.option(
-    "--warehouse",
-    "-w",
-    type=PATH,
-    metavar="DIR",
-    help="Where the tables are.  [default: $MODELINDEX_WAREHOUSE, or ./warehouse]",
-)
-as_of_option = click.option(
-    "--as-of", metavar="CRAWL|DATE", help="The tables as they were after that crawl or day (UTC)."
-)
-runtime_option = click.option(
-    "--runtime",
-    multiple=True,
-    metavar="NAME==X.Y|FILE",
-    help="A runtime that the models must load on. May be repeated.",
-)
-config_option = click.option(
-    "--config",
-    type=FILE,
-    metavar="FILE",
-    help="The policy.  [default: the nearest modelindex.toml or [tool.modelindex]]",
-)
-baseline_option = click.option("--baseline", type=FILE, metavar="FILE", help="Leave out the findings that it lists.")
-output_option = click.option(
-    "--output", "-o", type=FILE, metavar="FILE", is_eager=True, help="Write to this file instead of stdout."
-)
+# `readable=False` leaves a file that cannot be read to the library, whose message names the way out.
+Warehouse = Annotated[
+    str | None,
+    Option(
+        "--warehouse",
+        "-w",
+        metavar="DIR",
+        description="Where the tables are.  [default: $MODELINDEX_WAREHOUSE, or ./warehouse]",
+    ),
+]
+AsOf = Annotated[
+    str | None, Option(metavar="CRAWL|DATE", description="The tables as they were after that crawl or day (UTC).")
+]
+Baseline = Annotated[
+    Path | None, Option(metavar="FILE", readable=False, description="Leave out the findings that it lists.")
+]
+Exclude = Annotated[
+    tuple[str, ...], Option(metavar="GLOB", description="Leave out what matches, at any depth. May be repeated.")
+]
+Checksum = Annotated[
+    bool, Option("--checksum", description="Read every byte of each model: its SHA-256, and every zip CRC.")
+]
+Jobs = Annotated[
+    int | None, Option("--jobs", "-j", metavar="N", description="Models read at once.  [default: one per core]")
+]
+Imports = Annotated[
+    tuple[str, ...], Option("--import", metavar="MODULE", description="Import it first, for its custom operators.")
+]
+Everything = Annotated[bool, Option("--all", description="Cut no list short.")]
 
 
-def format_option(*formats: str) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
-    """The default is the format that --output's suffix names, or else the first."""
-
-    def choose(context: click.Context, _: click.Parameter, given: str | None) -> str:
-        output = context.params.get("output")
-        suffix = output.suffix[1:].lower() if isinstance(output, Path) else ""
-        implied = _FORMAT_OF_SUFFIX.get(suffix, suffix)
-        return given or (implied if implied in formats else formats[0])
-
-    help = f"[default: that of --output's suffix, or {formats[0]}]"
-    return click.option("--format", type=click.Choice(formats), callback=choose, help=help)
+@dataclass
+class PolicyOptions:
+    runtime: Annotated[
+        tuple[str, ...],
+        Option(metavar="NAME==X.Y|FILE", description="A runtime that the models must load on. May be repeated."),
+    ] = ()
+    config: Annotated[
+        Path | None,
+        Option(
+            metavar="FILE",
+            readable=False,
+            description="The policy.  [default: the nearest modelindex.toml or [tool.modelindex]]",
+        ),
+    ] = None

@@ -1,25 +1,25 @@
 import sys
-from pathlib import Path
+from typing import Annotated, Literal
 
-import click
+from typer import Argument, Option
 
 import modelindex
-from modelindex.cli.options import as_of_option, format_option, output_option, warehouse_option
-from modelindex.cli.output import opened
+from modelindex.cli.options import AsOf, Warehouse
+from modelindex.cli.output import Destination, Output, RowFormat
 from modelindex.errors import UsageError
 from modelindex.reports.rows import write_rows
 from modelindex.storage.writing import replacing
 
 
-@click.command
-@click.argument("sql", metavar="[SQL|NAME|-]", required=False)
-@click.option("--param", "-p", multiple=True, metavar="K=V", help="The value of $K. May be repeated.")
-@as_of_option
-@warehouse_option
-@format_option("table", "json", "jsonl", "csv", "parquet")
-@output_option
 def query(
-    sql: str | None, param: tuple[str, ...], as_of: str | None, warehouse: str | None, format: str, output: Path | None
+    *,
+    sql: Annotated[str | None, Argument(metavar="SQL|NAME|-", hidden=True)] = None,
+    param: Annotated[
+        tuple[str, ...], Option("--param", "-p", metavar="K=V", description="The value of $K. May be repeated.")
+    ] = (),
+    as_of: AsOf = None,
+    warehouse: Warehouse = None,
+    output: Output[Literal[RowFormat, "parquet"]],
 ) -> None:
     """It takes SQL, the name of a saved query, or - for SQL on stdin. With no argument,
     it lists the saved queries and the tables.
@@ -33,7 +33,8 @@ def query(
 
     from modelindex.warehouse.queries import explain, run_query
 
-    if format == "parquet" and (output is None or sql is None):
+    format = output.format
+    if format == "parquet" and (output.file is None or sql is None):
         raise UsageError("--format parquet needs a query and --output FILE")
     if sql is None:
         _write_catalogue(format, output)
@@ -42,11 +43,11 @@ def query(
     with modelindex.connect(warehouse, as_of=as_of) as connection:
         result = run_query(connection, text, _parameters(param))
         try:
-            if format == "parquet" and output:
-                with replacing(output) as draft:
+            if format == "parquet" and output.file:
+                with replacing(output.file) as draft:
                     result.write_parquet(str(draft), use_tmp_file=False)
             else:
-                with opened(output) as stream:
+                with output.open() as stream:
                     write_rows(result.columns, result.iter_rows(), format, stream)
         except duckdb.Error as error:
             raise explain(error) from None
@@ -65,7 +66,7 @@ def _parameters(pairs: tuple[str, ...]) -> dict[str, str]:
     return dict(pair.split("=", 1) for pair in pairs)
 
 
-def _write_catalogue(format: str, output: Path | None) -> None:
+def _write_catalogue(format: str, output: Destination) -> None:
     from modelindex.schema import TABLES
     from modelindex.warehouse.engine import columns
     from modelindex.warehouse.queries import saved_queries
@@ -75,7 +76,7 @@ def _write_catalogue(format: str, output: Path | None) -> None:
         options = (f"{name}={'...' if it.default is None else it.default}" for name, it in saved.parameters.items())
         queries.append((saved.name, saved.summary + "".join(f" [{option}]" for option in options)))
     tables = [(table, ", ".join(columns(table))) for table in TABLES]
-    with opened(output) as stream:
+    with output.open() as stream:
         if format == "table":
             write_rows(["saved query", "answers [--param]"], queries, format, stream)
             print(file=stream)

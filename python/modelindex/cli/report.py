@@ -1,37 +1,25 @@
 import sys
-from pathlib import Path
+from typing import Annotated
 
-import click
+from typer import Option
 
 import modelindex
-from modelindex.cli.options import (
-    as_of_option,
-    baseline_option,
-    config_option,
-    output_option,
-    runtime_option,
-    warehouse_option,
-)
-from modelindex.cli.output import opened
+from modelindex.cli.options import AsOf, Baseline, PolicyOptions, Warehouse
+from modelindex.cli.output import Destination
 from modelindex.errors import UsageError
 
 
-@click.command
-@runtime_option
-@config_option
-@baseline_option
-@click.option("--since", metavar="CRAWL|DATE", help="What came after it counts as new.  [default: the crawl before]")
-@as_of_option
-@warehouse_option
-@output_option
 def report(
-    runtime: tuple[str, ...],
-    config: Path | None,
-    baseline: Path | None,
-    since: str | None,
-    as_of: str | None,
-    warehouse: str | None,
-    output: Path | None,
+    *,
+    policy: PolicyOptions,
+    baseline: Baseline = None,
+    since: Annotated[
+        str | None,
+        Option(metavar="CRAWL|DATE", description="What came after it counts as new.  [default: the crawl before]"),
+    ] = None,
+    as_of: AsOf = None,
+    warehouse: Warehouse = None,
+    output: Destination,
 ) -> None:
     """It has the findings of `check`, new ones first, with totals, charts and every model. Findings do not fail it.
 
@@ -39,9 +27,11 @@ def report(
     Example:
       modelindex report -o fleet.html --runtime torch-lite==1.13
     """
-    if output is None and sys.stdout.isatty():
+    if output.destination is None and sys.stdout.isatty():
         raise UsageError("a report is a web page: name its file, as in `modelindex report -o fleet.html`")
-    with opened(output) as stream:
+    with output.open() as stream:
         stream.write(
-            modelindex.report(warehouse, runtimes=runtime, config=config, baseline=baseline, since=since, as_of=as_of)
+            modelindex.report(
+                warehouse, runtimes=policy.runtime, config=policy.config, baseline=baseline, since=since, as_of=as_of
+            )
         )

@@ -1,43 +1,31 @@
 import sys
-from pathlib import Path
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from typing import IO, Annotated
 
-import click
+from typer import Option
 
-from modelindex.cli import framework_options as shared
-from modelindex.cli.options import ROW_FORMATS, format_option, output_option, warehouse_option
-from modelindex.cli.output import opened
+import modelindex
+from modelindex.cli.framework_options import FrameworkOptions
+from modelindex.cli.options import Jobs, Warehouse
+from modelindex.cli.output import Output, RowFormat
 from modelindex.cli.progress import progress_bar
-from modelindex.frameworks import verify as verifying
-from modelindex.frameworks.process.launcher import Environment
-from modelindex.render.verify import write_verifications
+from modelindex.reports.rows import write_rows
+from modelindex.text import plural, printable, styled
+
+_COLUMNS = ["path", "result", "message", "framework", "framework_version", "earlier"]
+_MOST_PATHS, _MOST_GROUPS = 5, 30
 
 
-@click.command
-@click.option("--where", metavar="SQL", help="A condition on the table artifacts.")
-@click.option("--run", is_flag=True, help="Also run each model, on its own inputs or on ones.")
-@click.option("--again", is_flag=True, help="Also load what this release has verified before.")
-@click.option("--jobs", "-j", type=int, metavar="N", help="Models loaded at once.  [default: one per core]")
-@shared.python_option
-@shared.import_option
-@shared.trust_option
-@shared.timeout_option
-@shared.memory_option
-@warehouse_option
-@format_option(*ROW_FORMATS)
-@output_option
 def verify(
-    where: str | None,
-    run: bool,
-    again: bool,
-    jobs: int | None,
-    python: str | None,
-    imports: tuple[str, ...],
-    trust: bool,
-    timeout: float,
-    memory: float | None,
-    warehouse: str | None,
-    format: str,
-    output: Path | None,
+    *,
+    where: Annotated[str | None, Option(metavar="SQL", description="A condition on the table artifacts.")] = None,
+    run: Annotated[bool, Option("--run", description="Also run each model, on its own inputs or on ones.")] = False,
+    again: Annotated[bool, Option("--again", description="Also load what this release has verified before.")] = False,
+    jobs: Jobs = None,
+    framework: FrameworkOptions,
+    warehouse: Warehouse = None,
+    output: Output[RowFormat],
 ) -> None:
     """The results go into the table verifications, where check finds the refusals. Exits 1 if there is one.
 
@@ -46,18 +34,42 @@ def verify(
       modelindex verify --python ~/envs/torch-1.13
       modelindex verify --where "format = 'torch_lite'" --run
     """
-    environment = Environment(python, timeout, memory, imports)
-    with opened(output) as stream:
+    with output.open() as stream:
         with progress_bar("Loading") as progress:
-            verdicts = verifying.verify(
+            verdicts = modelindex.verify(
                 warehouse,
                 where=where,
                 run=run,
                 again=again,
                 jobs=jobs,
-                environment=environment,
-                trust=trust,
+                environment=framework.environment,
+                trust=framework.trust,
                 progress=progress,
             )
-        write_verifications(verdicts, format, stream)
+        _write_verdicts(verdicts, output.format, stream)
     sys.exit(int(any(verdict.is_refusal for verdict in verdicts)))
+
+
+def _write_verdicts(verdicts: Sequence["modelindex.Verdict"], format: str, stream: IO[str]) -> None:
+    """A table groups the models by what went wrong, refusals first; the other formats have a row for each."""
+    if format != "table":
+        write_rows(_COLUMNS, ([getattr(each, name) for name in _COLUMNS] for each in verdicts), format, stream)
+        return
+    groups: dict[tuple[bool, str, str], list[str]] = defaultdict(list)
+    for each in verdicts:
+        if each.message:
+            release = "" if each.result == "skipped" else f" ({each.framework} {each.framework_version})"
+            groups[not each.is_refusal, each.result + release, each.message].append(each.path)
+    for (is_mild, result, message), paths in sorted(groups.items())[:_MOST_GROUPS]:
+        print(f"{styled(printable(result), 'yellow' if is_mild else 'red', stream)}: {printable(message)}", file=stream)
+        stream.writelines(f"  {printable(path)}\n" for path in paths[:_MOST_PATHS])
+        stream.write(f"  and {len(paths) - _MOST_PATHS:,} more\n\n" if len(paths) > _MOST_PATHS else "\n")
+    if len(groups) > _MOST_GROUPS:
+        print(f"and {plural(len(groups) - _MOST_GROUPS, 'other message')}: --format csv lists all\n", file=stream)
+    counts = ", ".join(
+        f"{count:,} {result}" for result, count in Counter(each.result for each in verdicts).most_common()
+    )
+    earlier = sum(each.earlier for each in verdicts)
+    print(
+        f"{plural(len(verdicts), 'model')}: {counts}" + f" ({earlier:,} verified before)" * bool(earlier), file=stream
+    )

@@ -1,26 +1,25 @@
 import sys
-from pathlib import Path
-from typing import IO
+from typing import IO, Annotated
 
-import click
+from typer import Argument
 
 import modelindex
-from modelindex.cli.options import PATH, ROW_FORMATS, format_option, output_option
-from modelindex.cli.output import complain, opened
+from modelindex.cli.inspect.artifact import write_artifact
+from modelindex.cli.options import Checksum, Everything
+from modelindex.cli.output import Output, RowFormat, complain
 from modelindex.errors import ModelIndexError
 from modelindex.paths import system_path
-from modelindex.render.artifact import write_artifact
 from modelindex.reports.rows import to_json, write_rows
 from modelindex.schema import DETAIL_TABLES, Artifact
 
 
-@click.command
-@click.argument("files", metavar="FILE...", nargs=-1, required=True, type=PATH)
-@click.option("--all", "everything", is_flag=True, help="Cut no list short.")
-@click.option("--checksum", is_flag=True, help="Read every byte: the SHA-256, and every zip CRC.")
-@format_option(*ROW_FORMATS)
-@output_option
-def inspect(files: tuple[str, ...], everything: bool, checksum: bool, format: str, output: Path | None) -> None:
+def inspect(
+    *,
+    files: Annotated[tuple[str, ...], Argument(metavar="FILE", hidden=True)],
+    everything: Everything = False,
+    checksum: Checksum = False,
+    output: Output[RowFormat],
+) -> None:
     """FILE is a path, a URL, app.apk!/member, or the folder or prefix of a model.
     It needs no warehouse. JSON is one object, or an array for several files. Exits 1 if a model is not ok.
 
@@ -35,8 +34,8 @@ def inspect(files: tuple[str, ...], everything: bool, checksum: bool, format: st
         except ModelIndexError as error:
             complain(error)
     if models:
-        with opened(output) as stream:
-            _write(models, format, stream, everything, several=len(files) > 1)
+        with output.open() as stream:
+            _write(models, output.format, stream, everything, several=len(files) > 1)
     sys.exit(2 if len(models) < len(files) else int(any(model.status != "ok" for model in models)))
 
 
@@ -47,7 +46,7 @@ def _write(models: list[Artifact], format: str, stream: IO[str], everything: boo
                 stream.write("\n" if number else "")
                 write_artifact(model, stream, everything)
                 if (model.format, model.status) == ("etrecord", "ok"):
-                    from modelindex.render.instructions import write_instructions
+                    from modelindex.cli.inspect.instructions import write_instructions
 
                     write_instructions(modelindex.read_etrecord(system_path(model.path)), stream, everything)
         case "json":

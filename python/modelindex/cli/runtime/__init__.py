@@ -1,19 +1,17 @@
 from collections.abc import Iterable, Sequence
-from pathlib import Path
-from typing import get_args
+from typing import Annotated, get_args
 
-import click
 import msgspec
+from typer import Argument, Option
 
 from modelindex.checks.runtimes import Runtime, known_runtimes, resolve_runtime
 from modelindex.checks.runtimes.facts import Loader, LoaderName
-from modelindex.cli.options import PATH, ROW_FORMATS, format_option, output_option
-from modelindex.cli.output import note, opened
-from modelindex.render.verdicts import write_verdicts
+from modelindex.cli.options import Imports
+from modelindex.cli.output import Destination, Output, RowFormat, note
+from modelindex.cli.runtime.verdicts import write_verdicts
 from modelindex.reports.rows import Row, write_rows
 
 
-@click.group
 def runtime() -> None:
     """A runtime is what `check --runtime` holds models against.
 
@@ -33,10 +31,7 @@ def runtime() -> None:
     """
 
 
-@runtime.command("list")
-@format_option(*ROW_FORMATS)
-@output_option
-def list_runtimes(format: str, output: Path | None) -> None:
+def list_runtimes(output: Output[RowFormat]) -> None:
     """List the releases that modelindex has facts on.
 
     \b
@@ -44,15 +39,15 @@ def list_runtimes(format: str, output: Path | None) -> None:
       modelindex runtime list --format json
     """
     columns = ["runtime", "release", "archive", "bytecode", "export_schema", "operators"]
-    _write(columns, map(_summary, known_runtimes()), format, output)
+    _write(columns, map(_summary, known_runtimes()), output)
 
 
-@runtime.command()
-@click.argument("spec", metavar="RUNTIME")
-@click.option("--operators", is_flag=True, help="List its operators and their arguments.")
-@format_option(*ROW_FORMATS)
-@output_option
-def show(spec: str, operators: bool, format: str, output: Path | None) -> None:
+def show(
+    *,
+    spec: Annotated[str, Argument(metavar="RUNTIME", hidden=True)],
+    operators: Annotated[bool, Option("--operators", description="List its operators and their arguments.")] = False,
+    output: Output[RowFormat],
+) -> None:
     """Show what is known of one runtime.
 
     \b
@@ -61,26 +56,22 @@ def show(spec: str, operators: bool, format: str, output: Path | None) -> None:
     """
     loaders = resolve_runtime(spec).loaders
     describe, columns = (_operators, ["operator", "arguments"]) if operators else (_facts, ["fact", "value"])
-    _write(["loader", *columns], ((it.name, *row) for it in loaders for row in describe(it)), format, output)
+    _write(["loader", *columns], ((it.name, *row) for it in loaders for row in describe(it)), output)
 
 
-@runtime.command()
-@click.option("--python", required=True, metavar="PATH", help="A Python, 3.7 or later, that has the framework.")
-@click.option(
-    "--loader",
-    type=click.Choice(get_args(LoaderName)),
-    multiple=True,
-    help="May be repeated.  [default: all that are installed]",
-)
-@click.option(
-    "--import",
-    "imports",
-    multiple=True,
-    metavar="MODULE",
-    help="A module that registers operators, such as torchvision.",
-)
-@output_option
-def dump(python: str, loader: tuple[LoaderName, ...], imports: tuple[str, ...], output: Path | None) -> None:
+def dump(
+    *,
+    python: Annotated[str, Option(metavar="PATH", description="A Python, 3.7 or later, that has the framework.")],
+    loader: Annotated[
+        tuple[LoaderName, ...],
+        Option(
+            metavar="NAME",
+            description=f"{', '.join(get_args(LoaderName))}. May be repeated.  [default: all that are installed]",
+        ),
+    ] = (),
+    imports: Imports = (),
+    output: Destination,
+) -> None:
     """Describe an installed framework, as a file for --runtime.
 
     \b
@@ -93,15 +84,11 @@ def dump(python: str, loader: tuple[LoaderName, ...], imports: tuple[str, ...], 
     described, failures = dump_runtime(python, loader, imports)
     for failure in failures:
         note(f"{failure}. The dump will not judge its models.")
-    with opened(output) as stream:
+    with output.open() as stream:
         print(msgspec.json.format(msgspec.json.encode(described), indent=1).decode(), file=stream)
 
 
-@runtime.command()
-@click.argument("paths", metavar="PATH...", nargs=-1, required=True, type=PATH)
-@format_option(*ROW_FORMATS)
-@output_option
-def which(paths: tuple[str, ...], format: str, output: Path | None) -> None:
+def which(paths: Annotated[tuple[str, ...], Argument(metavar="PATH", hidden=True)], output: Output[RowFormat]) -> None:
     """Show which known releases load a model, and why the others do not.
 
     \b
@@ -113,16 +100,19 @@ def which(paths: tuple[str, ...], format: str, output: Path | None) -> None:
 
     with connect_paths(paths) as connection:
         verdicts = which_releases(connection)
-    if format == "table":
-        with opened(output) as stream:
+    if output.format == "table":
+        with output.open() as stream:
             write_verdicts(verdicts, stream)
     else:
-        _write(Verdict._fields, verdicts, format, output)
+        _write(Verdict._fields, verdicts, output)
 
 
-def _write(columns: Sequence[str], rows: Iterable[Row], format: str, output: Path | None) -> None:
-    with opened(output) as stream:
-        write_rows(list(columns), rows, format, stream)
+SUBCOMMANDS = {"list": list_runtimes, "show": show, "dump": dump, "which": which}
+
+
+def _write(columns: Sequence[str], rows: Iterable[Row], output: Output[RowFormat]) -> None:
+    with output.open() as stream:
+        write_rows(list(columns), rows, output.format, stream)
 
 
 def _summary(release: Runtime) -> Row:

@@ -1,16 +1,15 @@
 import os
 import sys
-from pathlib import Path
+from typing import Annotated, Literal
 
-import click
+from typer import Argument, Option
 
 from modelindex._native import Pickles
-from modelindex.cli.options import PATH, format_option, output_option
-from modelindex.cli.output import complain, opened
+from modelindex.cli.output import Output, complain
+from modelindex.cli.show_pickle.tree import json_value, tree
 from modelindex.errors import DamagedError, FormatError, RefusedError
 from modelindex.inspection.torch import select_pickles
 from modelindex.paths import is_url, spell
-from modelindex.render.pickles import json_value, tree
 from modelindex.reports.rows import to_json
 from modelindex.storage import open_model
 from modelindex.text import printable, styled
@@ -19,12 +18,12 @@ _FRAMES = 5000
 """The renderers recurse a few frames for each level of a pickle, and the scanner allows 400 levels."""
 
 
-@click.command("show-pickle")
-@click.argument("target", metavar="FILE[@GLOB]", type=PATH)
-@click.option("--depth", type=click.IntRange(min=1), metavar="N", help="Show only this many levels.")
-@format_option("table", "json", "jsonl")
-@output_option
-def show_pickle(target: str, depth: int | None, format: str, output: Path | None) -> None:
+def show_pickle(
+    *,
+    target: Annotated[str, Argument(metavar="FILE[@GLOB]", hidden=True)],
+    depth: Annotated[int | None, Option(ge=1, metavar="N", description="Show only this many levels.")] = None,
+    output: Output[Literal["table", "json", "jsonl"]],
+) -> None:
     """With no glob, it shows every pickle but the debug records. &N marks a shared value, and *N stands for it.
 
     \b
@@ -45,15 +44,15 @@ def show_pickle(target: str, depth: int | None, format: str, output: Path | None
             values[name] = pickles.load(name, verbatim=True)
         except (DamagedError, RefusedError) as error:
             complain(f"{path}@{name}: {error}")
-    with opened(output) as stream:
-        if format == "table":
+    with output.open() as stream:
+        if output.format == "table":
             for name, value in values.items():
                 if len(names) > 1:
                     print(styled(f"# {printable(name)}", "bold", stream), file=stream)
                 stream.writelines(f"{line}\n" for line in tree(value, depth))
         else:
             rows = [{"member": name, "value": json_value(value, depth)} for name, value in values.items()]
-            lines = [to_json(rows, indent=2)] if format == "json" else map(to_json, rows)
+            lines = [to_json(rows, indent=2)] if output.format == "json" else map(to_json, rows)
             stream.writelines(f"{line}\n" for line in lines)
     sys.exit(0 if len(values) == len(names) else 2)
 

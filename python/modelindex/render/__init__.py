@@ -1,1 +1,0 @@
-"""Everything that a person or another program reads: tables, trees, pictures and pages."""
