@@ -40,11 +40,22 @@ def plural(count: int, noun: str, nouns: str = "") -> str:
     return f"{count:,} {noun if count == 1 else nouns or noun + 's'}"
 
 
+def more(count: int) -> str:
+    """How every list that is cut short ends. SQL has the macro `more`."""
+    return f"and {count:,} more"
+
+
+def shortened(items: Sequence[str], most: int | None, hint: str = "") -> list[str]:
+    """The first few, and then how many follow. None keeps them all."""
+    shown = list(items[:most])
+    return shown if len(shown) == len(items) else [*shown, more(len(items) - len(shown)) + hint]
+
+
 def some(names: Iterable[str], most: int | None = 3) -> str:
     """The first few distinct names, and how many follow. None lists them all."""
     distinct = list(dict.fromkeys(names))
     shown = distinct[:most]
-    return ", ".join(shown) + (f" (and {len(distinct) - len(shown):,} more)" if len(shown) < len(distinct) else "")
+    return ", ".join(shown) + (f" ({more(len(distinct) - len(shown))})" if len(shown) < len(distinct) else "")
 
 
 def columns(rows: Sequence[Sequence[str]], right: Sequence[bool] = (), width: int | None = None) -> Iterator[str]:

@@ -9,7 +9,7 @@ from modelindex.checks.findings import FailOn
 from modelindex.cli.options import AsOf, Baseline, Checksum, Everything, Exclude, PolicyOptions, Warehouse
 from modelindex.cli.output import Destination, Output, note
 from modelindex.reports.findings import write_findings
-from modelindex.text import plural
+from modelindex.text import plural, shortened
 
 _MOST_NOTICES = 10
 
@@ -79,9 +79,8 @@ def check(
 
 def _tell(result: "modelindex.CheckResult", everything: bool, wrote_baseline: bool) -> None:
     summary = result.summary
-    lines = [notice.message for notice in summary.notices]
-    if len(lines) > _MOST_NOTICES and not everything:
-        lines[_MOST_NOTICES:] = [f"... and {len(lines) - _MOST_NOTICES:,} more; --all lists them"]
+    notices = [notice.message for notice in summary.notices]
+    lines = shortened(notices, None if everything else _MOST_NOTICES, "; --all lists them")
     if wrote_baseline:
         lines.append(f"recorded {plural(summary.baselined, 'finding')} in {summary.baseline}")
     for line in lines:

@@ -10,7 +10,7 @@ from modelindex.cli.options import Everything
 from modelindex.cli.output import Output, RowFormat, complain
 from modelindex.reports.rows import write_rows
 from modelindex.schema import Difference
-from modelindex.text import columns, plural, printable, size, styled, width_of
+from modelindex.text import columns, more, plural, printable, size, styled, width_of
 
 _SHOWN = 12
 """Of each aspect, unless all is asked for."""
@@ -53,7 +53,7 @@ def _write_diff(diff: "modelindex.Diff", stream: IO[str], everything: bool) -> N
         shown = found if everything else found[:_SHOWN]
         rows += [[f"{_MARKS[it.change]} {aspect}", printable(it.name), printable(_values(it))] for it in shown]
         if rest := len(found) - len(shown):
-            rows.append([f"  {aspect}", f"and {rest:,} more", ""])
+            rows.append([f"  {aspect}", more(rest), ""])
             hidden += rest
     for line in columns(rows, width=width_of(stream)):
         print(styled(line[0], _COLOURS[line[0]], stream) + line[1:] if line[:1] in _COLOURS else line, file=stream)

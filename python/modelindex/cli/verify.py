@@ -11,7 +11,7 @@ from modelindex.cli.options import Jobs, Warehouse
 from modelindex.cli.output import Output, RowFormat
 from modelindex.cli.progress import progress_bar
 from modelindex.reports.rows import write_rows
-from modelindex.text import plural, printable, styled
+from modelindex.text import more, plural, printable, shortened, styled
 
 _COLUMNS = ["path", "result", "message", "framework", "framework_version", "earlier"]
 _MOST_PATHS, _MOST_GROUPS = 5, 30
@@ -62,10 +62,10 @@ def _write_verdicts(verdicts: Sequence["modelindex.Verdict"], format: str, strea
             groups[not each.is_refusal, each.result + release, each.message].append(each.path)
     for (is_mild, result, message), paths in sorted(groups.items())[:_MOST_GROUPS]:
         print(f"{styled(printable(result), 'yellow' if is_mild else 'red', stream)}: {printable(message)}", file=stream)
-        stream.writelines(f"  {printable(path)}\n" for path in paths[:_MOST_PATHS])
-        stream.write(f"  and {len(paths) - _MOST_PATHS:,} more\n\n" if len(paths) > _MOST_PATHS else "\n")
+        stream.writelines(f"  {printable(path)}\n" for path in shortened(paths, _MOST_PATHS))
+        print(file=stream)
     if len(groups) > _MOST_GROUPS:
-        print(f"and {plural(len(groups) - _MOST_GROUPS, 'other message')}: --format csv lists all\n", file=stream)
+        print(f"{more(len(groups) - _MOST_GROUPS)}: --format csv lists all messages\n", file=stream)
     counts = ", ".join(
         f"{count:,} {result}" for result, count in Counter(each.result for each in verdicts).most_common()
     )

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import IO
 
 from modelindex.schema import Artifact, Port, Tensor
-from modelindex.text import columns, plural, printable, size, some, styled, width_of
+from modelindex.text import columns, more, plural, printable, size, some, styled, width_of
 
 _SHOWN = 8
 """Of each list, unless all is asked for."""
@@ -24,7 +24,7 @@ def write_artifact(model: Artifact, stream: IO[str], everything: bool = False) -
         print(file=stream)
         stream.writelines(f"{line}\n" for line in columns(table, [False] * 4 + [True], width_of(stream)))
         if not whole:
-            print(f"  and {len(model.tensors) - len(shown):,} more (--all lists them)", file=stream)
+            print(f"  {more(len(model.tensors) - len(shown))} (--all lists them)", file=stream)
 
 
 def _facts(model: Artifact, limit: int | None) -> Iterator[tuple[str, str | None]]:

@@ -4,7 +4,7 @@ from collections import Counter
 from typing import IO
 
 from modelindex.formats.executorch.record import ETRecord, Instruction
-from modelindex.text import columns, printable, width_of
+from modelindex.text import columns, more, printable, shortened, width_of
 
 _SHOWN = 8
 _SOURCES_SHOWN = 3
@@ -17,10 +17,8 @@ def write_instructions(record: ETRecord, stream: IO[str], everything: bool = Fal
     shown = steps if everything else steps[:_SHOWN]
     table = [["", "instruction", "runs in", "operators", "source"]]
     for step in shown:
-        counts, sources = Counter(step.operators), _sources(step)
+        counts, sources = Counter(step.operators), shortened(_sources(step), None if everything else _SOURCES_SHOWN)
         operators = ", ".join(name if count == 1 else f"{name} x{count}" for name, count in counts.items())
-        if not everything and len(sources) > _SOURCES_SHOWN:
-            sources[_SOURCES_SHOWN:] = [f"and {len(sources) - _SOURCES_SHOWN:,} more"]
         cells = [f"{step.method}:{step.index}", step.delegate or "kernel", operators or step.kernel or "?"]
         for source in sources or [""]:
             table.append(["", *map(printable, [*cells, source])])
@@ -28,7 +26,7 @@ def write_instructions(record: ETRecord, stream: IO[str], everything: bool = Fal
     print(file=stream)
     stream.writelines(f"{line}\n" for line in columns(table, width=width_of(stream)))
     if len(shown) < len(steps):
-        print(f"  and {len(steps) - len(shown):,} more (--all lists them)", file=stream)
+        print(f"  {more(len(steps) - len(shown))} (--all lists them)", file=stream)
 
 
 def _sources(step: Instruction) -> list[str]:

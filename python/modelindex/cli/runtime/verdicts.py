@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from itertools import groupby
 from typing import IO, TYPE_CHECKING
 
-from modelindex.text import printable, styled, width_of
+from modelindex.text import printable, shortened, styled, width_of
 
 if TYPE_CHECKING:
     from modelindex.checks.runtimes.which import Verdict
@@ -26,8 +26,7 @@ def write_verdicts(verdicts: Iterable["Verdict"], stream: IO[str]) -> None:
                 continue
             releases = f"{loader} {series[0]}" + (f" to {series[-1]}" if series[1:] else "")
             word = styled("loads  ", "green", stream) if loads else styled("refuses", "red", stream)
-            more = len(reasons[_MOST_REASONS:])
-            shown = [*reasons[:_MOST_REASONS], *[f"and {more} more"] * bool(more)]
+            shown = shortened(reasons, _MOST_REASONS)
             lines = (line for reason in map(printable, shown) for line in _wrapped(reason, width))
             text = f"\n{'':{_INDENT}}".join(lines)
             print(f"  {word}  {releases:<{_RELEASES}} {text}".rstrip(), file=stream)
