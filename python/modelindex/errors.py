@@ -1,28 +1,55 @@
 """What modelindex raises. Each message names the cause, and the way out where there is one."""
 
+from typing import ClassVar, Literal
+
+Status = Literal["ok", "damaged", "unreadable", "refused"]
+ErrorKind = Literal[
+    "corrupt", "truncated", "bad-checksum", "lfs-pointer", "placeholder", "zip-layout", "missing-companion",
+    "wrong-companion", "io", "archived", "limit", "unsupported", "timeout", "out-of-memory", "internal",
+]  # fmt: skip
+
 
 class ModelIndexError(Exception):
     """The base of every error below."""
 
 
-class DamagedError(ModelIndexError):
+class FileError(ModelIndexError):
+    """A fault that the tables record, as `status`, `error_kind` and `error`."""
+
+    status: ClassVar[Status]
+    kind: ErrorKind
+
+    def __init__(self, message: str, *, kind: ErrorKind | None = None) -> None:
+        super().__init__(message)
+        self.kind = kind or self.kind
+
+
+class DamagedError(FileError):
     """A model's bytes are wrong, or a companion is missing or does not fit."""
 
+    status, kind = "damaged", "corrupt"
 
-class UnreadableError(ModelIndexError, OSError):
+
+class UnreadableError(FileError, OSError):
     """The system would not give a file's bytes."""
+
+    status, kind = "unreadable", "io"
 
 
 class ArchivedError(UnreadableError):
     """An object lies in archival storage, such as Glacier."""
+
+    kind = "archived"
 
 
 class NoSuchFileError(UnreadableError):
     """No file has this path. A folder may."""
 
 
-class RefusedError(ModelIndexError):
+class RefusedError(FileError):
     """Input is past a stated limit."""
+
+    status, kind = "refused", "limit"
 
 
 class FormatError(ModelIndexError, ValueError):

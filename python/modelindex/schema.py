@@ -1,11 +1,20 @@
-"""The rows of every table. An unknown value is None, never 0 or False."""
+"""The rows of every table. An unknown value is None, never 0 or False.
+
+`rust/scanner/build.rs` makes Rust's structs and Arrow columns from `Artifact` and the rows that it lists.
+"""
 
 from datetime import datetime
 from typing import Literal
 
 from msgspec import Struct
 
-Status = Literal["ok", "damaged", "unreadable", "refused"]
+from modelindex.errors import DamagedError, ErrorKind, FileError, RefusedError, UnreadableError
+from modelindex.errors import Status as Status
+
+# These names choose a field's type in Rust.
+Size = Crc = Hash = int
+Message = str
+
 Role = Literal["artifact", "companion", "archive", "other", "skipped"]
 VerificationResult = Literal["loaded", "ran", "refused", "failed", "crashed", "stopped"]
 Aspect = Literal[
@@ -18,9 +27,9 @@ class Member(Struct):
     """A zip member that is not tensor data."""
 
     name: str
-    size_bytes: int
-    compressed_bytes: int
-    crc32: int
+    size_bytes: Size
+    compressed_bytes: Size
+    crc32: Crc
 
 
 class Pickle(Struct):
@@ -28,7 +37,7 @@ class Pickle(Struct):
 
     member: str | None
     protocol: int
-    size_bytes: int
+    size_bytes: Size
     root_type: str
 
 
@@ -55,7 +64,7 @@ class Tensor(Struct):
     storage_bytes: int | None = None
     device: str | None = None
     optimizer_state: bool = False
-    fingerprint: int | None = None
+    fingerprint: Hash | None = None
     """Equal for tensors of equal layout and stored bytes; known where the file holds a CRC of those bytes."""
 
 
@@ -115,8 +124,11 @@ class Artifact(Struct, kw_only=True):
     framework: str | None = None
     status: Status = "ok"
     """`unreadable` is tried again by the next crawl, and `refused` is past a limit."""
-    error: str | None = None
+    error: Message | None = None
     """The cause, in words."""
+    error_kind: ErrorKind | None = None
+    """The cause as a stable word. A `placeholder` is an empty file, zeros or a web page, as a failed download leaves;
+    `zip-layout` is a torch zip that was repacked wrongly; `internal` is a fault of modelindex."""
     size_bytes: int | None = None
     """Of this file, without its companions."""
     modified_at: datetime | None = None
@@ -152,6 +164,17 @@ class Artifact(Struct, kw_only=True):
     delegates: list[Delegate] = []
     metadata: list[Metadata] = []
 
+    def fail(self, error: FileError) -> None:
+        """Give the model its status. The facts found so far stay."""
+        self.status, self.error_kind, self.error = error.status, error.kind, str(error)
+
+    def fault(self, within: str) -> FileError | None:
+        """The status as an exception, which names `within` as the place."""
+        for error in DamagedError, UnreadableError, RefusedError:
+            if error.status == self.status:
+                return error(f"{within}: {self.error}", kind=self.error_kind)
+        return None
+
     def note(self, key: str, value: object) -> None:
         """Add a row of `metadata`."""
         self.metadata.append(Metadata(key, str(value).lower() if isinstance(value, bool) else str(value)))
@@ -169,6 +192,8 @@ class File(Struct):
     note: str | None
     unread: bool
     """True where models may be hiding: `note` says why this could not be read."""
+    error_kind: ErrorKind | None = None
+    """The same as a stable word, as in `artifacts`."""
 
 
 class Change(Struct):
@@ -176,7 +201,7 @@ class Change(Struct):
 
     crawl_id: int
     path: str
-    change: Literal["added", "modified", "removed"]
+    change: Literal["added", "modified", "moved", "removed"]
 
 
 class Difference(Struct, kw_only=True):
@@ -211,7 +236,7 @@ class Verification(Struct, kw_only=True):
 class Crawl(Struct, kw_only=True):
     """A crawl, or a `forget`. The counts are of what lies under its roots once it is done.
 
-    models = added + modified + unchanged = ok + damaged + unreadable + refused = the sum of formats
+    models = added + modified + moved + unchanged = ok + damaged + unreadable + refused = the sum of formats
     files = models + companions + archives + other_files + skipped
     """
 
@@ -226,6 +251,7 @@ class Crawl(Struct, kw_only=True):
     models: int = 0
     added: int = 0
     modified: int = 0
+    moved: int = 0
     unchanged: int = 0
     removed: int = 0
     ok: int = 0

@@ -4,8 +4,12 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Mapping
 
+from msgspec.structs import replace
+
+from modelindex._native import Source
 from modelindex.errors import DamagedError
-from modelindex.paths import spell
+from modelindex.formats import scan as scanner
+from modelindex.paths import INSIDE, spell
 from modelindex.schema import Artifact, Graph, Operator, Port
 from modelindex.storage.folder import Folder
 from modelindex.text import some
@@ -41,20 +45,43 @@ def add_property(artifact: Artifact, key: str, value: object) -> None:
         artifact.note(key, _URL.sub(lambda url: spell(url[0]), value) if isinstance(value, str) else value)
 
 
+def add_nested(
+    artifact: Artifact, member: str, source: Source, name: str = "", *, by_pickle: bool = False
+) -> Artifact | None:
+    """Read a pickle or a `torch.save` that loading the model unpickles. Its imports and its fault are the model's.
+
+    None if it is neither. `name` is a file name that says what is expected. `by_pickle` names the rows
+    `member!/data.pkl` and so on, rather than `member`.
+    """
+    nested = scanner.scan(source, name)
+    if nested is None:
+        return None
+
+    def inside(inner: str | None) -> str:
+        return member + INSIDE + inner if inner and by_pickle else member
+
+    artifact.pickles += [replace(row, member=inside(row.member)) for row in nested.pickles]
+    artifact.imports += [replace(row, member=inside(row.member)) for row in nested.imports]
+    if fault := nested.fault(member):
+        artifact.fail(fault)
+    return nested
+
+
 def claim_data(folder: Folder, needed: Mapping[str, int], what: str) -> int:
     """Make files companions, hold each against the bytes that are needed of it, and give their total size."""
-    total, faults = 0, []
+    total, faults, is_missing = 0, [], False
     for name, size in needed.items():
         source = folder.open(name)
         if source is None:
             faults.append(f"its {what} {name} is missing")
+            is_missing = True
             continue
         folder.claim(name)
         total += source.size
         if source.size < size:
             faults.append(f"its {what} {name} is cut short: it has {source.size:,} of {size:,} bytes")
     if faults:
-        raise DamagedError(some(sorted(faults), 1))
+        raise DamagedError(some(sorted(faults), 1), kind="missing-companion" if is_missing else "truncated")
     return total
 
 

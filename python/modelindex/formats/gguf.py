@@ -60,7 +60,9 @@ def decode(file: ModelFile, artifact: Artifact) -> None:
     header = _Header(file.source)
     artifact.format_version = str(header.version)
     if not 1 <= header.version <= _NEWEST_VERSION:
-        raise RefusedError(f"it is GGUF version {header.version}, and the newest that is read is {_NEWEST_VERSION}")
+        raise RefusedError(
+            f"it is GGUF version {header.version}, and the newest that is read is {_NEWEST_VERSION}", kind="unsupported"
+        )
     if header.big_endian:
         artifact.note("byte_order", "big")
     tensor_count, key_count = header.count(), header.count()
@@ -86,7 +88,9 @@ def decode(file: ModelFile, artifact: Artifact) -> None:
         needed = max(needed, offset + (tensor.size_bytes or 0))
     present = file.source.size - header.position - -header.position % alignment
     if needed and needed > present:
-        raise DamagedError(f"cut short: its tensors need {needed:,} bytes, and it has {max(present, 0):,}")
+        raise DamagedError(
+            f"cut short: its tensors need {needed:,} bytes, and it has {max(present, 0):,}", kind="truncated"
+        )
     starts = (file.source.size - present + offset for offset in offsets)
     file.extents = list(zip(starts, artifact.tensors, strict=True))
     check_numbering(file, artifact)

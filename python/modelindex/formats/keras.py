@@ -14,7 +14,6 @@ from modelindex.schema import Artifact, Tensor
 from modelindex.storage.folder import ModelFile
 
 _WEIGHTS = "model.weights.h5"
-_TRAINING_STATE = ("optimizer/", "optimizer_weights/", "metrics/")
 
 
 def decode(file: ModelFile, artifact: Artifact) -> None:
@@ -54,7 +53,7 @@ def _tensors(content: Hdf5) -> list[Tensor]:
     tensors = []
     for name, dtype, shape, item_size in content.datasets():
         size = prod(shape) * (item_size or 0)
-        tensor = Tensor(name, dtype, shape, optimizer_state=name.startswith(_TRAINING_STATE))
+        tensor = Tensor(name, dtype, shape)
         tensor.size_bytes = size if item_size and 0 <= size < 2**63 else None
         tensors.append(tensor)
     return tensors

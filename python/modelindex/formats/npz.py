@@ -8,9 +8,8 @@ import msgspec
 
 from modelindex._native import Source, Zip, tensor_fingerprint
 from modelindex.errors import DamagedError, RefusedError
-from modelindex.formats import scan as scanner
-from modelindex.formats.facts import MAX_RANK, MAX_TENSORS
-from modelindex.schema import Artifact, Import, Pickle, Tensor
+from modelindex.formats.facts import MAX_RANK, MAX_TENSORS, add_nested
+from modelindex.schema import Artifact, Tensor
 from modelindex.storage.folder import ModelFile
 
 _MAGIC = b"\x93NUMPY"
@@ -32,18 +31,19 @@ def decode(file: ModelFile, artifact: Artifact) -> None:
     if len(members) > MAX_TENSORS:
         raise RefusedError(f"it names more than {MAX_TENSORS:,} tensors")
     for member in members:
+        array = archive.open(member)
         try:
-            artifact.tensors.append(_read_array(archive, member, artifact))
+            artifact.tensors.append(_read_array(array, archive, member, artifact))
         except DamagedError as error:
-            # The zip's own faults name the member already.
-            raise DamagedError(str(error) if member in str(error) else f"{member}: {error}") from None
+            raise DamagedError(f"{member}: {error}", kind=error.kind) from None
 
 
-def _read_array(archive: Zip, member: str, artifact: Artifact) -> Tensor:
-    header, data = _split(archive.open(member))
+def _read_array(array: Source, archive: Zip, member: str, artifact: Artifact) -> Tensor:
+    header, data = _split(array)
     name, shape = member.removesuffix(".npy"), header.shape
     if "'|O'" in repr(header.descr):
-        _add_pickle(artifact, member, data)
+        if add_nested(artifact, member, data, "array.pkl") is None:  # `allow_pickle=True` runs it
+            raise DamagedError("its array of objects is no pickle")
         return Tensor(name, "object", shape, size_bytes=0)
     dtype = "void"
     if simple := _SIMPLE.fullmatch(str(header.descr)):
@@ -72,14 +72,3 @@ def _split(array: Source) -> tuple[_Header, Source]:
     if len(header.shape) > MAX_RANK or not all(0 <= size < 2**63 for size in header.shape):
         raise DamagedError("no array can have its shape")
     return header, array.slice(start + size)
-
-
-def _add_pickle(artifact: Artifact, member: str, data: Source) -> None:
-    """An array of objects is a pickle, which `allow_pickle=True` runs."""
-    found = scanner.scan(data, "array.pkl")
-    if found is None:
-        raise DamagedError("its array of objects is no pickle")
-    artifact.imports += [Import(member, row.name) for row in found.imports]
-    artifact.pickles += [Pickle(member, row.protocol, row.size_bytes, row.root_type) for row in found.pickles]
-    if found.status != "ok":
-        artifact.status, artifact.error = found.status, f"{member}: {found.error}"

@@ -81,6 +81,6 @@ def _check_coverage(entries: dict[str, _Entry], data_size: int) -> None:
             raise DamagedError(f"tensor {name} does not start where the one before it ends")
         covered = end
     if covered > data_size:
-        raise DamagedError(f"cut short: its tensors need {covered:,} bytes, and it has {data_size:,}")
+        raise DamagedError(f"cut short: its tensors need {covered:,} bytes, and it has {data_size:,}", kind="truncated")
     if covered < data_size:
         raise DamagedError(f"{data_size - covered:,} bytes follow its last tensor")

@@ -1,6 +1,5 @@
 """TensorFlow's SavedModel: `saved_model.pb`, and in `variables/` a sorted table of tensors and their data files."""
 
-import re
 from collections import Counter
 from collections.abc import Iterator
 from io import BytesIO
@@ -51,7 +50,6 @@ complex128 float16 resource variant uint32 uint64 float8_e5m2 float8_e4m3fn
 """
 _DTYPES = dict(enumerate(_DTYPE_NAMES.split(), 1))
 _VARIABLE_OPERATORS = {"Variable", "VariableV2", "VarHandleOp"}
-_TRAINING_STATE = re.compile(r"^(optimizer|keras_api/metrics)/|/\.OPTIMIZER_SLOT/")
 _INDEX = "variables/variables.index"
 _TABLE_MAGIC = 0xDB4775248B80FB57.to_bytes(8, "little")
 _FOOTER_SIZE = 48
@@ -76,7 +74,7 @@ def decode(file: ModelFile, artifact: Artifact) -> None:
         if index is not None:
             _add_variables(artifact, index, folder)
         elif any(operator.name in _VARIABLE_OPERATORS for operator in artifact.operators):
-            raise DamagedError(f"its {_INDEX} is missing")
+            raise DamagedError(f"its {_INDEX} is missing", kind="missing-companion")
     if not artifact.tensors:
         artifact.tensor_count = UNKNOWN  # A frozen graph keeps its weights in Const nodes.
 
@@ -114,7 +112,6 @@ def _add_variables(artifact: Artifact, index: Source, folder: Folder) -> None:
 def _tensor(name: str, stored: Any) -> Tensor:
     dtype, shape = _DTYPES.get(stored.dtype), _shape(stored.shape)
     row = Tensor(name.removesuffix("/.ATTRIBUTES/VARIABLE_VALUE"), dtype, shape)
-    row.optimizer_state = bool(_TRAINING_STATE.search(name))
     if stored.size > 0:
         row.size_bytes = stored.size
         row.fingerprint = tensor_fingerprint(str(dtype), shape or [], [], 0, stored.size, stored.crc)

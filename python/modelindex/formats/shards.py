@@ -53,7 +53,9 @@ def check_against_index(file: ModelFile, artifact: Artifact, tensors: Collection
             artifact.note("shard_index", name)
             artifact.note("shard_count", len(shards))
             if lacking := {tensor for tensor, shard in places.items() if shard == file.name}.difference(tensors):
-                raise DamagedError(f"it lacks the tensor {some(sorted(lacking), 1)}, which {name} places in it")
+                raise DamagedError(
+                    f"it lacks the tensor {some(sorted(lacking), 1)}, which {name} places in it", kind="wrong-companion"
+                )
             _require(file.folder, shards)
             return
     check_numbering(file, artifact)
@@ -89,4 +91,6 @@ def _require(folder: Folder, shards: Iterable[str]) -> None:
     for suffix in {name[name.rfind(".") :] for name in missing}:
         missing.difference_update(folder.names(suffix))
     if missing := {name for name in missing if "/" not in name or folder.open(name) is None}:
-        raise DamagedError(f"the model is incomplete: its shard {some(sorted(missing), 1)} is missing")
+        raise DamagedError(
+            f"the model is incomplete: its shard {some(sorted(missing), 1)} is missing", kind="missing-companion"
+        )

@@ -2,7 +2,10 @@
 
 use pyo3::prelude::*;
 use scanner::Error;
+use scanner::rows::model::Status;
 
+pyo3::import_exception!(modelindex.errors, FileError);
+pyo3::import_exception!(modelindex.errors, ArchivedError);
 pyo3::import_exception!(modelindex.errors, DamagedError);
 pyo3::import_exception!(modelindex.errors, UnreadableError);
 pyo3::import_exception!(modelindex.errors, RefusedError);
@@ -15,10 +18,14 @@ pub trait OrRaise<T> {
 
 impl<T> OrRaise<T> for scanner::Result<T> {
     fn or_raise(self) -> PyResult<T> {
-        self.map_err(|error| match error {
-            Error::Damaged(cause) => DamagedError::new_err(cause),
-            Error::Unreadable(cause) => UnreadableError::new_err(cause),
-            Error::Refused(cause) => RefusedError::new_err(cause),
+        self.map_err(|error| {
+            let raised = match error.status() {
+                _ if matches!(error, Error::Archived(_)) => ArchivedError::new_err(error.to_string()),
+                Status::Unreadable => UnreadableError::new_err(error.to_string()),
+                Status::Refused => RefusedError::new_err(error.to_string()),
+                _ => DamagedError::new_err(error.to_string()),
+            };
+            Python::attach(|py| raised.value(py).setattr("kind", error.kind())).err().unwrap_or(raised)
         })
     }
 }
@@ -26,12 +33,9 @@ impl<T> OrRaise<T> for scanner::Result<T> {
 /// An exception of a Python callback, on its way through the scanner.
 pub fn from_python(py: Python, error: PyErr) -> Error {
     let cause = error.value(py).to_string();
-    if error.is_instance_of::<DamagedError>(py) {
-        Error::Damaged(cause)
-    } else if error.is_instance_of::<RefusedError>(py) {
-        Error::Refused(cause)
-    } else {
-        Error::Unreadable(cause)
+    match error.value(py).getattr("kind") {
+        Ok(kind) if error.is_instance_of::<FileError>(py) => Error::of_kind(&kind.to_string(), cause),
+        _ => Error::Unreadable(cause),
     }
 }
 

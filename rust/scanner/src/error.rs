@@ -1,26 +1,98 @@
-//! The three ways in which a file can fail. Each is a `status` in the tables.
+//! The ways in which a file can fail. Each has a `status` and an `error_kind` in the tables.
 
 use std::{fmt, io};
 
+use serde::{Deserialize, Serialize};
+
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub enum Error {
-    /// The bytes are wrong.
-    Damaged(String),
+#[derive(Debug, Default, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Status {
+    #[default]
+    Ok,
+    Damaged,
+    Unreadable,
+    Refused,
+}
+
+impl Status {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Ok => "ok",
+            Self::Damaged => "damaged",
+            Self::Unreadable => "unreadable",
+            Self::Refused => "refused",
+        }
+    }
+}
+
+macro_rules! errors {
+    ($($(#[$doc:meta])* $variant:ident = $status:ident $kind:literal,)*) => {
+        /// Each variant holds the cause in words.
+        #[derive(Debug, Clone, PartialEq, Eq)]
+        pub enum Error {
+            $($(#[$doc])* $variant(String),)*
+        }
+
+        impl Error {
+            /// The error that has this [`kind`](Self::kind).
+            pub fn of_kind(kind: &str, cause: String) -> Self {
+                match kind {
+                    $($kind => Self::$variant(cause),)*
+                    _ => Self::Internal(cause),
+                }
+            }
+
+            fn parts(&self) -> (Status, &'static str, &str) {
+                match self {
+                    $(Self::$variant(cause) => (Status::$status, $kind, cause),)*
+                }
+            }
+        }
+    };
+}
+
+errors! {
+    /// The bytes are wrong, and no variant below says how.
+    Damaged = Damaged "corrupt",
+    Truncated = Damaged "truncated",
+    BadChecksum = Damaged "bad-checksum",
+    LfsPointer = Damaged "lfs-pointer",
+    /// An empty file, zeros or a web page, as a failed download leaves.
+    Placeholder = Damaged "placeholder",
+    /// A torch zip whose members are not all in one top folder.
+    ZipLayout = Damaged "zip-layout",
+    MissingCompanion = Damaged "missing-companion",
+    WrongCompanion = Damaged "wrong-companion",
     /// The system would not give the bytes.
-    Unreadable(String),
+    Unreadable = Unreadable "io",
+    /// An object lies in archival storage, such as Glacier.
+    Archived = Unreadable "archived",
     /// The input is past one of the [`limits`](crate::limits).
-    Refused(String),
+    Refused = Refused "limit",
+    Unsupported = Refused "unsupported",
+    Timeout = Refused "timeout",
+    OutOfMemory = Refused "out-of-memory",
+    /// A fault of this program.
+    Internal = Refused "internal",
 }
 
 impl Error {
+    pub fn status(&self) -> Status {
+        self.parts().0
+    }
+
+    /// The word in `error_kind`.
+    pub fn kind(&self) -> &'static str {
+        self.parts().1
+    }
+
     /// Name the part of the file that is at fault.
     pub fn within(self, part: &str) -> Self {
-        match self {
-            Self::Damaged(cause) => Self::Damaged(format!("{part}: {cause}")),
-            Self::Refused(cause) => Self::Refused(format!("{part}: {cause}")),
-            unreadable @ Self::Unreadable(_) => unreadable,
+        match self.status() {
+            Status::Unreadable => self,
+            _ => Self::of_kind(self.kind(), format!("{part}: {self}")),
         }
     }
 
@@ -36,8 +108,7 @@ impl Error {
 
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (Self::Damaged(cause) | Self::Unreadable(cause) | Self::Refused(cause)) = self;
-        f.write_str(cause)
+        f.write_str(self.parts().2)
     }
 }
 
@@ -61,9 +132,14 @@ macro_rules! damaged {
     ($($cause:tt)*) => { $crate::Error::Damaged(format!($($cause)*)) };
 }
 
+/// An [`Error::Truncated`], with the arguments of `format!`.
+macro_rules! truncated {
+    ($($cause:tt)*) => { $crate::Error::Truncated(format!($($cause)*)) };
+}
+
 /// An [`Error::Refused`], with the arguments of `format!`.
 macro_rules! refused {
     ($($cause:tt)*) => { $crate::Error::Refused(format!($($cause)*)) };
 }
 
-pub(crate) use {damaged, refused};
+pub(crate) use {damaged, refused, truncated};

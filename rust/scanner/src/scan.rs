@@ -1,8 +1,8 @@
 //! From bytes to facts: recognise a file, and hand it to its reader.
 
-use crate::detect::magic::{HEAD_BYTES, Kind, disappointment, recognize};
+use crate::detect::magic::{HEAD_BYTES, Kind, placeholder, recognize};
 use crate::detect::suffixes::{has_model_suffix, uncompressed};
-use crate::error::{damaged, refused};
+use crate::error::damaged;
 use crate::io::compressed::{Codec, Expanded};
 use crate::io::zip::{Entry, FirstMember, Zip};
 use crate::pickle::plain;
@@ -42,8 +42,8 @@ pub fn scan(source: &Source, name: &str) -> Result<Found> {
         Kind::Nominated(format, "") => Found::Nominated(Model { format: Some(format.into()), ..Model::default() }),
         Kind::Nominated(format, framework) => Found::Nominated(Model::new(format, framework)),
         Kind::Container(kind) => Found::Container(kind),
-        Kind::Unknown => match disappointment(source, &head, name)? {
-            Some(cause) => Found::Model(Model::default().failed(damaged!("{cause}"))),
+        Kind::Unknown => match placeholder(source, &head, name)? {
+            Some(error) => Found::Model(Model::default().failed(error)),
             None if has_model_suffix(name) && Zip::new(source).is_ok_and(|zip| Archive::find(&zip, true).is_some()) => {
                 Found::Model(Model::default().failed(damaged!("a torch zip whose first bytes are garbled")))
             }
@@ -69,7 +69,7 @@ fn scan_compressed(source: &Source, codec: Codec, name: &str) -> Result<Found> {
     let mut model = match found {
         Found::Model(model) => model,
         Found::Nominated(model) => {
-            model.failed(refused!("this format is not read through {}: expand it", codec.name()))
+            model.failed(Error::Unsupported(format!("this format is not read through {}: expand it", codec.name())))
         }
         Found::Container(_) | Found::Nothing if fault.is_some() && has_model_suffix(name) => Model::default(),
         Found::Container(_) | Found::Nothing => return Ok(Found::Nothing),

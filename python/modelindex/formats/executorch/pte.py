@@ -58,7 +58,9 @@ def _is_current(source: Source, current: str, artifact: Artifact) -> bool:
     """A file with an older identifier is intact, for all that anyone can tell, and no release reads it."""
     found = identifier(source)
     if found[:2] == current[:2] and found > current:
-        raise RefusedError(f"its identifier is {found}, and this release of modelindex reads {current}")
+        raise RefusedError(
+            f"its identifier is {found}, and this release of modelindex reads {current}", kind="unsupported"
+        )
     if older := found[:2] == current[:2] and found < current:
         artifact.note("outdated", f"its identifier is {found}, and every ExecuTorch release reads only {current}")
         artifact.tensor_count = -1

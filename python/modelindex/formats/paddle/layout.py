@@ -39,7 +39,7 @@ class Found:
 
     weights: Weights
     files: list[str] = field(default_factory=list)
-    fault: str | None = None
+    fault: DamagedError | None = None
     inferred: bool = False
     """Found by content, under a name that follows no convention."""
 
@@ -85,7 +85,7 @@ def find_weights(program: Program, file: ModelFile, parse: Parser) -> Found:
         return blamed or Found(Weights("absent"))
     missing = f"{_stem(file.name)}.pdiparams is" if file.name.endswith(_PROGRAM_SUFFIXES) else "the weights are"
     fault = f"{missing} missing: no file beside the program holds its {len(program.parameters)} tensors"
-    return Found(Weights("absent"), fault=fault)
+    return Found(Weights("absent"), fault=DamagedError(fault, kind="missing-companion"))
 
 
 class _Search:
@@ -128,7 +128,7 @@ class _Search:
             try:
                 weights = read_shared(self.program, variables, params, source)
             except DamagedError as error:
-                yield Found(Weights("combined"), [params, marker], str(error))
+                yield Found(Weights("combined"), [params, marker], error)
             else:
                 yield Found(weights, [params, marker])
 
@@ -167,7 +167,7 @@ class _Search:
         try:
             return Found(_READERS[layout](self.program, files), list(files))
         except DamagedError as error:
-            return Found(Weights(layout), list(files), str(error))
+            return Found(Weights(layout), list(files), error)
 
 
 def _open(folder: Folder, names: Iterable[str]) -> dict[str, Source]:

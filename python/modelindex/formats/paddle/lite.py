@@ -70,7 +70,9 @@ def parse(source: Source) -> Program:
 def _split(source: Source) -> _Sections:
     meta_version, version, size = _HEADER.unpack(source.read(0, _HEADER.size))
     if _HEADER.size + size > source.size:
-        raise DamagedError(f"the file is cut short: it has {source.size:,} bytes, but its program alone has {size:,}")
+        raise DamagedError(
+            f"the file is cut short: it has {source.size:,} bytes, but its program alone has {size:,}", kind="truncated"
+        )
     text = version.partition(b"\0")[0].decode(errors="replace")  # garbage follows the NUL
     return _Sections(meta_version, text, source.slice(_HEADER.size, size), source.slice(_HEADER.size + size))
 
@@ -160,7 +162,9 @@ def read_weights(source: Source, program: Program) -> Weights:
 def _params(source: Source) -> Iterator[Table]:
     def need(end: int) -> None:
         if end > source.size:
-            raise DamagedError(f"the file is cut short: its parameters lack at least {end - source.size:,} bytes")
+            raise DamagedError(
+                f"the file is cut short: its parameters lack at least {end - source.size:,} bytes", kind="truncated"
+            )
 
     need(_PARAMS_HEADER.size)
     _, _, header_size, count, _ = _PARAMS_HEADER.unpack(source.read(0, _PARAMS_HEADER.size))

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from modelindex._native import Source
-from modelindex.errors import DamagedError, FormatError, UsageError
+from modelindex.errors import FormatError, UsageError
 from modelindex.formats import scan as scanner
 from modelindex.formats.locate import locate
 from modelindex.formats.paddle import lite, pir
@@ -98,6 +98,6 @@ def read_paddle_model(target: Target, params: Target | None = None) -> PaddleMod
     else:
         beside = find_weights(program, file, PARSERS[scanned.format])
         if beside.fault:
-            raise DamagedError(beside.fault)
+            raise beside.fault
         weights = beside.weights
     return PaddleModel(scanned.format, program, file.source, weights)

@@ -24,19 +24,22 @@ def read_stream(source: Source, name: str, program: Program, variables: Sequence
     arrays, offset, size = {}, 0, source.size
     for count, variable in enumerate(variables):
         if offset == size:
-            raise DamagedError(f"{name} holds {count} tensors, but the program needs {len(variables)} from it")
+            raise DamagedError(
+                f"{name} holds {count} tensors, but the program needs {len(variables)} from it", kind="wrong-companion"
+            )
         try:
             if variable.kind == "vocab":
                 offset = _skip_vocabulary(source, offset)
                 continue
             array, offset = _read_record(source, offset, variable.kind)
         except DamagedError:
-            raise DamagedError(_why_unreadable(source, name, offset, variable)) from None
+            raise _fault(source, name, offset, variable) from None
         check_fit(program, variable, array, name)
         arrays[variable.name] = array
     if offset != size:
         raise DamagedError(
-            f"{name} has {size - offset:,} bytes after the {len(variables)} tensors that the program needs"
+            f"{name} has {size - offset:,} bytes after the {len(variables)} tensors that the program needs",
+            kind="wrong-companion",
         )
     return arrays
 
@@ -55,7 +58,8 @@ def check_fit(program: Program, variable: Variable, array: Array, file_name: str
     if not (fits or (_fits_once_quantized(variable, array) and program.is_quantized)):
         raise DamagedError(
             f"{file_name} does not fit the program: it stores {variable.name} as {array.dtype} {shape}, "
-            f"but the program declares {variable.dtype} {variable.shape}"
+            f"but the program declares {variable.dtype} {variable.shape}",
+            kind="wrong-companion",
         )
 
 
@@ -134,12 +138,18 @@ def _advance(source: Source, offset: int, size: int) -> int:
     return offset + size
 
 
-def _why_unreadable(source: Source, name: str, offset: int, variable: Variable) -> str:
+def _fault(source: Source, name: str, offset: int, variable: Variable) -> DamagedError:
     head = source.read(offset, min(source.size - offset, 32))
     if head.startswith(b"version https://git-lfs"):
-        return f"{name} is a Git LFS pointer, not the weights: fetch them with `git lfs pull`"
+        return DamagedError(
+            f"{name} is a Git LFS pointer, not the weights: fetch them with `git lfs pull`", kind="lfs-pointer"
+        )
     if variable.kind != "tensor":
-        return f"{name} is cut short or garbled within {variable.name}"
+        return DamagedError(f"{name} is cut short or garbled within {variable.name}")
     if not any(head[:16]) and (len(head) < 21 or head[20] == 8):
-        return f"{name} is cut short: it ends at byte {source.size:,}, within {variable.name}"
-    return f"{name} is garbled, or no Paddle weights file: {variable.name} should start at byte {offset:,}"
+        return DamagedError(
+            f"{name} is cut short: it ends at byte {source.size:,}, within {variable.name}", kind="truncated"
+        )
+    return DamagedError(
+        f"{name} is garbled, or no Paddle weights file: {variable.name} should start at byte {offset:,}"
+    )

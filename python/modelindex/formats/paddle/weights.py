@@ -39,7 +39,10 @@ def read_shared(program: Program, others: dict[str, Variable], name: str, source
 
 def read_separate(program: Program, files: dict[str, Source]) -> Weights:
     if missing := sorted(program.parameters.keys() - files):
-        raise DamagedError(f"variable files are missing, {len(missing)} of {len(program.parameters)}: {some(missing)}")
+        raise DamagedError(
+            f"variable files are missing, {len(missing)} of {len(program.parameters)}: {some(missing)}",
+            kind="missing-companion",
+        )
     weights = Weights("separate")
     for name in sorted(files):
         weights.arrays |= read_stream(files[name], f"the variable file {name}", program, [program.parameters[name]])
@@ -60,7 +63,10 @@ def read_pickles(program: Program, files: dict[str, Source]) -> Weights:
     if missing := sorted(program.parameters.keys() - weights.arrays):
         lost = [suffix for suffix in (".pdparams", ".pdopt") if not any(name.endswith(suffix) for name in files)]
         cause = f"the {lost[0]} file is missing" if lost else "the checkpoint does not fit the program"
-        raise DamagedError(f"{cause}: {len(missing)} variables ({some(missing)}) are not in {' or '.join(files)}")
+        raise DamagedError(
+            f"{cause}: {len(missing)} variables ({some(missing)}) are not in {' or '.join(files)}",
+            kind="missing-companion" if lost else "wrong-companion",
+        )
     return weights
 
 

@@ -5,12 +5,11 @@ from typing import Any
 
 from modelindex.errors import DamagedError, FormatError
 from modelindex.formats import scan as scanner
-from modelindex.formats.facts import claim_data
-from modelindex.schema import Artifact, Import, Tensor
-from modelindex.storage.folder import Folder, ModelFile
+from modelindex.formats.facts import add_nested, claim_data
+from modelindex.schema import Artifact, Tensor
+from modelindex.storage.folder import ModelFile
 from modelindex.stubs import Global, Object
 
-_OPTIMIZER = re.compile(r"(^|\.)(optim|optimizer\w*|optim_states?(_dict)?)\.")
 _PARAM_GROUPS = re.compile(r"(^|.*\.)param_groups(\.|$)")
 
 
@@ -40,7 +39,9 @@ def decode(file: ModelFile, artifact: Artifact) -> None:
     if file.folder is not None:
         claim_data(file.folder, needed, "shard")
         for name, place in pickled:
-            _add_imports(artifact, file.folder, name, place)
+            # A value that is no tensor is a whole `torch.save` inside a shard, and is unpickled on loading.
+            if (source := file.folder.open(place["relative_path"])) is not None:
+                add_nested(artifact, name, source.slice(place["offset"], place["length"]), "value.pt")
 
 
 def decode_shard(file: ModelFile, artifact: Artifact) -> None:
@@ -48,7 +49,7 @@ def decode_shard(file: ModelFile, artifact: Artifact) -> None:
     if file.folder is None or file.folder.names(".metadata"):
         raise FormatError("it is a shard of a distributed checkpoint")
     artifact.format = "torch_distributed"
-    raise DamagedError("the checkpoint is incomplete: its .metadata is missing")
+    raise DamagedError("the checkpoint is incomplete: its .metadata is missing", kind="missing-companion")
 
 
 def _fields(value: object) -> dict[str, Any]:
@@ -63,16 +64,5 @@ def _tensor(name: str, fields: dict[str, Any], optimizer_states: tuple[str, ...]
         name,
         dtype.name if isinstance(dtype, Global) else None,
         list(fields["size"]),
-        optimizer_state=name.startswith(optimizer_states) or bool(_OPTIMIZER.search(name)),
+        optimizer_state=name.startswith(optimizer_states),
     )
-
-
-def _add_imports(artifact: Artifact, folder: Folder, name: str, place: dict[str, Any]) -> None:
-    """A value that is no tensor is a whole `torch.save` inside a shard, and is unpickled on loading."""
-    shard = folder.open(place["relative_path"])
-    found = None if shard is None else scanner.scan(shard.slice(place["offset"], place["length"]), "value.pt")
-    if found is None:
-        return
-    artifact.imports += [Import(name, row.name) for row in found.imports]
-    if found.status != "ok":
-        artifact.status, artifact.error = found.status, f"{name} in {place['relative_path']}: {found.error}"

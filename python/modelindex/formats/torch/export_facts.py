@@ -4,12 +4,11 @@ from collections import Counter
 from typing import Literal
 
 from modelindex._native import Source
-from modelindex.errors import DamagedError, RefusedError, UnreadableError
-from modelindex.formats import scan as scanner
+from modelindex.errors import DamagedError
+from modelindex.formats.facts import add_nested
 from modelindex.formats.torch.export_schema import DelegateOf, Document, dtype_name
-from modelindex.schema import Artifact, Graph, Import, Operator, Pickle, Port, Tensor
-
-_ERRORS = {"damaged": DamagedError, "refused": RefusedError, "unreadable": UnreadableError}
+from modelindex.paths import INSIDE
+from modelindex.schema import Artifact, Graph, Operator, Port, Tensor
 
 
 def describe_graph(
@@ -46,21 +45,13 @@ def describe_saved(artifact: Artifact, member: str, source: Source) -> list[Tens
     """Add the pickles and imports of a member that torch.save or pickle wrote, and give its tensors."""
     if not source.size:  # how exporters write None
         return []
-    saved = scanner.scan(source)
+    saved = add_nested(artifact, member, source, by_pickle=True)
     if saved is None:
         raise DamagedError(f"{member} is neither a torch.save zip nor a pickle")
-
-    def nested(inner: str | None) -> str:
-        return member if inner is None else f"{member}!/{inner}"
-
-    artifact.pickles += [
-        Pickle(nested(row.member), row.protocol, row.size_bytes, row.root_type) for row in saved.pickles
-    ]
-    artifact.imports += [Import(nested(row.member), row.name) for row in saved.imports]
-    if saved.status != "ok":
-        raise _ERRORS[saved.status](f"{member}: {saved.error}")
+    if fault := saved.fault(member):
+        raise fault
     for tensor in saved.tensors:
-        tensor.storage = tensor.storage and nested(tensor.storage)
+        tensor.storage = tensor.storage and member + INSIDE + tensor.storage
     return saved.tensors
 
 

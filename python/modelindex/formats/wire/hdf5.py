@@ -29,7 +29,7 @@ class Hdf5:
             raise NotListedError
         (end,), (self._root,) = self._numbers("Q", end_at), self._numbers("Q", root_at)
         if end > source.size:
-            raise DamagedError(f"cut short: it has {source.size:,} of {end:,} bytes")
+            raise DamagedError(f"cut short: it has {source.size:,} of {end:,} bytes", kind="truncated")
 
     def root_names(self) -> set[str]:
         return {name for name, _ in self._children(self._messages(self._root))}

@@ -16,12 +16,13 @@ SELECT
     path,
     error AS message,
     CASE
-        WHEN error LIKE '%Git LFS pointer%' THEN 'run `git lfs pull` in its repository'
-        WHEN regexp_matches(error, ' (is missing|are missing|does not fit)')
-            AND (framework = 'paddle' OR format = 'onnx')
+        WHEN error_kind = 'lfs-pointer' THEN 'run `git lfs pull` in its repository'
+        WHEN error_kind IN ('missing-companion', 'wrong-companion')
             THEN 'put the weights that were exported with it beside it, or export the model again'
-        WHEN error LIKE '%top folder%'
+        WHEN error_kind = 'zip-layout'
             THEN 'use the file as torch saved it, or zip it with every member in one top folder'
+        -- A row of warehouse format 1.
+        WHEN error_kind IS NULL THEN 'fetch or export it again with all its files; the next crawl gives closer advice'
         ELSE 'copy it again from its source, or export it again'
     END AS fix
 FROM artifacts

@@ -154,22 +154,22 @@ fn is_compiled_coreml(head: &[u8], name: &str) -> bool {
 }
 
 /// Why a file that is no model should have been one, going by its name.
-pub fn disappointment(source: &Source, head: &[u8], name: &str) -> Result<Option<&'static str>> {
+pub fn placeholder(source: &Source, head: &[u8], name: &str) -> Result<Option<Error>> {
     let is_zero = |bytes: &[u8]| bytes.iter().all(|&byte| byte == 0);
     let starts_as =
         |tag: &[u8]| head.trim_ascii_start().get(..tag.len()).is_some_and(|it| it.eq_ignore_ascii_case(tag));
     Ok(if !has_model_suffix(name) {
         None
     } else if head.is_empty() {
-        Some("the file is empty")
+        Some(Error::Placeholder("the file is empty".into()))
     } else if head.starts_with(b"version https://git-lfs") {
-        Some("a Git LFS pointer stands in place of the model: run `git lfs pull`")
+        Some(Error::LfsPointer("a Git LFS pointer stands in place of the model: run `git lfs pull`".into()))
     } else if is_zero(head) && is_zero(&source.peek(source.size().saturating_sub(HEAD_BYTES), HEAD_BYTES)?) {
-        Some("the file holds zeros, as an unfinished download leaves it")
+        Some(Error::Placeholder("the file holds zeros, as an unfinished download leaves it".into()))
     } else if starts_as(b"<!doctype html") || starts_as(b"<html") || starts_as(b"<?xml") {
-        Some("a web page stands in place of the model: its download failed")
+        Some(Error::Placeholder("a web page stands in place of the model: its download failed".into()))
     } else if has_models_only_suffix(name) {
-        Some("the file has a model's suffix, but starts like no known format")
+        Some(Error::Damaged("the file has a model's suffix, but starts like no known format".into()))
     } else {
         None
     })

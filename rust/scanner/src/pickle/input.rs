@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use crate::error::damaged;
+use crate::error::truncated;
 use crate::{Error, Result, Source};
 
 const FIRST_WINDOW: u64 = 1 << 10;
@@ -100,6 +100,6 @@ impl<'a> Input<'a> {
     }
 
     fn cut_short(&self) -> Error {
-        damaged!("the pickle is cut short: it has no end within its {} bytes", self.source.size())
+        truncated!("the pickle is cut short: it has no end within its {} bytes", self.source.size())
     }
 }

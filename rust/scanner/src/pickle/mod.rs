@@ -26,7 +26,12 @@ impl Pickle {
         self.report_imports(member, model);
         if let Ok(root) = self.root() {
             let (member, root_type) = (member.map(Text::from), self.type_name(root));
-            model.pickles.push(model::Pickle { member, protocol: self.protocol, size_bytes: self.size, root_type });
+            model.pickles.push(model::Pickle {
+                member,
+                protocol: self.protocol.into(),
+                size_bytes: self.size,
+                root_type,
+            });
         }
     }
 

@@ -4,6 +4,7 @@ use super::numpy::Array;
 use super::tensor::Tensor;
 use super::{Known, Pickle, Value};
 use crate::error::refused;
+use crate::rows::optimizer;
 use crate::{Result, limits};
 
 /// Where `torch.nn.Module` keeps its children. `state_dict` leaves these out of its names, and so do we.
@@ -198,7 +199,7 @@ impl<'a> Search<'a> {
             let mut optimizer = level.optimizer;
             self.name.truncate(level.name_length);
             if let Some(key) = key.filter(|&key| !MODULE_DICTS.contains(&pickle.text(key))) {
-                optimizer |= names_an_optimizer(pickle.text(key));
+                optimizer |= optimizer::is_key(pickle.text(key));
                 self.push_name(key);
             }
             return Some(Child { value, optimizer });
@@ -216,11 +217,6 @@ impl<'a> Search<'a> {
 /// What `Optimizer.state_dict` returns, under whatever name it was saved.
 fn is_optimizer_state(pickle: &Pickle, value: Value) -> bool {
     pickle.entries(value).len() <= 32 && ["param_groups", "state"].iter().all(|key| pickle.get(value, key).is_some())
-}
-
-/// Trainers that keep their own form of the state, such as DeepSpeed and Apex, still call it this.
-fn names_an_optimizer(key: &[u8]) -> bool {
-    key.starts_with(b"optimizer") && !key.contains(&b'.') || key == b"last_optimizer_state"
 }
 
 /// A TorchScript class has no slots: a tuple is what its `__getstate__` returned.

@@ -11,22 +11,6 @@ use crate::{Error, Model, Result, Source, limits};
 /// Chance does not take other files this far.
 const CONVINCING_OPCODES: usize = 12;
 const PADDLE_MARKER: &str = "StructuredToParameterName@@";
-/// What Paddle's optimizers append to a parameter's name, before a number.
-const PADDLE_ACCUMULATORS: [&str; 13] = [
-    "_moment",
-    "_moment1",
-    "_moment2",
-    "_moment2_max",
-    "_beta1_pow_acc",
-    "_beta2_pow_acc",
-    "_velocity",
-    "_inf_norm",
-    "_momentum",
-    "_mean_square",
-    "_mean_grad",
-    "_avg_squared_grad",
-    "_avg_squared_update",
-];
 
 pub fn starts_with_protocol(head: &[u8]) -> bool {
     matches!(head, [0x80, 2..=5, ..])
@@ -97,8 +81,7 @@ pub fn read(source: &Source, first: &Pickle, name: &str, model: &mut Model) -> R
     }
     if from_paddle {
         for tensor in &mut model.tensors {
-            tensor.optimizer_state |=
-                has_suffix(name, &["pdopt"]) || tensor.name.as_deref().is_some_and(is_accumulator);
+            tensor.optimizer_state |= has_suffix(name, &["pdopt"]);
             // numpy has no bfloat16, and Paddle no uint16 weights.
             if tensor.dtype.as_deref() == Some("uint16") {
                 tensor.dtype = Some("bfloat16".into());
@@ -106,13 +89,6 @@ pub fn read(source: &Source, first: &Pickle, name: &str, model: &mut Model) -> R
         }
     }
     Ok(())
-}
-
-/// `linear_0.w_0_moment1_0`. The state of a Paddle optimizer is a flat dict, and may be saved beside the weights.
-fn is_accumulator(name: &str) -> bool {
-    name.rsplit_once('_').is_some_and(|(rest, number)| {
-        number.parse::<u32>().is_ok() && PADDLE_ACCUMULATORS.iter().any(|suffix| rest.ends_with(suffix))
-    })
 }
 
 fn read_stream(pickle: &Pickle, name: Option<&str>, model: &mut Model) -> Result<()> {

@@ -10,7 +10,7 @@ use crate::rows::dtype;
 use crate::rows::model::Tensor;
 use crate::text::Text;
 use crate::torch::legacy::Legacy;
-use crate::{Model, Result, limits, tensor_fingerprint};
+use crate::{Error, Model, Result, limits, tensor_fingerprint};
 
 /// A storage as its container holds it.
 pub struct Stored {
@@ -81,7 +81,7 @@ impl<'a> Weights<'a> {
             let row = row.map_err(|error| error.within(&format!("tensor {name}")))?;
             add(model, Tensor { name: Some(name.into()), optimizer_state, ..row })
         });
-        if matches!(listed, Err(crate::Error::Refused(_))) {
+        if matches!(listed, Err(Error::Refused(_))) {
             model.tensors = Vec::new();
         }
         listed
@@ -202,7 +202,11 @@ fn embedded_storages(
         return Ok(storages);
     }
     // That function unpickles whatever it is given, so bytes that are not read here could hide any import.
-    let hidden = || refused!("it has torch.storage._load_from_bytes unpickle bytes that are known only once it runs");
+    let hidden = || {
+        Error::Unsupported(
+            "it has torch.storage._load_from_bytes unpickle bytes that are known only once it runs".into(),
+        )
+    };
     if pickle.hands_on(Known::EmbeddedStorage) {
         return Err(hidden());
     }

@@ -2,4 +2,5 @@
 
 pub mod dtype;
 pub mod model;
+pub(crate) mod optimizer;
 pub(crate) mod totals;

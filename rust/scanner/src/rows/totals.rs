@@ -6,6 +6,7 @@ use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
 use crate::rows::dtype::item_size;
 use crate::rows::model::{Model, Status, Tensor, hex};
+use crate::rows::optimizer;
 
 /// In a total: the reader knows that its tensors are not all the weights. In `tensor_count`, it voids all three.
 const UNKNOWN: i64 = -1;
@@ -33,7 +34,9 @@ impl Model {
     pub fn complete(&mut self) {
         self.imports.sort_unstable();
         self.imports.dedup();
+        let format = self.format.as_deref().unwrap_or_default();
         for tensor in &mut self.tensors {
+            tensor.optimizer_state |= tensor.name.as_ref().is_some_and(|name| optimizer::is_state(format, name));
             tensor.numel = tensor.numel.or_else(|| element_count(tensor.shape.as_deref()?));
             tensor.size_bytes = tensor.size_bytes.or_else(|| tensor.numel?.checked_mul(element_size(tensor)?));
         }

@@ -5,6 +5,7 @@ use std::cell::Cell;
 use foldhash::{HashMap, HashMapExt};
 
 use super::package;
+use crate::error::Status;
 use crate::error::{damaged, refused};
 use crate::io::zip::{Entry, Zip};
 use crate::pickle::Pickle;
@@ -148,7 +149,7 @@ impl<'a> Archive<'a> {
                     debug_format = debug_format.max(Some(has_string_table(&pickle)))
                 }
                 Ok(pickle) => kept.push((name, pickle)),
-                Err(error @ crate::Error::Damaged(_)) => fault = fault.or(Some(error)),
+                Err(error) if error.status() == Status::Damaged => fault = fault.or(Some(error)),
                 Err(error) => return Err(error),
             }
         }

@@ -11,9 +11,8 @@ pub mod tar;
 
 use archive::{Archive, Pickles};
 
-use crate::error::damaged;
 use crate::rows::model::hex;
-use crate::{Model, Result};
+use crate::{Error, Model, Result};
 
 pub fn read(archive: &Archive, model: &mut Model) -> Result<()> {
     type Reader = fn(&Archive, &Pickles, &mut Model) -> Result<()>;
@@ -35,7 +34,7 @@ pub fn read(archive: &Archive, model: &mut Model) -> Result<()> {
     model.format_version = Some(archive.version()?);
     reader(archive, &pickles?, model)?;
     if archive.top_folder.is_empty() {
-        return Err(damaged!("the zip's members are in no top folder, so torch refuses it"));
+        return Err(Error::ZipLayout("the zip's members are in no top folder, so torch refuses it".into()));
     }
     Ok(())
 }
@@ -48,10 +47,10 @@ fn read_checkpoint(archive: &Archive, pickles: &Pickles, model: &mut Model) -> R
     }
     archive.weights("data.pkl", data, model)?.list(data.root()?, "", model)?;
     match archive.stray {
-        Some(name) => Err(damaged!(
+        Some(name) => Err(Error::ZipLayout(format!(
             "the member {name} is outside the top folder {}, so torch.load refuses the file",
             archive.top_folder
-        )),
+        ))),
         None => Ok(()),
     }
 }
