@@ -6,6 +6,7 @@ import signal
 import subprocess
 import sys
 import time
+from contextlib import suppress
 
 import modelindex
 import pytest
@@ -96,6 +97,28 @@ def test_ctrl_c_is_quiet_and_leaves_no_draft(fleet):
     crawl.send_signal(signal.SIGINT)
     assert (crawl.communicate()[1].strip(), crawl.returncode) == ("", 130)
     assert (state(), drafts()) == ("torch_lite", [])
+
+
+def test_ctrl_c_at_any_line_of_a_commit_leaves_no_draft(tmp_path, place):
+    tried = set()
+
+    def interrupt(frame, event, _):
+        if not frame.f_code.co_filename.endswith(("transaction.py", "cleanup.py")) or frame.f_code.co_name[0] == "<":
+            return None
+        if event == "line" and (moment := (frame.f_code, frame.f_lineno)) not in tried:
+            tried.add(moment)
+            raise KeyboardInterrupt
+        return interrupt
+
+    finished, tracer = False, sys.gettrace()
+    while not finished:
+        place("a.pt")
+        sys.settrace(interrupt)
+        with suppress(KeyboardInterrupt):
+            finished = modelindex.crawl(tmp_path, jobs=1)
+        sys.settrace(tracer)
+        assert drafts() == []
+    assert len(tried) > 50
 
 
 def test_of_two_crawls_at_once_one_commits_and_the_other_says_so(fleet):

@@ -89,9 +89,7 @@ def test_a_newer_format_is_refused(tmp_path, cli, scratch_warehouse):
         assert "upgrade modelindex" in cli(*command, exit=2).stderr
 
 
-@pytest.mark.parametrize(
-    ("name", "command"), [("ledger.bin", "crawl"), ("manifest.json", "query"), ("artifacts.0.parquet", "query")]
-)
+@pytest.mark.parametrize(("name", "command"), [("manifest.json", "query"), ("artifacts.0.parquet", "query")])
 def test_a_damaged_warehouse_is_named(tmp_path, place, cli, scratch_warehouse, name, command):
     place("a.pt")
     modelindex.crawl(tmp_path)

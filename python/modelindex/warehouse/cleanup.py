@@ -7,8 +7,8 @@ import zlib
 from contextlib import suppress
 from pathlib import Path
 
-from modelindex.warehouse.manifest import CRAWLS, LEDGER, MANIFEST, commit_name
-from modelindex.warehouse.store import Store
+from modelindex.warehouse.manifest import CRAWLS, LEDGER, MANIFEST, SOURCES, TABLES_SQL, commit_name
+from modelindex.warehouse.store import DamagedWarehouseError, Store
 
 GRACE_SECONDS = 3 * 24 * 3600
 """How long a connection's snapshot stays readable after a commit has replaced it."""
@@ -41,22 +41,30 @@ def remove_replaced(store: Store) -> None:
     """The files that no commit of the last few days refers to."""
     expired, recent = store.commit_numbers(), []
     while expired:
-        manifest = store.commits / commit_name(expired[-1]) / MANIFEST
-        if not manifest.exists():
-            break
         recent.append(expired.pop())
-        if _is_old(manifest):  # it was the newest when the grace period began
+        folder = store.commits / commit_name(recent[-1])
+        # The first old one was the newest when the grace period began.
+        if _is_old(folder / MANIFEST if (folder / MANIFEST).exists() else folder):
             break
     if expired:
-        keep = {name for commit in recent if (kept := store.manifest(commit)) for name in kept.files()}
+        keep = set()
+        for commit in recent:
+            with suppress(DamagedWarehouseError):
+                keep |= manifest.files() if (manifest := store.manifest(commit)) else set()
         for commit in expired:
             _remove_own_files(store.commits / commit_name(commit), keep)
+
+
+def remove_old_ledgers(store: Store) -> None:
+    """No reader opens a ledger. The last but one stays, for a copy that began before the last commit."""
+    for ledger in sorted(store.commits.glob(f"{'[0-9]' * 8}/{LEDGER}"))[:-2]:
+        ledger.unlink(missing_ok=True)
 
 
 def _remove_own_files(folder: Path, keep: set[str]) -> None:
     with suppress(OSError):
         for path in folder.iterdir():
-            is_own = path.name in (MANIFEST, CRAWLS, LEDGER) or _PART.fullmatch(path.name)
+            is_own = path.name in (MANIFEST, CRAWLS, LEDGER, SOURCES, TABLES_SQL) or _PART.fullmatch(path.name)
             if is_own and f"{folder.name}/{path.name}" not in keep:
                 path.unlink()
         folder.rmdir()

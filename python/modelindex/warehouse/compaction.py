@@ -6,7 +6,7 @@ import duckdb
 from msgspec.structs import replace
 
 from modelindex.errors import WarehouseError
-from modelindex.warehouse.definitions import rows, stored_tables
+from modelindex.warehouse.definitions import rows, sources, stored_tables
 from modelindex.warehouse.engine import literal, open_engine, stored_columns
 from modelindex.warehouse.manifest import Manifest, Part, Parts
 from modelindex.warehouse.store import Store
@@ -19,13 +19,13 @@ def compact(store: Store, base: Manifest, draft: Path, commit: str, since: int) 
     """
     parts: Parts = {}
     # Parts of version 1 may hold what is masked when they are read.
-    is_rewritten = since > base.history_since or any(part.columns is None for _, part in base.tables())
+    is_rewritten = since > base.history_since or base.has_version_1_parts()
     rewritten = base.history if is_rewritten else {}
     history = {table: list(names) for table, names in base.history.items() if table not in rewritten}
-    sources = {table: rewritten.get(table, []) + base.parts.get(table, []) for table in base.parts | rewritten}
+    inputs = {table: rewritten.get(table, []) + base.parts.get(table, []) for table in base.parts | rewritten}
 
     def source(table: str) -> str:
-        return f"({rows(table, sources.get(table, []), store.commits)})"
+        return f"({rows(table, inputs.get(table, []), store.commits)})"
 
     def copy(query: str, table: str, label: str, into: Parts) -> None:
         name = f"{table}.{label}.parquet"
@@ -39,10 +39,10 @@ def compact(store: Store, base: Manifest, draft: Path, commit: str, since: int) 
 
     try:
         with open_engine() as connection:
-            connection.execute(";".join(stored_tables(base, store.commits)))  # for the backfills
+            connection.execute(";".join(stored_tables(sources(base, store.commits))))  # for the backfills
             connection.execute(f"CREATE TABLE retired AS FROM {source('retired')}")
             connection.execute(f"CREATE VIEW kept AS FROM retired WHERE crawl_id >= {since}")
-            for table in sources:
+            for table in inputs:
                 if table in ("retired", "changes"):
                     copy(f"FROM {source(table)} WHERE crawl_id >= {since}", table, "history", history)
                 else:

@@ -40,49 +40,52 @@ def _select(table: str, values: dict[str, str]) -> str:
     return ", ".join(f'({sql})::{types[name]} AS "{name}"' for name, sql in values.items())
 
 
-def stored_tables(manifest: Manifest, commits: Path, kind: str = "VIEW") -> list[str]:
-    """The schema `stored` has every version of every row; `recent` leaves out what compactions have set aside."""
-    statements = ["CREATE SCHEMA stored", "CREATE SCHEMA recent"]
+def sources(manifest: Manifest, commits: Path) -> dict[str, str]:
+    """A query for each view that reads files.
+
+    The schema `stored` has every version of every row; `recent` leaves out what compactions have set aside.
+    """
+    queries = {}
     for table in STORED_TABLES:
-        history = manifest.history.get(table)
-        older = f" UNION ALL {rows(table, history, commits)}" if history else ""
-        statements += [
-            f"CREATE {kind} recent.{table} AS {rows(table, manifest.parts.get(table, []), commits)}",
-            f"CREATE {kind if history else 'VIEW'} stored.{table} AS FROM recent.{table}{older}",
-        ]
+        older = f" UNION ALL {rows(table, manifest.history[table], commits)}" if manifest.history.get(table) else ""
+        queries[f"recent.{table}"] = rows(table, manifest.parts.get(table, []), commits)
+        queries[f"stored.{table}"] = f"FROM recent.{table}{older}"
+    if manifest.log:
+        types = ", ".join(f"{name}: {literal(sql_type)}" for name, sql_type in columns("crawls").items())
+        options = f"format = 'newline_delimited', columns = {{{types}}}, hive_partitioning = false"
+        queries["stored.crawls"] = f"FROM read_json({file_list([commits / manifest.log.name])}, {options})"
+    return queries
+
+
+def stored_tables(queries: dict[str, str], in_memory: bool = False) -> list[str]:
+    statements = ["CREATE SCHEMA IF NOT EXISTS stored", "CREATE SCHEMA IF NOT EXISTS recent"]
+    for name, query in queries.items():
+        is_copied = in_memory and query != f"FROM {name.replace('stored', 'recent')}"
+        statements.append(f"CREATE OR REPLACE {'TABLE' if is_copied else 'VIEW'} {name} AS {query}")
     return statements
 
 
-def definitions(manifest: Manifest, commits: Path, crawl_id: int, kind: str = "VIEW") -> list[str]:
-    statements = stored_tables(manifest, commits, kind)
-    scope = "recent" if crawl_id == manifest.crawl_id else "stored"
+def public_tables(crawl_id: str, lost_crawls: str, scope: str = "recent") -> list[str]:
+    """The state after a crawl. The first two arguments are SQL constants. An earlier crawl needs the scope `stored`."""
+    views = {}
     for table in ("artifacts", "files"):
-        statements += [
-            f"""CREATE VIEW stored.live_{table} AS FROM {scope}.{table}
-                ANTI JOIN (FROM {scope}.retired WHERE crawl_id <= {crawl_id}) USING (entry)
-                WHERE entry < {crawl_id + 1 << CRAWL_SHIFT}""",
-            f"CREATE VIEW {table} AS SELECT * EXCLUDE (entry) FROM stored.live_{table}",
-        ]
-    statements += [
-        f"""CREATE VIEW {table} AS SELECT artifact.path, detail.* EXCLUDE (entry)
-            FROM {scope}.{table} AS detail JOIN stored.live_artifacts AS artifact USING (entry)"""
-        for table in DETAIL_TABLES
-    ]
-    assert manifest.log
-    log = file_list([commits / manifest.log.name])
-    types = ", ".join(f"{name}: {literal(sql_type)}" for name, sql_type in columns("crawls").items())
+        views[f"stored.live_{table}"] = f"""FROM {scope}.{table}
+            ANTI JOIN (FROM {scope}.retired WHERE crawl_id <= {crawl_id}) USING (entry)
+            WHERE entry < ({crawl_id} + 1)::BIGINT << {CRAWL_SHIFT}"""
+        views[table] = f"SELECT * EXCLUDE (entry) FROM stored.live_{table}"
+    views["stored.latest_verifications"] = f"""FROM {scope}.verifications
+            QUALIFY row_number() OVER (PARTITION BY entry, framework_version ORDER BY verified_at DESC) = 1"""
+    details = {table: f"{scope}.{table}" for table in DETAIL_TABLES} | {"verifications": "stored.latest_verifications"}
+    for table, source in details.items():
+        views[table] = f"""SELECT artifact.path, detail.* EXCLUDE (entry)
+            FROM {source} AS detail JOIN stored.live_artifacts AS artifact USING (entry)"""
+    views["changes"] = f"SELECT * EXCLUDE (entry, previous_entry) FROM stored.changes WHERE crawl_id <= {crawl_id}"
+    views["differences"] = f"""FROM ({differences_query()})
+            WHERE crawl_id <= {crawl_id} AND NOT list_has_any({lost_crawls}, [crawl_id - 1, crawl_id])"""
+    views["crawls"] = f"FROM stored.crawls WHERE crawl_id <= {crawl_id}"
     return [
-        *statements,
-        f"""CREATE VIEW stored.latest_verifications AS FROM {scope}.verifications
-            QUALIFY row_number() OVER (PARTITION BY entry, framework_version ORDER BY verified_at DESC) = 1""",
-        """CREATE VIEW verifications AS SELECT artifact.path, latest.* EXCLUDE (entry)
-            FROM stored.latest_verifications AS latest JOIN stored.live_artifacts AS artifact USING (entry)""",
-        f"CREATE VIEW changes AS SELECT crawl_id, path, change FROM stored.changes WHERE crawl_id <= {crawl_id}",
-        f"CREATE MACRO last_crawl() AS {crawl_id}",  # a constant reaches the scans, where max(crawl_id) would not
-        f"CREATE VIEW differences AS FROM ({differences_query()}) WHERE crawl_id <= {crawl_id}",
-        f"""CREATE {kind} crawls AS
-            FROM read_json({log}, format = 'newline_delimited', columns = {{{types}}}, hive_partitioning = false)
-            WHERE crawl_id <= {crawl_id}""",
+        f"CREATE OR REPLACE MACRO last_crawl() AS {crawl_id}",  # a constant reaches the scans, unlike max(crawl_id)
+        *(f"CREATE OR REPLACE VIEW {name} AS {query}" for name, query in views.items()),
     ]
 
 

@@ -12,7 +12,7 @@ from modelindex.warehouse.engine import literal, open_engine, stored_columns
 def compare(before: Artifact, after: Artifact) -> list[Difference]:
     """The two are laid out as a warehouse would store one modified model."""
     tables: dict[str, list[dict[str, object]]] = {table: [] for table in STORED_TABLES}
-    tables["changes"].append({"previous_entry": 1, "entry": 2})
+    tables["changes"].append({"change": "modified", "previous_entry": 1, "entry": 2})
     for entry, model in enumerate([before, after], start=1):
         facts = msgspec.to_builtins(model) | {"entry": entry, "modified_at": None, "sha256": None}
         for table in DETAIL_TABLES:

@@ -13,6 +13,7 @@ WITH sides AS NOT MATERIALIZED (
     FROM stored.changes AS modified
     JOIN stored.artifacts AS earlier ON earlier.entry = modified.previous_entry
     JOIN stored.artifacts AS later ON later.entry = modified.entry
+    WHERE modified.change = 'modified'
 ),
 whole AS NOT MATERIALIZED (FROM sides WHERE both_ok AND NOT same_content),
 -- A fact with a `basis` is not always known. It is compared only where both versions have it on the same basis.

@@ -10,7 +10,8 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 FORMAT_VERSION = 2
-MANIFEST, CRAWLS, LEDGER = "manifest.json", "crawls.jsonl", "ledger.bin"
+MANIFEST, CRAWLS, LEDGER, SOURCES = "manifest.json", "crawls.jsonl", "ledger.bin", "sources.json"
+TABLES_SQL = "tables.sql"
 _BLOCK = 1 << 18
 _UNSEALED = b'"crc32": "00000000"'
 
@@ -55,6 +56,10 @@ class Manifest(Struct, kw_only=True):
     """The rows that compactions have set aside."""
     history_since: int = 1
     """The first crawl whose state can still be shown."""
+    lost_crawls: list[int] = []
+    """Later crawls whose state cannot be shown, because a part was lost."""
+    roots_to_mend: list[str] = []
+    """Rows below these were lost. Until each is crawled or forgotten, queries are refused."""
     keep_days: int | None = None
     """How far back compactions keep the history. None is forever."""
     roots: dict[str, dict[str, Any]] = {}
@@ -67,9 +72,13 @@ class Manifest(Struct, kw_only=True):
     def tables(self) -> Iterator[tuple[str, Part]]:
         return ((table, part) for parts in (self.parts, self.history) for table in parts for part in parts[table])
 
+    def has_version_1_parts(self) -> bool:
+        return any(part.columns is None for _, part in self.tables())
+
     def files(self) -> set[str]:
+        own = [f"{commit_name(self.commit)}/{name}" for name in (MANIFEST, SOURCES)]
         parts = [self.log, self.ledger, *(part for _, part in self.tables())]
-        return {f"{commit_name(self.commit)}/{MANIFEST}", *(part.name for part in parts if part)}
+        return {*own, *(part.name for part in parts if part)}
 
     def encode(self) -> bytes:
         text = msgspec.json.format(msgspec.json.encode(replace(self, format_version=FORMAT_VERSION, crc32="0" * 8)))

@@ -1,6 +1,7 @@
 """The warehouse's folder, as a reader sees it."""
 
 import os
+import shlex
 from pathlib import Path
 
 import msgspec
@@ -8,7 +9,24 @@ import msgspec
 from modelindex.errors import UsageError, WarehouseError
 from modelindex.paths import PathLike, is_url, is_utf8, shown
 from modelindex.schema import Crawl
-from modelindex.warehouse.manifest import FORMAT_VERSION, MANIFEST, Manifest, NewerFormatError, commit_name, decode
+from modelindex.warehouse.manifest import (
+    FORMAT_VERSION,
+    MANIFEST,
+    Manifest,
+    NewerFormatError,
+    Part,
+    commit_name,
+    decode,
+)
+
+
+class DamagedWarehouseError(WarehouseError):
+    """A file is missing or corrupt, as opposed to out of reach for now."""
+
+
+def needs_mending(manifest: Manifest) -> str:
+    roots = shlex.join(manifest.roots_to_mend)
+    return f"rows were lost that only `modelindex crawl {roots}` can read again (or `forget` what is gone)"
 
 
 class Store:
@@ -72,7 +90,18 @@ class Store:
         except OSError as error:
             raise WarehouseError(f"cannot read {self.commits / name}: {error.strerror}") from None
 
-    def damaged(self, cause: str) -> WarehouseError:
-        return WarehouseError(
-            f"the warehouse {self.folder} is damaged: {cause}. Restore the folder from a copy, or crawl into a new one"
+    def fault(self, part: Part) -> str | None:
+        """Why a part cannot be trusted."""
+        try:
+            found = part.measured(self.commits / part.name)
+        except FileNotFoundError:
+            return f"commits/{part.name} is missing"
+        except OSError as error:
+            raise WarehouseError(f"cannot read {self.commits / part.name}: {error.strerror}") from None
+        return None if part.crc32 is None or found == part else f"commits/{part.name} is corrupt"
+
+    def damaged(self, cause: str) -> DamagedWarehouseError:
+        return DamagedWarehouseError(
+            f"the warehouse {self.folder} is damaged: {cause}. Restore it from a copy, or run `modelindex crawl` on"
+            " its roots, which mends it"
         )

@@ -20,6 +20,7 @@ from modelindex.schema import Crawl
 from modelindex.warehouse import cleanup, retention
 from modelindex.warehouse.manifest import CRAWLS, LEDGER, MANIFEST, Manifest, Part, Parts, commit_name
 from modelindex.warehouse.store import Store
+from modelindex.warehouse.tables_sql import write_tables_sql
 
 if TYPE_CHECKING:
     from modelindex.warehouse.parts import PartWriter
@@ -40,17 +41,16 @@ def writing(store: Store) -> Iterator[Transaction]:
                 fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
             except BlockingIOError:
                 raise BusyError(f"another crawl is writing to {store.folder}: wait until it is done") from None
-            base = store.manifest() or Manifest()
-            cleanup.remove_abandoned(store)
-            with Transaction(store, base) as transaction:
-                yield transaction
-            since = retention.first_crawl_to_keep(store, transaction.manifest)
-            if _needs_compaction(transaction.manifest) or _needs_pruning(base, transaction.manifest, since):
-                from modelindex.warehouse.compaction import compact
-
-                with Transaction(store, transaction.manifest) as compaction:
-                    compaction.commit(compact(store, compaction.base, compaction.folder, compaction.name, since))
-            cleanup.remove_replaced(store)
+            try:
+                cleanup.remove_abandoned(store)
+                base = store.manifest() or Manifest()
+                with Transaction(store, base) as transaction:
+                    yield transaction
+                _tidy(store, base, transaction.manifest)
+            except BaseException:
+                # Ctrl-C may strike as a draft is made or removed, where its own transaction cannot clean up.
+                cleanup.remove_abandoned(store)
+                raise
     except OSError as error:
         if isinstance(error, ModelIndexError):
             raise
@@ -58,9 +58,19 @@ def writing(store: Store) -> Iterator[Transaction]:
         raise WarehouseError(f"cannot write to the warehouse {store.folder}: {cause}") from None
 
 
+def _tidy(store: Store, before: Manifest, after: Manifest) -> None:
+    since = retention.first_crawl_to_keep(store, after)
+    if _needs_compaction(after) or _needs_pruning(before, after, since):
+        from modelindex.warehouse.compaction import compact
+
+        with Transaction(store, after) as compaction:
+            compaction.commit(compact(store, after, compaction.folder, compaction.name, since))
+    cleanup.remove_replaced(store)
+
+
 def _needs_compaction(manifest: Manifest) -> bool:
     most_retired = max(_FEWEST_RETIRED_ROWS, _LARGEST_RETIRED_SHARE * manifest.live_rows)
-    return manifest.segments > _MOST_SEGMENTS or manifest.retired_rows > most_retired
+    return manifest.segments > _MOST_SEGMENTS or manifest.retired_rows > most_retired or manifest.has_version_1_parts()
 
 
 def _needs_pruning(before: Manifest, after: Manifest, since: int) -> bool:
@@ -122,8 +132,8 @@ class Transaction:
             retired_rows=self.base.retired_rows + retired_rows,
         )
         self.commit(manifest, msgspec.json.encode(crawl) + b"\n")
-        if self.base.ledger and ledger is not None:  # no reader ever opens one
-            (self.store.commits / self.base.ledger.name).unlink(missing_ok=True)
+        if ledger is not None:
+            cleanup.remove_old_ledgers(self.store)
 
     def commit_rows(self) -> None:
         """Rows that hang on artifacts of earlier crawls. This is no crawl."""
@@ -147,6 +157,7 @@ class Transaction:
         log = self.add_file(CRAWLS, self.store.crawl_log(manifest) + new_crawls)
         manifest = replace(manifest, commit=self.base.commit + 1, log=log)
         (self.folder / MANIFEST).write_bytes(manifest.encode())
+        write_tables_sql(self.store, manifest, self.folder)
         for path in [*self.folder.iterdir(), self.folder]:
             _sync(path)
         try:

@@ -1,16 +1,17 @@
 """`connect`: the tables, as DuckDB views over one commit's parts."""
 
+from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, date, datetime, time
 
 import duckdb
 
-from modelindex.errors import UsageError
+from modelindex.errors import UsageError, WarehouseError
 from modelindex.paths import PathLike
 from modelindex.schema import Crawl
-from modelindex.warehouse.definitions import definitions
+from modelindex.warehouse.definitions import public_tables, sources, stored_tables
 from modelindex.warehouse.engine import open_engine
 from modelindex.warehouse.manifest import Manifest
-from modelindex.warehouse.store import Store
+from modelindex.warehouse.store import Store, needs_mending
 
 
 def connect(
@@ -23,10 +24,22 @@ def connect(
     """
     store = Store(warehouse)
     manifest = store.require_manifest()
+    if manifest.roots_to_mend:
+        raise WarehouseError(f"the warehouse {store.folder} is damaged: {needs_mending(manifest)}")
+    with ThreadPoolExecutor() as pool:  # the checksums are taken while DuckDB starts
+        faults = pool.map(store.fault, filter(None, [manifest.log, *(part for _, part in manifest.tables())]))
+        connection = open_engine()
+        if fault := next(filter(None, faults), None):
+            raise store.damaged(fault)
     crawl_id = manifest.crawl_id if as_of is None else crawl_at(as_of, store.crawls(manifest), manifest)
-    connection = open_engine()
+    statements = [
+        *stored_tables(sources(manifest, store.commits), in_memory),
+        *public_tables(
+            str(crawl_id), str(manifest.lost_crawls), "recent" if crawl_id == manifest.crawl_id else "stored"
+        ),
+    ]
     try:
-        connection.execute(";\n".join(definitions(manifest, store.commits, crawl_id, "TABLE" if in_memory else "VIEW")))
+        connection.execute(";\n".join(statements))
     except duckdb.Error as error:
         raise store.damaged(str(error).splitlines()[0]) from None
     return connection
@@ -39,6 +52,8 @@ def crawl_at(when: int | str | date, crawls: list[Crawl], manifest: Manifest) ->
     else:
         moment = _moment(when)
         found = [crawl for crawl in kept if crawl.finished_at <= moment]
+    if not kept or (found and found[-1].crawl_id in manifest.lost_crawls):
+        raise UsageError(f"the state as of {when} is gone: a file of the warehouse was lost or corrupt")
     if not found:
         first, last = kept[0], kept[-1]
         raise UsageError(
