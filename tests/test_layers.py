@@ -5,7 +5,7 @@ from pathlib import Path
 
 PACKAGE = Path(__file__).parent.parent / "python/modelindex"
 LAYERS = [
-    "storage", "formats", "warehouse", "inspection", "crawler", "checks", "graph", "frameworks", "reports",
+    "storage", "formats", "warehouse", "inspection", "outputs", "crawler", "checks", "graph", "frameworks", "reports",
     "cli", "__main__",
 ]  # fmt: skip
 

@@ -26,8 +26,13 @@ Options follow the command. Results go to stdout, and progress and notes to stde
 | Exit | Meaning |
 |---|---|
 | 0 | Done. A crawl that met damaged files is done: they are rows |
-| 1 | `check` has findings, or `inspect`, `diff`, `probe --against` or `verify` found damage, a difference or refusal |
-| 2 | It could not run. One message names the cause |
+| 1 | `check` has findings, or `inspect`, `diff`, `probe --against` or `verify` found damage, a difference or refusal; \
+or an error remains in the copy that `fix` wrote |
+| 2 | It could not run, ran out of memory or failed unexpectedly. One message names the cause |
+
+`-o` overwrites an earlier report or picture, and only once the new one is whole. It refuses to overwrite an input, a
+model or its companions, other binary data, a policy, rule, baseline or runtime file, or a file of a warehouse.
+`runtime dump` may replace an earlier dump.
 
 In CSV, text that a spreadsheet would take for a formula starts with an apostrophe. In CSV and tables, control
 characters are spelled out. JSON keeps all text as it is, and has null for NaN and infinity."""

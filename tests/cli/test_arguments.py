@@ -40,7 +40,7 @@ def test_a_command_imports_neither_pydantic_nor_another_command(words):
 )
 def test_the_shortcut_around_pydantic_changes_no_result(words, code, place, in_tmp_path):
     place("caf\udce9.pt")
-    without = "import modelindex.cli as it; it.convert_without_pydantic = lambda: None"
+    without = "import modelindex.cli.app as it; it.convert_without_pydantic = lambda: None"
     result = run("", *words)
     assert result == run(without, *words) and result[0] == code
 

@@ -23,14 +23,14 @@ def test_the_input_is_never_overwritten(tmp_path):
     os.link(model, tmp_path / "hard.ptl")
     for name in ("model.ptl", "link.ptl", "hard.ptl"):
         with pytest.raises(UsageError, match="never overwrites its input"):
-            modelindex.fix(model, tmp_path / name, optimize=True)
+            modelindex.fix(model, tmp_path / name, optimize=True, force=True)
 
 
 @pytest.mark.parametrize("output", ["model.json", "model.pdmodel", "model", "."])
 def test_a_paddle_models_weights_are_never_overwritten(tmp_path, output):
     folder = copy("paddle/cnn", tmp_path / "cnn")
     with pytest.raises(UsageError, match=r"holds the weights of|never overwrites"):
-        modelindex.fix(folder, folder / output)
+        modelindex.fix(folder, folder / output, force=True)
 
 
 @pytest.mark.parametrize(
@@ -135,8 +135,16 @@ def test_a_baselined_finding_is_fixed_and_the_copy_is_held_to_the_originals_targ
     modelindex.check(model, config=config, write_baseline=True)
     partly = modelindex.fix(model, tmp_path / "out.ptl", optimize=True, config=config)
     assert [each.rule for each in partly.remaining] == ["incompatible-runtime"]
-    wholly = modelindex.fix(model, tmp_path / "out.ptl", config=config)
+    wholly = modelindex.fix(model, tmp_path / "out.ptl", config=config, force=True)
     assert [each.rule for each in wholly.gone] == ["incompatible-runtime", "unoptimized"] and not wholly.remaining
+
+
+@frameworks
+def test_an_error_that_remains_in_the_copy_exits_1(cli, runnable, tmp_path):
+    command = "fix", FIXTURES / "torch/lite.ptl", "-o", tmp_path / "out.ptl", "--runtime", "torch-lite==1.10"
+    assert "incompatible-runtime (error)" in cli(*command, "--optimize", exit=1).stdout
+    assert "--force" in cli(*command, exit=2).stderr
+    assert "finds nothing" in cli(*command, "--force").stdout
 
 
 @frameworks

@@ -14,7 +14,12 @@ import typer
 from typer.core import TyperGroup
 
 import modelindex
+from modelindex.cli import FAILED
 from modelindex.cli.bundles import unbundled
+from modelindex.cli.output import complain
+from modelindex.cli.shortcut import convert_without_pydantic
+from modelindex.errors import ModelIndexError
+from modelindex.paths import is_url, shown
 
 COMMANDS = {
     "crawl": "Index the models under folders, reading only what changed.",
@@ -107,3 +112,31 @@ def _modelindex(
 app: TyperGroup = _build(
     _modelindex, {}, cls=_Commands, no_args_is_help=True, context_settings={"help_option_names": ["-h", "--help"]}
 )
+
+
+def run() -> None:
+    convert_without_pydantic()
+    _prepare_completion()
+    try:
+        sys.exit(app.main(prog_name="modelindex", standalone_mode=False))
+    except typer.TyperException as error:
+        message, context = error.format_message(), getattr(error, "ctx", None)
+        for url in filter(is_url, sys.argv[1:]):  # typer quotes arguments as they were typed, with their secrets
+            message = message.replace(url, shown(url))
+        if message.startswith("Usage:"):  # a group's help, when it is given no command
+            print(message, file=sys.stderr)
+        else:
+            complain(f"{message}\nSee `{context.command_path if context else 'modelindex'} --help`.")
+    except (ModelIndexError, OSError) as error:
+        complain(error)
+    sys.exit(FAILED)
+
+
+def _prepare_completion() -> None:
+    """The manual's `bash_source` is `source_bash` to typer."""
+    if instruction := os.environ.get("_MODELINDEX_COMPLETE"):
+        from typer.completion import get_completion_inspect_parameters
+
+        get_completion_inspect_parameters()  # registers the shells
+        if instruction.endswith("_source"):
+            os.environ["_MODELINDEX_COMPLETE"] = f"source_{instruction.removesuffix('_source')}"

@@ -1,9 +1,10 @@
+import sys
 from typing import IO, Annotated, Literal
 
 from typer import Argument, Context, Option
 
 import modelindex
-from modelindex.cli.framework_options import FeedOptions, FrameworkOptions, Tolerance
+from modelindex.cli.framework_options import FeedOptions, Force, FrameworkOptions, Tolerance
 from modelindex.cli.options import PolicyOptions
 from modelindex.cli.output import Destination, note
 from modelindex.reports.rows import to_json
@@ -15,6 +16,7 @@ def fix(
     context: Context,
     file: Annotated[str, Argument(metavar="FILE", hidden=True)],
     output: Annotated[str, Option("--output", "-o", metavar="OUT", description="The new model.")],
+    force: Force = False,
     optimize: Annotated[bool, Option("--optimize", description="Run optimize_for_mobile.")] = False,
     lite: Annotated[bool, Option("--lite", description="Save for the lite interpreter.")] = False,
     bytecode: Annotated[int | None, Option(metavar="N", description="Backport or save again, as bytecode N.")] = None,
@@ -39,7 +41,7 @@ def fix(
     format: Annotated[Literal["table", "json"], Option(description="Of the report.")] = "table",
 ) -> None:
     """With no remedy named, it applies what check names. The input is never overwritten, and nothing is written
-    unless the new model gives the old one's outputs or tensors.
+    unless the new model gives the old one's outputs or tensors. Exits 1 if an error remains in the copy.
 
     \b
     Examples:
@@ -50,6 +52,7 @@ def fix(
     done = modelindex.fix(
         file,
         output,
+        force=force,
         optimize=optimize,
         lite=lite,
         bytecode=bytecode,
@@ -71,6 +74,7 @@ def fix(
             _write_fix(done, stream)
     for text in done.notes:
         note(text)
+    sys.exit(int(any(each.severity == "error" for each in done.remaining)))
 
 
 def _write_fix(fix: "modelindex.Fix", stream: IO[str]) -> None:

@@ -11,6 +11,7 @@ from modelindex.errors import UsageError
 from modelindex.frameworks.probe.feeds import Feed
 from modelindex.frameworks.process.launcher import DEFAULT_TIMEOUT, Environment
 
+Force = Annotated[bool, Option("--force", description="Replace what an earlier run wrote there.")]
 Tolerance = Annotated[
     float | None,
     Option(ge=0, metavar="X", description="The error allowed, over a value's largest magnitude.  [default: 1e-4]"),

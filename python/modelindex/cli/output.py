@@ -1,13 +1,14 @@
 """Where results and messages go."""
 
 import io
+import os
 import re
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO, Annotated, Generic, Literal, TypeVar, get_args
+from typing import IO, TYPE_CHECKING, Annotated, ClassVar, Generic, Literal, TypeVar, get_args
 
 from typer import Context, Option
 
@@ -15,6 +16,9 @@ from modelindex.errors import UsageError
 from modelindex.paths import archives_above
 from modelindex.storage.writing import replacing
 from modelindex.text import printable, styled
+
+if TYPE_CHECKING:
+    from modelindex.outputs import Kept
 
 RowFormat = Literal["table", "json", "jsonl", "csv"]
 Format = TypeVar("Format", bound=str)
@@ -35,6 +39,15 @@ def note(text: str) -> None:
     print(f"note: {printable(text)}", file=sys.stderr)
 
 
+def _is_same(output: Path, name: str) -> bool:
+    """An input may not be there yet, as the file of --write-baseline."""
+    with suppress(OSError, ValueError):
+        if output.exists():
+            return output.is_file() and output.samefile(name)
+        return os.path.realpath(output) == os.path.realpath(name)
+    return False
+
+
 @dataclass
 class Destination:
     """The option -o. `file` is None for stdout."""
@@ -45,20 +58,35 @@ class Destination:
         Option("--output", "-o", metavar="FILE", readable=False, description="Write to this file instead of stdout."),
     ] = None
 
+    own_kind: ClassVar["Kept | None"] = None
+    """What the command writes, if that is more than a report."""
+
     def __post_init__(self) -> None:
         self.file = None if str(self.destination) in ("-", "/dev/stdout") else self.destination
-        for name in self._inputs():
-            with suppress(OSError):
-                if self.file and self.file.is_file() and self.file.samefile(name):
-                    raise UsageError(f"{self.file} is this command's input, and -o would replace it: name another file")
+        if self.file:
+            from modelindex.outputs import require_replaceable
+
+            if any(_is_same(self.file, name) for name in self._inputs()):
+                raise UsageError(f"{self.file} is this command's input, and -o would replace it: name another file")
+            require_replaceable(self.file, self.own_kind)
 
     def _inputs(self) -> Iterator[str]:
-        """Each path that the command was given, and the files that it may be a member of."""
+        """Each file that an argument, the SQL or the policy names, and the archive that it may be a member of."""
+        given = self.context.params
         for parameter in self.context.command.params:
-            value = self.context.params[parameter.name]
+            value = given[parameter.name]
             if value and parameter.name != "destination" and _NAMES_AN_INPUT.search(parameter.metavar or ""):
                 for name in map(str, value if isinstance(value, tuple) else [value]):
-                    yield from filter(None, (name, *archives_above(name), name.rpartition("@")[0]))
+                    yield from (name, *archives_above(name), name.rpartition("@")[0], name.partition(":")[2])
+        yield from re.findall(r"""['"]([^'"]+\.\w+)['"]""", given.get("sql") or "")
+        if "config" in given:
+            from modelindex.checks.policy import load_policy
+
+            policy = load_policy(given["config"])
+            settings = policy.settings
+            runtimes = [*settings.runtimes, *(each for target in settings.targets for each in target.runtimes)]
+            named = [policy.file, settings.baseline, *(each.rpartition(":")[2] for each in runtimes)]
+            yield from (str(policy.folder / Path(name).expanduser()) for name in named if name)
 
     @contextmanager
     def open(self) -> Iterator[IO[str]]:

@@ -1,6 +1,5 @@
 """`verify`: offer indexed models to the real loaders, and keep their answers."""
 
-import os
 import time
 from collections import defaultdict, deque
 from collections.abc import Callable, Generator
@@ -18,6 +17,7 @@ from modelindex.frameworks.process.launcher import CrashError, Environment, Limi
 from modelindex.frameworks.process.loading import LOADERS, Frameworks, Model
 from modelindex.frameworks.process.trust import UntrustedError
 from modelindex.inspection.inspect import inspect
+from modelindex.jobs import count_jobs
 from modelindex.paths import PathLike, system_path
 from modelindex.schema import Artifact, Verification, VerificationResult
 from modelindex.warehouse.queries import explain
@@ -72,8 +72,7 @@ def verify(
     progress: Callable[[int, int], None] | None = None,
 ) -> list[Verdict]:
     """Load the models that `where`, a condition on `artifacts`, picks; with `run`, run them too. Sorted by path."""
-    if jobs is not None and jobs < 1:
-        raise UsageError("--jobs must be 1 or more")
+    jobs = count_jobs(jobs)
     store = Store(warehouse)
     candidates, known = _select(store, where, run)
     verdicts: list[Verdict] = []
@@ -82,7 +81,7 @@ def verify(
         by_framework[LOADERS[candidate.format].framework].append(candidate)
     with closing(_Recorder(store, run)) as recorder:
         for framework, models in by_framework.items():
-            workers = min(len(models), jobs or os.cpu_count() or 1)
+            workers = min(len(models), jobs)
             job = _Job(framework, environment or Environment(), workers, run, trust)
             with closing(job.verify(models, {} if again else known)) as results:
                 for candidate, verdict in results:

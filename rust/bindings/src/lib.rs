@@ -3,6 +3,7 @@
 mod crawl;
 mod errors;
 mod pickles;
+mod process;
 mod source;
 
 use pyo3::prelude::*;
@@ -23,6 +24,8 @@ mod _native {
     use super::errors::{OrRaise, from_msgpack, to_msgpack};
     #[pymodule_export]
     use super::pickles::Pickles;
+    #[pymodule_export]
+    use super::process::{cpu_count, exit_on_abort};
     #[pymodule_export]
     use super::source::{Archive, Source, Zip};
 

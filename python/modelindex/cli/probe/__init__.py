@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 from typer import Argument, Option
 
 import modelindex
-from modelindex.cli.framework_options import FeedOptions, FrameworkOptions, Tolerance
+from modelindex.cli.framework_options import FeedOptions, Force, FrameworkOptions, Tolerance
 from modelindex.cli.output import Output, RowFormat, note
 from modelindex.cli.probe.tables import write_comparisons, write_values, write_variables
 from modelindex.errors import UsageError
@@ -31,6 +31,7 @@ def probe(
         Path | None, Option(metavar="DIR", readable=False, description="Write the feeds and the values there.")
     ] = None,
     save_as: Annotated[Literal["npy", "text"], Option(description="The kind of file that --save writes.")] = "npy",
+    force: Force = False,
     against: Annotated[str | None, Option(metavar="OTHER", description="Compare with this model on one input.")] = None,
     against_python: Annotated[str | None, Option(metavar="PATH", description="Run OTHER in this Python.")] = None,
     tolerance: Tolerance = None,
@@ -65,7 +66,7 @@ def probe(
         trust=trust,
     )
     if save:
-        found.save(save, as_text=save_as == "text")
+        found.save(save, as_text=save_as == "text", force=force)
     with output.open() as stream:
         (write_comparisons if against else write_values)(found, output.format, stream)
     for text in found.notes:

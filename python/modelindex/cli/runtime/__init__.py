@@ -9,6 +9,7 @@ from modelindex.checks.runtimes.facts import Loader, LoaderName
 from modelindex.cli.options import Imports
 from modelindex.cli.output import Destination, Output, RowFormat, note
 from modelindex.cli.runtime.verdicts import write_verdicts
+from modelindex.outputs import Kept
 from modelindex.reports.rows import Row, write_rows
 
 
@@ -59,6 +60,10 @@ def show(
     _write(["loader", *columns], ((it.name, *row) for it in loaders for row in describe(it)), output)
 
 
+class _DumpFile(Destination):
+    own_kind = Kept.RUNTIME_DUMP
+
+
 def dump(
     *,
     python: Annotated[str, Option(metavar="PATH", description="A Python, 3.7 or later, that has the framework.")],
@@ -70,7 +75,7 @@ def dump(
         ),
     ] = (),
     imports: Imports = (),
-    output: Destination,
+    output: _DumpFile,
 ) -> None:
     """Describe an installed framework, as a file for --runtime.
 

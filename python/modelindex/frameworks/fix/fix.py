@@ -23,6 +23,7 @@ from modelindex.frameworks.process.launcher import Environment
 from modelindex.frameworks.process.loading import Frameworks
 from modelindex.inspection.inspect import inspect
 from modelindex.inspection.reading import read_file
+from modelindex.outputs import Kept, require_replaceable
 from modelindex.paths import PathLike, spell, system_path
 from modelindex.schema import Artifact
 from modelindex.storage import open_path
@@ -49,6 +50,7 @@ def fix(
     path: PathLike,
     output: PathLike,
     *,
+    force: bool = False,
     optimize: bool = False,
     lite: bool = False,
     bytecode: int | None = None,
@@ -63,7 +65,10 @@ def fix(
     environment: Environment | None = None,
     trust: bool = False,
 ) -> Fix:
-    """Apply the named remedies, or else those that `check` names. `inputs` are what both models are compared on."""
+    """Apply the named remedies, or else those that `check` names. `inputs` are what both models are compared on.
+
+    No file is replaced without `force`, and then only a model other than the input.
+    """
     artifact = inspect(path)
     runtimes = [runtimes] if isinstance(runtimes, str) else list(runtimes)
     policy = narrow_policy(load_policy(config), artifact.path)  # the copy is to take the original's place
@@ -87,7 +92,8 @@ def fix(
     remedy = Remedy(conversion, tuple(feeds), tuple(fetches))
     remedy.require_fit(artifact)
     targets = paddle_repair.files_for(output, artifact) if artifact.framework == "paddle" else [Path(output)]
-    _require_other_files(targets, artifact)
+    _require_other_files(targets, artifact, inputs or Feed())
+    _require_free(targets, force)
     with Frameworks(environment or Environment()) as frameworks, TemporaryDirectory(prefix="modelindex-") as folder:
         # torch names the zip's top folder after the file, and takes no name that is not UTF-8.
         drafts = [Path(folder, target.name.encode(errors="replace").decode()) for target in targets]
@@ -97,6 +103,7 @@ def fix(
         except FrameworkError as error:
             error.where = error.where.replace(spell(drafts[0]), "the new model, so nothing was written")
             raise
+        _require_free(targets, force)  # the repair may have taken minutes
         written = _publish({target: draft for target, draft in zip(targets, drafts, strict=True) if draft.exists()})
     after = findings(targets[0])
     kept = {(each.rule, each.subject) for each in after}
@@ -108,16 +115,25 @@ def _advice(findings: list[Finding]) -> str:
     return "".join(f"\n{each.rule}: {each.message}; {each.fix}" for each in findings)
 
 
-def _require_other_files(targets: list[Path], artifact: Artifact) -> None:
+def _require_other_files(targets: list[Path], artifact: Artifact, inputs: Feed) -> None:
     """By any of their names. The input may be inside an archive, which is then one of its files too."""
     folder = artifact.path.rpartition("/")[0]
     companions = [f"{folder}/{name}" for name in read_file(open_path(artifact.path)).claims]
     own = [Path(system_path(name)) for name in (artifact.path, artifact.path.partition("!/")[0], *companions)]
+    if isinstance(inputs.values, str | os.PathLike):
+        own.append(Path(inputs.values))
     for target in targets:
         if target.is_dir():
             raise UsageError(f"cannot write {target}: it is a folder")
         if target.exists() and any(file.exists() and file.samefile(target) for file in own):
-            raise UsageError(f"{target} belongs to the model itself, and fix never overwrites its input")
+            raise UsageError(f"{target} belongs to the model or is its feed, and fix never overwrites its input")
+
+
+def _require_free(targets: list[Path], force: bool) -> None:
+    for target in targets:
+        require_replaceable(target, Kept.MODEL)
+        if target.is_file() and not force:
+            raise UsageError(f"{target} exists: name another file, or replace it with --force")
 
 
 def _publish(drafts: dict[Path, Path]) -> list[str]:

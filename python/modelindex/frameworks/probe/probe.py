@@ -1,5 +1,6 @@
 """`probe`: run a model, and look at its values."""
 
+import os
 from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
@@ -13,7 +14,7 @@ from msgspec.structs import replace
 from modelindex.errors import FormatError, UsageError
 from modelindex.formats.paddle.model import PARSERS
 from modelindex.frameworks.probe.feeds import Feed, make_feeds, refit
-from modelindex.frameworks.probe.values import Comparison, Value, compare, save_values
+from modelindex.frameworks.probe.values import INDEX, Comparison, Value, compare, file_names, save_values
 from modelindex.frameworks.process.launcher import Environment
 from modelindex.frameworks.process.loading import Frameworks, Model, loader_of, paddle_graph
 from modelindex.frameworks.process.signature import Signature, Variable
@@ -46,9 +47,14 @@ class Probe:
         """Of the outputs; for training programs, which have none, of the shared values."""
         return all(each.agrees for each in self.outputs or self.shared)
 
-    def save(self, folder: PathLike, as_text: bool = False) -> None:
-        save_values(self.feeds, Path(folder, "feeds"), as_text)
-        save_values(self.values, Path(folder, "values"), as_text)
+    def save(self, folder: PathLike, as_text: bool = False, *, force: bool = False) -> None:
+        """No file is replaced without `force`."""
+        parts = {Path(folder, "feeds"): self.feeds, Path(folder, "values"): self.values}
+        names = (part / name for part, values in parts.items() for name in (INDEX, *file_names(values, as_text)))
+        if not force and (taken := next(filter(os.path.lexists, names), None)):
+            raise UsageError(f"{taken} exists: name another folder, or replace it with --force")
+        for part, values in parts.items():
+            save_values(values, part, as_text)
 
 
 def list_variables(

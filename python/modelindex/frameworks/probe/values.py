@@ -3,7 +3,7 @@
 import json
 import math
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 DEFAULT_TOLERANCE = 1e-4
+INDEX = "index.json"
 _NOISE = 1e-6
 _TOLERANCE_OF_NARROW_TYPES = {"float16": 1e-2, "bfloat16": 5e-2}
 _LONGEST_FILE_NAME = 120
@@ -89,18 +90,23 @@ def compare(one: Value, other: Value, tolerance: float | None = None) -> Compari
     return Comparison(one.name, other.name, one.operator, one.shape, other.shape, error, relative, agrees)
 
 
-def save_values(values: Iterable[Value], folder: Path, as_text: bool = False) -> None:
-    """A file for each value, and `index.json`, which gives each name its file."""
-    folder.mkdir(parents=True, exist_ok=True)
-    files: dict[str, str] = {}
+def file_names(values: Iterable[Value], as_text: bool) -> Iterator[str]:
     taken = set()
-    for value in values:
+    for number, value in enumerate(values):
         stem = safe = re.sub(r"[^A-Za-z0-9_%.-]|^[.-]", "_", value.name)[:_LONGEST_FILE_NAME] or "_"
         while stem.lower() in taken:  # some file systems ignore case
-            stem = f"{safe}~{len(files)}" if stem == safe else f"{stem}~"
+            stem = f"{safe}~{number}" if stem == safe else f"{stem}~"
         taken.add(stem.lower())
-        path = folder / f"{stem}.{'txt' if as_text else 'npy'}"
-        files[value.name] = path.name
+        yield f"{stem}.{'txt' if as_text else 'npy'}"
+
+
+def save_values(values: Sequence[Value], folder: Path, as_text: bool = False) -> None:
+    """A file for each value, and an index, which gives each name its file."""
+    folder.mkdir(parents=True, exist_ok=True)
+    files: dict[str, str] = {}
+    for value, name in zip(values, file_names(values, as_text), strict=True):
+        path = folder / name
+        files[value.name] = name
         path.unlink(missing_ok=True)  # a link under this name is not followed
         if as_text:
             rows = value.array.reshape(-1, value.shape[-1]) if value.array.size and value.shape else value.array.ravel()
@@ -108,4 +114,5 @@ def save_values(values: Iterable[Value], folder: Path, as_text: bool = False) ->
             np.savetxt(path, rows, digits, header=f"{value.dtype} {value.shape}")
         else:
             np.save(path, value.array)
-    (folder / "index.json").write_text(json.dumps(files, indent=2) + "\n", encoding="utf-8")
+    (folder / INDEX).unlink(missing_ok=True)
+    (folder / INDEX).write_text(json.dumps(files, indent=2) + "\n", encoding="utf-8")

@@ -21,6 +21,7 @@ import msgspec
 
 from modelindex.errors import FrameworkError, UsageError
 from modelindex.frameworks.process.messages import cause_of, logged_causes
+from modelindex.jobs import count_jobs
 from modelindex.paths import PathLike
 
 DEFAULT_TIMEOUT = 300.0
@@ -96,7 +97,7 @@ class Child:
                 stdout=subprocess.PIPE,
                 stderr=self._log,
                 cwd=self.folder,
-                env=_scrubbed(self.folder, threads=max(1, (os.cpu_count() or 1) // sharing)),
+                env=_scrubbed(self.folder, threads=max(1, count_jobs() // sharing)),
                 start_new_session=True,
             )
         except OSError as error:
