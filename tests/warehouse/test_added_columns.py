@@ -16,6 +16,9 @@ class Later(schema.Artifact, kw_only=True):
     plain: float | None = None
     shouted: Annotated[str | None, Meta(extra={"backfill": "upper(format)"})] = None
     counted: Annotated[int | None, Meta(extra={"backfill": PICKLES})] = None
+    noted: Annotated[
+        int | None, Meta(extra={"backfill": "count(*) FILTER (key = 'root_class')", "key": "root_class"})
+    ] = None
 
 
 @pytest.fixture
@@ -35,10 +38,10 @@ def test_older_parts_read_as_null_or_as_the_backfill(tmp_path, place, sql, upgra
             modelindex.crawl(tmp_path)
 
     nights(19)
-    expected = [(None, "TORCH_LITE", *sql("SELECT count(*) FROM pickles")[0])]
+    expected = [(None, "TORCH_LITE", *sql("SELECT count(*) FROM pickles")[0], 1)]
     upgrade()
     for more in (0, 17):
         nights(more)
         for crawl in (1, 19, None):
-            assert sql("SELECT plain, shouted, counted FROM artifacts", as_of=crawl) == expected
+            assert sql("SELECT plain, shouted, counted, noted FROM artifacts", as_of=crawl) == expected
     assert {"counted" in part.columns for part in Store().manifest().history["artifacts"]} == {False, True}

@@ -24,9 +24,16 @@ def rows(table: str, parts: list[Part], commits: Path) -> str:
     queries = [f"FROM {no_rows(table)}"]
     for layout, paths in layouts.items():
         masks = VERSION_1_MASKS.get(table, {}) if layout is None else {}
-        added = {name: sql for name, sql in backfills(table).items() if name not in (layout or "").split()}
+        lacking = {name: how for name, how in backfills(table).items() if name not in (layout or "").split()}
+        noted = {name: how["backfill"] for name, how in lacking.items() if "key" in how}
+        added = {name: how["backfill"] for name, how in lacking.items() if name not in noted}
         kept = f"* REPLACE ({_select(table, masks)})" if masks else "*"
-        queries.append(f"SELECT {kept}, {_select(table, added)} FROM {read_parquet(paths)} AS part")
+        query = f"SELECT {kept}, {_select(table, added)} FROM {read_parquet(paths)} AS part"
+        if noted:
+            keys = ", ".join(literal(lacking[name]["key"]) for name in noted)
+            facts = f"SELECT entry, {_select(table, noted)} FROM stored.metadata WHERE key IN ({keys}) GROUP BY entry"
+            query += f" LEFT JOIN ({facts}) USING (entry)"
+        queries.append(query)
     names = ", ".join(f'"{name}"' for name in stored_columns(table))
     return f"SELECT {names} FROM ({' UNION ALL BY NAME '.join(queries)})"
 

@@ -76,10 +76,13 @@ def stored_columns(table: str) -> dict[str, str]:
     return {"entry": "BIGINT"} | {name: kind for name, kind in shown if name != "path" or table not in _PATH_BY_ENTRY}
 
 
-def backfills(table: str) -> dict[str, str]:
-    """The SQL that stands for a column in parts that lack it: `Annotated[..., Meta(extra={"backfill": SQL})]`."""
+def backfills(table: str) -> dict[str, dict[str, str]]:
+    """What stands for a column in parts that lack it: `Annotated[..., Meta(extra={"backfill": SQL})]`.
+
+    The SQL sees the part's columns. With a "key" beside it, it is an aggregate over the model's rows of `metadata`.
+    """
     extras = {name: kind.extra for name, kind in _fields(table).items() if isinstance(kind, inspect.Metadata)}
-    return {name: extra["backfill"] for name, extra in extras.items() if extra and "backfill" in extra}
+    return {name: extra for name, extra in extras.items() if extra and "backfill" in extra}
 
 
 @cache
