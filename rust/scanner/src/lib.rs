@@ -13,6 +13,7 @@ pub mod limits;
 pub mod pickle;
 pub mod rows;
 mod scan;
+pub mod secrets;
 pub mod streams;
 pub mod text;
 mod torch;
