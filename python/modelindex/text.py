@@ -41,7 +41,7 @@ def plural(count: int, noun: str, nouns: str = "") -> str:
 
 
 def more(count: int) -> str:
-    """How every list that is cut short ends. SQL has the macro `more`."""
+    """How every list that is cut short ends. SQL has the macro `policy.more`."""
     return f"and {count:,} more"
 
 

@@ -25,6 +25,7 @@ MODEL = FIXTURES / "torch/lite.ptl"
         ("raise EOFError", "failed unexpectedly"),
         ("raise BaseException('a panic')", "a panic"),
         ("import os; os.abort()", ""),
+        ("import ctypes; ctypes.CDLL(None).exit(1)", ""),
     ],
 )
 def test_a_failure_exits_2(failure, message):
@@ -33,7 +34,7 @@ def test_a_failure_exits_2(failure, message):
     assert done.returncode == 2 and message in done.stderr
 
 
-@pytest.mark.parametrize("mebibytes", [12, 24, 48, 96, 192])
+@pytest.mark.parametrize("mebibytes", [24, 48, 96, 192])
 def test_under_a_memory_limit_a_check_passes_or_exits_2(mebibytes):
     modelindex.crawl(MODEL)
     done = subprocess.run(

@@ -38,9 +38,14 @@ CREATE MACRO policy.version(text) AS (
     ) END
 );
 
+-- ` and 2 more`, or nothing if `most` are all
+CREATE MACRO policy.more(total, most, joint := ' and') AS (
+    if(total > most, format('{} {:,} more', joint, total - most), '')
+);
+
 -- `a, b, c and 2 more`
 CREATE MACRO policy.first_few(items, most) AS (
-    array_to_string(list_sort(items)[:most], ', ') || if(len(items) > most, ' and ' || len(items) - most || ' more', '')
+    array_to_string(list_sort(items)[:most], ', ') || policy.more(len(items), most)
 );
 
 -- `36 hours`, `9 days`

@@ -12,14 +12,14 @@ FAILED = 2
 def main() -> None:
     # Nearly all that a command allocates is modules, which no collection frees.
     gc.set_threshold(200_000)
-    # pyarrow loads numpy, whose threads would spin on the cores that a crawl needs, and exit 1 if memory is short.
+    # pyarrow loads numpy, whose threads would spin on the cores that a crawl needs.
     os.environ["OPENBLAS_NUM_THREADS"] = "1"
     # Arrow's own allocator keeps tens of MB for each thread.
     os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
     try:
         from modelindex import _native
 
-        _native.exit_on_abort(FAILED)  # Rust and C++ say that an allocation failed, and abort
+        _native.exit_on_abort(FAILED)  # Rust and C libraries say that an allocation failed, and abort or exit
         from modelindex.cli.app import run
 
         run()

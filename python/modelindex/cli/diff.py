@@ -6,8 +6,9 @@ from msgspec.structs import astuple
 from typer import Argument
 
 import modelindex
+from modelindex.cli import FAILED
 from modelindex.cli.options import Everything
-from modelindex.cli.output import Output, RowFormat, complain
+from modelindex.cli.output import Output, RowFormat, complain, is_unjudged
 from modelindex.reports.rows import write_rows
 from modelindex.schema import Difference
 from modelindex.text import columns, more, plural, printable, size, styled, width_of
@@ -40,7 +41,7 @@ def diff(
             write_rows(Difference.__struct_fields__, map(astuple, found.differences), output.format, stream)
             for model in faulty:
                 complain(f"{model.path} is {model.status}: {model.error}")
-    sys.exit(int(bool(found.differences or faulty)))
+    sys.exit(FAILED if any(map(is_unjudged, faulty)) else int(bool(found.differences or faulty)))
 
 
 def _write_diff(diff: "modelindex.Diff", stream: IO[str], everything: bool) -> None:

@@ -19,6 +19,7 @@ from modelindex.text import printable, styled
 
 if TYPE_CHECKING:
     from modelindex.outputs import Kept
+    from modelindex.schema import Artifact
 
 RowFormat = Literal["table", "json", "jsonl", "csv"]
 Format = TypeVar("Format", bound=str)
@@ -33,6 +34,11 @@ def complain(error: object) -> None:
         error = f"{error.filename}: {error.strerror}" if error.filename else error.strerror
     message = "\n".join(map(printable, str(error).split("\n")))
     print(f"{styled('error:', 'red', sys.stderr)} {message}", file=sys.stderr)
+
+
+def is_unjudged(model: "Artifact") -> bool:
+    """Reading it failed for a reason that says nothing about the model, so the command exits 2."""
+    return model.error_kind in ("out-of-memory", "internal")
 
 
 def note(text: str) -> None:

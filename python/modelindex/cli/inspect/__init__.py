@@ -4,9 +4,10 @@ from typing import IO, Annotated
 from typer import Argument
 
 import modelindex
+from modelindex.cli import FAILED
 from modelindex.cli.inspect.artifact import write_artifact
 from modelindex.cli.options import Checksum, Everything
-from modelindex.cli.output import Output, RowFormat, complain
+from modelindex.cli.output import Output, RowFormat, complain, is_unjudged
 from modelindex.errors import ModelIndexError
 from modelindex.paths import system_path
 from modelindex.reports.rows import to_json, write_rows
@@ -36,7 +37,8 @@ def inspect(
     if models:
         with output.open() as stream:
             _write(models, output.format, stream, everything, several=len(files) > 1)
-    sys.exit(2 if len(models) < len(files) else int(any(model.status != "ok" for model in models)))
+    failed = len(models) < len(files) or any(map(is_unjudged, models))
+    sys.exit(FAILED if failed else int(any(model.status != "ok" for model in models)))
 
 
 def _write(models: list[Artifact], format: str, stream: IO[str], everything: bool, several: bool) -> None:

@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 from typer import Argument, Option
 
 from modelindex._native import Pickles
+from modelindex.cli import FAILED
 from modelindex.cli.output import Output, complain
 from modelindex.cli.show_pickle.tree import json_value, tree
 from modelindex.errors import DamagedError, FormatError, RefusedError
@@ -54,7 +55,7 @@ def show_pickle(
             rows = [{"member": name, "value": json_value(value, depth)} for name, value in values.items()]
             lines = [to_json(rows, indent=2)] if output.format == "json" else map(to_json, rows)
             stream.writelines(f"{line}\n" for line in lines)
-    sys.exit(0 if len(values) == len(names) else 2)
+    sys.exit(0 if len(values) == len(names) else FAILED)
 
 
 def _split(target: str) -> tuple[str, str | None]:

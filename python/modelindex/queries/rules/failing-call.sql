@@ -15,7 +15,7 @@ SELECT
     path,
     runtime AS subject,
     arg_min(message, calls.subject) || ', so the model loads, and fails if it reaches that call'
-        || if(count(*) > 1, format('. And {} more', count(*) - 1), '') AS message,
+        || policy.more(count(*), 1, joint := '. And') AS message,
     arg_min(fix, calls.subject) AS fix
 FROM policy.failing_calls calls
 ANTI JOIN policy.refusals USING (path, runtime)

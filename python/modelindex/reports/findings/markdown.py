@@ -5,7 +5,7 @@ from typing import IO
 
 from modelindex.checks.findings import CheckResult, Severity
 from modelindex.reports.findings.digest import clipped, conditions, groups, verdict, working_folder
-from modelindex.text import printable
+from modelindex.text import more, printable
 
 _EXAMPLES: dict[Severity, int] = {"error": 20, "warning": 15, "note": 5}
 _CODE = re.compile(r"(?<![`\\])(`[^`<>|]+`)(?!`)")
@@ -27,7 +27,7 @@ def write(result: CheckResult, stream: IO[str], everything: bool) -> None:
             lines.append("")
             lines += [f"- {_path(it.path.removeprefix(here))}: {_text(clipped(it.message))}" for it in findings]
             lines += ["", f"Fix: {_prose(fix)}"] if fix else []
-        lines += ["", f"... and {group.left_out:,} more."] if group.left_out else []
+        lines += ["", f"... {more(group.left_out)}."] if group.left_out else []
     if result.summary.notices:
         lines += ["", "### Notices", "", *(f"- Notice: {_text(it.message)}" for it in result.summary.notices)]
     stream.writelines(f"{line}\n" for line in lines)

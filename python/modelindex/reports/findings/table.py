@@ -6,7 +6,7 @@ from typing import IO
 
 from modelindex.checks.findings import CheckResult, Rule, Severity
 from modelindex.reports.findings.digest import clipped, conditions, groups, verdict, working_folder
-from modelindex.text import plural, printable, styled, width_of
+from modelindex.text import more, plural, printable, styled, width_of
 
 _COLORS = {"error": "red", "warning": "yellow", "note": "bold"}
 _EXAMPLES: dict[Severity, int] = {"error": 5, "warning": 4, "note": 2}
@@ -30,7 +30,7 @@ def write(result: CheckResult, stream: IO[str], everything: bool) -> None:
             if fix:
                 print(styled(_folded(f"fix: {printable(fix)}", "    ", width), "dim", stream), file=stream)
         if group.left_out:
-            print(f"  ... and {group.left_out:,} more", file=stream)
+            print(f"  ... {more(group.left_out)}", file=stream)
             is_cut = True
         print(file=stream)
     if is_cut:

@@ -28,7 +28,7 @@ WITH reasons AS (
         reasons,
         has_many,
         array_to_string([reason.message FOR reason IN reasons[:5]], '. Also, ')
-            || if(len(reasons) > 5, format('. And {} more', len(reasons) - 5), '') AS message,
+            || policy.more(len(reasons), 5, joint := '. And') AS message,
         [split_part(reason.fix, '; or use a release', 1) FOR reason IN reasons[:5]] AS remedies
     FROM (SELECT DISTINCT reasons, has_many FROM gathered)
 )
