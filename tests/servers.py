@@ -1,4 +1,4 @@
-"""Servers for tests and benchmarks, all on 127.0.0.1: seaweedfs, a proxy that counts, and a Dask cluster."""
+"""Servers for tests and benchmarks, all on 127.0.0.1: seaweedfs, a proxy that counts, imitations and a Dask cluster."""
 
 import asyncio
 import json
@@ -11,9 +11,11 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 HOST = "127.0.0.1"
 KEY, SECRET, REGION = "test-key", "test/secret+key", "us-east-1"
+STALL = object()
 
 
 def free_ports(count):
@@ -40,10 +42,17 @@ def running(command, log, **options):
 
 
 def client_environment(endpoint):
-    """Everything that a client needs, and none of the machine's own settings, so that it looks nowhere else."""
-    clouds = ("AWS_", "AZURE_", "GOOGLE_", "STORAGE_EMULATOR_")
+    """Everything that a client needs, and none of the machine's own settings, so that it looks nowhere else.
+
+    The endpoint is the proxy too, so even a request for another host stays on this machine.
+    """
+    clouds = ("AWS_", "AZURE_", "GOOGLE_", "STORAGE_EMULATOR_", "REQUESTS_CA_BUNDLE")
     others = {name: value for name, value in os.environ.items() if not name.startswith(clouds)}
     return others | {
+        **dict.fromkeys(["HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "http_proxy", "https_proxy", "all_proxy"], endpoint),
+        **dict.fromkeys(["AWS_CONFIG_FILE", "AWS_SHARED_CREDENTIALS_FILE", "CLOUDSDK_CONFIG"], os.devnull),
+        "NO_GCE_CHECK": "true",
+        "AZURE_TOKEN_CREDENTIALS": "EnvironmentCredential",
         "AWS_ACCESS_KEY_ID": KEY,
         "AWS_SECRET_ACCESS_KEY": SECRET,
         "AWS_REGION": REGION,
@@ -114,7 +123,10 @@ def seaweedfs(weed, folder):
 
 
 class Proxy:
-    """Passes bodiless HTTP requests on, counts them, and adds latency. `answer(line)` may give a status and a body."""
+    """Passes bodiless HTTP requests on, counts them, and adds latency.
+
+    `answer(line)` may give a status and a body in place of the server's, or STALL.
+    """
 
     def __init__(self, port, latency=0.0):
         self.latency, self.answer = latency, lambda line: None
@@ -153,7 +165,9 @@ class Proxy:
                 self.most_in_flight = max(self.most_in_flight, self._in_flight)
                 await asyncio.sleep(self.latency)
                 self._in_flight -= 1
-                if answer := self.answer(line):
+                if (answer := self.answer(line)) is STALL:
+                    continue
+                if answer:
                     status, body = answer
                     client.write(f"HTTP/1.1 {status} No\r\nContent-Length: {len(body)}\r\n\r\n".encode())
                     client.write(b"" if line.startswith("HEAD") else body.encode())
@@ -169,6 +183,35 @@ class Proxy:
                 self.bytes += len(data)
                 client.write(data)
                 await client.drain()
+
+
+@contextmanager
+def imitation(answer, tls=None):
+    """Serves `answer(request)`, which gives a status, a body and headers. Yields its URL."""
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_GET(self):
+            self.body = self.rfile.read(int(self.headers["Content-Length"] or 0))
+            status, body, headers = answer(self)
+            self.send_response(status)
+            for name, value in ({"Content-Length": len(body)} | headers).items():
+                self.send_header(name, value)
+            self.end_headers()
+            self.wfile.write(b"" if self.command == "HEAD" else body)
+
+        do_HEAD = do_POST = do_GET
+
+        def log_message(self, *_):
+            pass
+
+    with ThreadingHTTPServer((HOST, 0), Handler) as server:
+        if tls:
+            server.socket = tls.wrap_socket(server.socket, server_side=True)
+        threading.Thread(target=server.serve_forever, args=[0.02]).start()
+        try:
+            yield f"http{'s' if tls else ''}://{HOST}:{server.server_port}"
+        finally:
+            server.shutdown()
 
 
 @dataclass

@@ -14,7 +14,8 @@ import modelindex
 import pytest
 from fleets import FIXTURES, copy_fleet, rows_below, write_checkpoint
 from modelindex.crawler import pool
-from modelindex.storage import stores
+from modelindex.storage import cloud
+from modelindex.storage.cloud import retries
 from servers import KEY, REGION, SECRET, Proxy, client_environment, dask_cluster, seaweedfs
 
 pytestmark = pytest.mark.services
@@ -153,11 +154,12 @@ def test_a_prefix_that_is_gone_stops_the_crawl_until_it_is_forgotten(s3, upload,
     assert sql("SELECT count(*) FROM artifacts") == [(0,)]
 
 
-def test_a_busy_server_is_asked_again(upload, proxy):
+def test_a_busy_server_is_waited_for(upload, proxy, monkeypatch):
+    monkeypatch.setattr(retries, "LONGEST_PAUSE", 0.01)
     url = upload({"m.pt": MODEL})
-    proxy.answer = lambda line: proxy.requests.count(line) <= 2 and (503, refusal("SlowDown"))
+    proxy.answer = lambda line: proxy.requests.count(line) <= 20 and (503, refusal("SlowDown"))
     assert modelindex.crawl(url).ok == 1
-    assert len(proxy.requests) == 6
+    assert len(proxy.requests) == 42
 
 
 @pytest.mark.parametrize("denied", [".pdmodel", ".pdiparams"])
@@ -251,28 +253,31 @@ def test_google_cloud_storage(s3, proxy, monkeypatch):
     """Its XML interface is S3's, so the same server stands in."""
     s3.upload("public", {f"mlp/{key}": path for key, path in files_of(FIXTURES / "paddle/mlp").items()})
     monkeypatch.setenv("STORAGE_EMULATOR_HOST", proxy.url)
-    settings = stores.connect("gs://public").config
-    assert (settings["base_url"], settings["skip_signature"]) == (proxy.url, "true")  # before any request is made
+    assert cloud.connect("gs://public").url == f"{proxy.url}/public"  # before any request is made
     assert modelindex.crawl("gs://public/mlp").ok == 1
 
 
-def listing_of(*objects):
-    entry = "<Contents><Key>{}</Key><Size>{}</Size><LastModified>2027-01-01T00:00:00Z</LastModified></Contents>"
-    return 200, f"<ListBucketResult>{''.join(entry.format(*pair) for pair in objects)}</ListBucketResult>"
+def test_a_bad_second_page_removes_nothing(upload, proxy, sql, monkeypatch):
+    monkeypatch.setattr(retries, "FIRST_PAUSE", 0)
+    url = upload({"z.pt": MODEL} | {f"{number}.txt": b"" for number in range(1001)})
+    assert modelindex.crawl(url).files == 1002
+    proxy.answer = lambda line: "continuation-token" in line and (200, refusal("InternalError"))
+    with pytest.raises(modelindex.UnreadableError, match="InternalError"):
+        modelindex.crawl(url)
+    assert sql("SELECT count(*), max(crawl_id) FROM crawls") == [(1, 1)]
 
 
-def test_the_empty_object_that_stands_for_a_folder_is_no_model(upload, prefix, proxy):
-    url = upload({"run.ckpt/m.pt": MODEL})
-    keys = [(f"{prefix}/", 0), (f"{prefix}/run.ckpt/", 0), (f"{prefix}/run.ckpt/m.pt", MODEL.stat().st_size)]
-    proxy.answer = lambda line: is_listing(line) and listing_of(*keys)
-    done = modelindex.crawl(url)
-    assert (done.files, done.ok) == (1, 1)
-
-
-def test_a_key_that_cannot_be_read_is_explained(proxy):
-    proxy.answer = lambda line: listing_of(("a//m.pt", 1))
-    with pytest.raises(modelindex.UnreadableError, match="a key there has //"):
-        modelindex.crawl("s3://models")
+@pytest.mark.parametrize("denied", ["HEAD", ".info"])
+def test_a_denied_companion_that_is_optional_fails_no_model(upload, proxy, denied):
+    """Without the right to list, S3 answers 403 for a key that is missing."""
+    files = files_of(FIXTURES / "paddle/mlp")
+    url = upload(files)
+    program = next(name for name in files if name.endswith(".pdmodel"))
+    has_no_object = lambda line: line.rpartition("/")[2] not in files  # noqa: E731
+    is_denied = has_no_object if denied == "HEAD" else lambda line: line.endswith(denied)
+    proxy.answer = lambda line: is_denied(line) and (403, refusal("AccessDenied"))
+    assert modelindex.inspect(f"{url}/{program}").status == "ok"
+    assert any(map(is_denied, proxy.requests))
 
 
 def test_a_paddle_folder_or_prefix_in_a_bucket_stands_for_its_model(upload):

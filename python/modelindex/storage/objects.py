@@ -2,21 +2,26 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
+from copy import copy
+from datetime import datetime
 from functools import lru_cache
-from itertools import chain, islice, pairwise
 from threading import Lock
 from typing import TYPE_CHECKING, NamedTuple
 
 from modelindex._native import Source, has_model_suffix, object_id, unescape
 from modelindex.errors import NoSuchFileError, UnreadableError
 from modelindex.paths import spell_key
+from modelindex.storage import cloud
+from modelindex.storage.cloud.failures import DeniedError
+from modelindex.storage.cloud.failures import StoreDownError as StoreDownError
 from modelindex.storage.folder import Folder, ModelFile
 
 if TYPE_CHECKING:
-    from obstore import GetOptions, ObjectMeta
+    from obstore import GetOptions
+    from obstore.store import ObjectStore
 
-_LISTED_AT_ONCE = 1000
 _READ_AHEAD = 256 << 10
 """One request then holds the pickle of a checkpoint with 2,000 tensors, and another its zip's directory."""
 _GLANCE = 16 << 10
@@ -62,21 +67,16 @@ class Buckets:
 
 class Bucket:
     def __init__(self, url: str, sizes: dict[str, int]) -> None:
-        from modelindex.storage import stores
-
-        self.url, self._store, self._explained = url, stores.connect(url), stores.explained
+        self.url, self.client = url, cloud.connect(url)
         self._sizes = sizes
         self._folder = lru_cache(maxsize=64)(lambda url: _Listing())
 
     def walk(self, root: str) -> Iterator[list[Listed]]:
         """Every object at or below a root, in batches."""
-        with self._explained():
-            pages = self._store.list(self._key(root) or None, chunk_size=_LISTED_AT_ONCE)
-            objects = _without_folder_markers(map(self._listed, chain.from_iterable(pages)), root)
-            is_empty = True
-            while batch := list(islice(objects, _LISTED_AT_ONCE)):
-                is_empty = False
-                yield batch
+        is_empty = True
+        for batch in filter(None, self._files(root)):
+            is_empty = False
+            yield batch
         if is_empty and (found := self.find(root)):
             yield [found]
 
@@ -87,41 +87,60 @@ class Bucket:
             return Listed(url, self._sizes[url], 0, "")
         if (known := self._folder(url.rpartition("/")[0]).objects) is not None:
             return known.get(url)
-        with self._explained():
-            try:
-                return self._listed(self._store.head(self._key(url)))
-            except FileNotFoundError:
-                return None
+        key = self._key(url)
+        try:
+            meta = self.client.call(key, lambda store: store.head(key))
+        except NoSuchFileError:
+            return None
+        return self._listed(key, meta["size"], meta["last_modified"], meta["e_tag"] or "")
 
     def files_in(self, folder: str) -> list[str]:
         listing = self._folder(folder)
-        with listing.lock, self._explained():
+        with listing.lock:
             if listing.objects is None:
-                listed = map(self._listed, self._store.list_with_delimiter(self._key(folder) or None)["objects"])
-                objects = {found.url: found for found in listed if found.url != folder}
+                objects = {found.url: found for batch in self._files(folder, "/") for found in batch}
                 listing.names, listing.objects = sorted(url.rpartition("/")[2] for url in objects), objects
         return listing.names
 
     def read(self, version: Listed, offset: int, count: int) -> tuple[bytes, Listed]:
         """Bytes of one version of an object, and that version with its ETag."""
+        key = self._key(version.url)
         options: GetOptions = {"range": (offset, offset + count)}
         if version.etag:
             options["if_match"] = version.etag
-        with self._explained():
-            answer = self._store.get(self._key(version.url), options=options)
-            size, etag = answer.meta["size"], answer.meta["e_tag"]
-            data = answer.bytes().to_bytes()
+
+        def get(store: ObjectStore) -> tuple[int, str | None, bytes]:
+            answer = store.get(key, options=options)
+            return answer.meta["size"], answer.meta["e_tag"], answer.bytes().to_bytes()
+
+        size, etag, data = self.client.call(key, get)
         if size != version.size:
             raise UnreadableError("the object changed while it was read")
         return data, version._replace(etag=etag or "")
 
-    def _key(self, url: str) -> str:
-        return unescape(url[len(self.url) + 1 :]).decode(errors="replace")
+    def _files(self, folder: str, delimiter: str = "") -> Iterator[list[Listed]]:
+        """The objects in a folder, without those that stand for folders.
 
-    def _listed(self, meta: ObjectMeta) -> Listed:
+        Consoles store a folder as `name/`, Hadoop as `name_$folder$`, and others as an empty `name`.
+        """
+        prefix = f"{key}/" if (key := self._key(folder)) else ""
+        empty, parents = [], set[str]()
+        for entries in self.client.list(prefix, delimiter):
+            parents.update(entry[0].rpartition("/")[0] for entry in entries)
+            files = [entry for entry in entries if not entry[0].endswith(("/", "_$folder$"))]
+            empty += [entry for entry in files if not entry[1]]
+            yield [self._listed(*entry) for entry in files if entry[1]]
+        if empty:
+            folders = {parent[: slash.start()] for parent in parents for slash in re.finditer("/|$", parent)}
+            yield [self._listed(*entry) for entry in empty if entry[0] not in folders]
+
+    def _key(self, url: str) -> str:
+        return unescape(url[len(self.url) + 1 :]).decode(errors="surrogateescape")
+
+    def _listed(self, key: str, size: int, modified: datetime, etag: str) -> Listed:
         # Only listings have fractions of a second, and only some have quotes around the ETag.
-        modified, etag = int(meta["last_modified"].timestamp()) * 10**9, (meta["e_tag"] or "").strip('"')
-        return Listed(f"{self.url}/{spell_key(meta['path'])}", meta["size"], modified, etag and f'"{etag}"')
+        etag = etag.strip('"')
+        return Listed(f"{self.url}/{spell_key(key)}", size, int(modified.timestamp()) * 10**9, etag and f'"{etag}"')
 
 
 class _Listing:
@@ -133,19 +152,13 @@ class _Listing:
         self.objects: dict[str, Listed] | None = None
 
 
-def _without_folder_markers(objects: Iterator[Listed], root: str) -> Iterator[Listed]:
-    """Consoles and Hadoop store a folder as an empty object, which is listed just before the folder's files."""
-    for this, following in pairwise(chain(objects, [Listed("", 0, 0, "")])):
-        if this.size or not (this.url == root or following.url.startswith(f"{this.url}/")):
-            yield this
-
-
 class ObjectFolder(Folder):
     def __init__(self, bucket: Bucket, url: str) -> None:
         super().__init__()
         self._bucket, self._url = bucket, url
+        self.denied: UnreadableError | None = None
 
-    def source(self, version: Listed) -> Source:
+    def source(self, version: Listed, is_companion: bool = False) -> Source:
         def read(offset: int, count: int) -> bytes:
             nonlocal version
             if self.fault:  # its retries are spent, and an archive would ask once for each member
@@ -153,7 +166,7 @@ class ObjectFolder(Folder):
             try:
                 data, version = self._bucket.read(version, offset, count)
             except UnreadableError as error:
-                self.fault = type(error)(str(error))  # without the traceback, which would hold the buffers
+                self._note(error, is_companion)
                 raise
             return data
 
@@ -161,9 +174,30 @@ class ObjectFolder(Folder):
         return Source.from_callback(version.size, read, _READ_AHEAD if is_promising else _GLANCE)
 
     def _list(self) -> list[str]:
-        return self._bucket.files_in(self._url)
+        try:
+            return self._bucket.files_in(self._url)
+        except UnreadableError as error:
+            self._note(error, is_companion=True)
+            if not isinstance(error, DeniedError):
+                raise
+            return []
 
     def _open(self, name: str) -> Source | None:
-        # A name from a model may hold what no key can.
-        found = self._bucket.find(f"{self._url}/{name}".replace("?", r"\x3f")) if name.isprintable() else None
-        return None if found is None else self.source(found)
+        if not name.isprintable():  # a name from a model may hold what no key can
+            return None
+        try:
+            found = self._bucket.find(f"{self._url}/{name}".replace("?", r"\x3f"))
+        except UnreadableError as error:
+            self._note(error, is_companion=True)
+            if not isinstance(error, DeniedError):
+                raise
+            return None
+        return None if found is None else self.source(found, is_companion=True)
+
+    def _note(self, error: UnreadableError, is_companion: bool) -> None:
+        """A companion that is denied voids only a model that cannot do without it."""
+        bare = copy(error)  # without the traceback, which would hold the buffers
+        if is_companion and isinstance(error, DeniedError):
+            self.denied = bare
+        else:
+            self.fault = bare

@@ -1,13 +1,12 @@
 """A Paddle program and its weights, as rows."""
 
 import re
+from contextlib import suppress
 from functools import lru_cache
 from typing import Literal
 
-from msgspec.structs import replace
-
-from modelindex.errors import DamagedError
-from modelindex.formats import scan as scanner
+from modelindex.errors import DamagedError, UnreadableError
+from modelindex.formats.facts import add_nested
 from modelindex.formats.paddle.ir import Parser, Program, Variable
 from modelindex.formats.paddle.layout import conventional_companions, find_weights, namesakes
 from modelindex.formats.paddle.weights import Weights
@@ -47,7 +46,7 @@ def decode_with_companions(parse: Parser, file: ModelFile, artifact: Artifact) -
         artifact.note("params_inferred", True)
     describe_weights(program, found.weights, artifact)
     if found.fault:
-        raise DamagedError(found.fault)
+        raise found.fault
 
 
 def describe_program(program: Program, artifact: Artifact) -> None:
@@ -87,10 +86,10 @@ def _claim_namesakes(file: ModelFile, names: list[str], artifact: Artifact) -> N
     """`paddle.jit.load` unpickles `P.pdiparams.info`, so what that imports, the model imports."""
     for name in names:
         if file.folder and name not in file.folder.claimed and (source := file.folder.open(name)):
-            file.folder.claim(name)
-            if name.endswith(".info") and (info := scanner.scan(source, name)):
-                artifact.pickles += [replace(pickle, member=name) for pickle in info.pickles]
-                artifact.imports += [replace(row, member=name) for row in info.imports]
+            with suppress(UnreadableError):  # the model loads without it
+                if name.endswith(".info"):
+                    add_nested(artifact, name, source, name)
+                file.folder.claim(name)
 
 
 def _ports(direction: Literal["input", "output"], variables: list[Variable]) -> list[Port]:
