@@ -79,6 +79,9 @@ def scan(source: Source, name: str) -> tuple[str, bytes | None]:
 def complete(artifact: bytes) -> bytes:
     """Fill in the sizes of tensors, and the totals."""
 
+def format_table() -> bytes:
+    """The reader version and the rows of the format table, as MessagePack."""
+
 def has_model_suffix(path: str) -> bool: ...
 def hub_origin(path: str) -> list[tuple[str, str]]:
     """For a file in a snapshot of a Hugging Face cache, its repository and revision as rows of `metadata`."""

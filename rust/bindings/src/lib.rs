@@ -85,6 +85,11 @@ mod _native {
     }
 
     #[pyfunction]
+    fn format_table() -> PyResult<Vec<u8>> {
+        to_msgpack(&(scanner::formats::READER_VERSION, scanner::formats::FORMATS))
+    }
+
+    #[pyfunction]
     fn has_model_suffix(path: &str) -> bool {
         scanner::has_model_suffix(path)
     }

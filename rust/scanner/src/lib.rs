@@ -7,6 +7,7 @@
 pub mod crawl;
 mod detect;
 mod error;
+pub mod formats;
 pub mod hub;
 pub mod io;
 pub mod limits;
@@ -18,8 +19,8 @@ pub mod streams;
 pub mod text;
 mod torch;
 
-pub use detect::suffixes::has_model_suffix;
 pub use error::{Error, Result};
+pub use formats::has_model_suffix;
 pub use io::source::{Device, Source};
 pub use rows::model::Model;
 pub use rows::totals::tensor_fingerprint;

@@ -7,6 +7,8 @@ from typing import Literal
 
 from msgspec import Struct
 
+from modelindex.formats import loaded_by
+
 Framework = Literal["torch", "executorch", "paddle"]
 LoaderName = Literal["torch", "torch-lite", "executorch", "paddle"]
 
@@ -19,12 +21,7 @@ FRAMEWORKS: dict[LoaderName, Framework] = {
     "paddle": "paddle",
 }
 LITE_FORMATS = ("torch_lite", "torch_lite_flatbuffer")
-FORMATS: dict[LoaderName, tuple[str, ...]] = {
-    "torch": ("torchscript", *LITE_FORMATS, "torch_checkpoint", "torch_legacy", "torch_package", "torch_export"),
-    "torch-lite": ("torchscript", *LITE_FORMATS),
-    "executorch": ("executorch_pte", "executorch_ptd", "executorch_bundled", "etrecord"),
-    "paddle": ("paddle_program", "paddle_pir"),
-}
+FORMATS = {name: loaded_by(name) for name in FRAMEWORKS}
 _ALWAYS_LINKED = re.compile(
     r"executorch_prim::.*|aten::(sym_.*|_local_scalar_dense)"
     r"|prim::(TupleIndex|NumToTensor\.Scalar|RaiseException|device|dtype|Uninitialized|is_cuda|unchecked_cast)"

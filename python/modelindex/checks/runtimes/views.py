@@ -13,6 +13,7 @@ import msgspec
 
 from modelindex.checks.runtimes.facts import Loader, Runtime
 from modelindex.checks.runtimes.judge import Need, fix_for, gaps
+from modelindex.formats import FORMATS
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
 def register_runtimes(connection: "DuckDBPyConnection", runtimes: Iterable[Runtime]) -> None:
     """Give a connection that has the tables these views, replacing those of an earlier call.
 
+    suffixes(suffix, trust, format): from the format table
     runtimes(runtime, loader, release, formats, min_bytecode, max_bytecode): a row for each loader of each runtime
     judged(path, runtime): the sound models of a format that the runtime is asked about
     refusals(path, runtime, reason, subject, message, fix): a row for each reason that it has to refuse one
@@ -28,6 +30,8 @@ def register_runtimes(connection: "DuckDBPyConnection", runtimes: Iterable[Runti
     """
     by_name = {runtime.name: runtime for runtime in runtimes}
     loaders = [(name, loader) for name, runtime in by_name.items() for loader in runtime.loaders]
+    suffixes = [[*suffix, row.name] for row in FORMATS.values() for suffix in row.suffixes]
+    connection.execute(read_sql("suffixes"), [_json(suffixes)])
     connection.execute(read_sql("runtimes"), [_json(_runtime_row(name, loader) for name, loader in loaders)])
     connection.execute(read_sql("judged"))
     connection.execute(read_sql("needs"))
@@ -74,5 +78,5 @@ def read_sql(name: str) -> str:
     return files(__package__).joinpath("sql", f"{name}.sql").read_text(encoding="utf-8")
 
 
-def _json(rows: Iterable[dict[str, object]]) -> str:
+def _json(rows: Iterable[object]) -> str:
     return msgspec.json.encode(list(rows)).decode()

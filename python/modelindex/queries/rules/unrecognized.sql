@@ -16,8 +16,10 @@
 -- Download or export it again. Waive the finding if the file is meant to be what it is.
 WITH others AS (
     SELECT path, size_bytes, root IS NOT NULL AS is_named,
-        regexp_matches(path, '(?i)\.(pt|pth|ckpt|jit|torchscript)$') AND NOT contains(path, '/._') AS is_expected
-    FROM files LEFT JOIN policy.roots ON root = path
+        list_bool_or([ends_with(lower(path), suffix) FOR suffix IN likely])
+            AND NOT contains(path, '/._') AS is_expected
+    FROM files LEFT JOIN policy.roots ON root = path,
+        (SELECT list(suffix) AS likely FROM suffixes WHERE trust = 'likely')
     WHERE role = 'other' AND NOT unread
 )
 SELECT

@@ -1,16 +1,19 @@
 //! Which format a file is, by its content.
 
-use crate::detect::suffixes::{has_model_suffix, has_models_only_suffix, has_suffix, uncompressed};
+use super::pickle;
+use crate::error::Status;
+use crate::formats::{self, Format, has_model_suffix, has_tar_suffix};
 use crate::io::compressed::Codec;
 use crate::io::skim::{BYTES, Cursor, VARINT};
 use crate::io::zip::SIGNATURE;
 use crate::pickle::Pickle;
 use crate::pickle::plain;
-use crate::torch::{legacy, tar};
+use crate::torch::tar;
 use crate::{Error, Result, Source};
 
 /// Enough for every test below.
 pub const HEAD_BYTES: u64 = 1024;
+pub const LFS_POINTER: &[u8] = b"version https://git-lfs";
 /// Block 0 of a Paddle program: index 0, parent -1.
 const PADDLE_FIRST_BLOCK: &[u8] = b"\x08\x00\x10\xff\xff\xff\xff\xff\xff\xff\xff\xff\x01";
 const HDF5_SIGNATURE: &[u8] = b"\x89HDF\r\n\x1a\n";
@@ -26,8 +29,8 @@ pub enum Kind {
     Compressed(Codec),
     /// It breaks off before it shows what it holds.
     Broken(Error),
-    /// A format and its framework (empty for a format that many use), for a Python decoder to confirm and read.
-    Nominated(&'static str, &'static str),
+    /// For a Python decoder to confirm and read.
+    Nominated(&'static Format),
     /// It holds other files.
     Container(&'static str),
     Unknown,
@@ -36,26 +39,27 @@ pub enum Kind {
 pub fn recognize(source: &Source, head: &[u8], name: &str) -> Kind {
     match head {
         // Several zips end to end, which only the checkpoint's `.metadata` can tell apart.
-        _ if has_suffix(name, &["distcp"]) => Kind::Nominated("distributed_shard", "torch"),
+        _ if formats::TORCH_DISTRIBUTED.names(name) && !head.starts_with(LFS_POINTER) => {
+            Kind::Nominated(&formats::DISTRIBUTED_SHARD)
+        }
         _ if head.starts_with(SIGNATURE) => Kind::Zip,
-        [b'G', b'G', b'U', b'F', _, 0, 0, _, ..] => Kind::Nominated("gguf", "ggml"),
-        [_, _, _, _, b'T', b'F', b'L', b'3', ..] if has_root(source, head) => Kind::Nominated("tflite", "tensorflow"),
-        _ if is_safetensors(source, head, name) => Kind::Nominated("safetensors", ""),
-        _ if is_hdf5_model(head, name) => Kind::Nominated("hdf5", ""),
+        [b'G', b'G', b'U', b'F', _, 0, 0, _, ..] => Kind::Nominated(&formats::GGUF),
+        [_, _, _, _, b'T', b'F', b'L', b'3', ..] if has_root(source, head) => Kind::Nominated(&formats::TFLITE),
+        _ if is_safetensors(source, head, name) => Kind::Nominated(&formats::SAFETENSORS),
+        _ if is_hdf5_model(head, name) => Kind::Nominated(&formats::HDF5),
         [_, _, _, _, b'P', b'T', b'M', b'F', ..] if has_root(source, head) => {
-            Kind::Nominated("torch_lite_flatbuffer", "torch")
+            Kind::Nominated(&formats::TORCH_LITE_FLATBUFFER)
         }
         [_, _, _, _, a, b, b'0'..=b'9', b'0'..=b'9', ..]
             if has_root(source, head) && matches!(&[*a, *b], b"ET" | b"FT" | b"BP") =>
         {
-            let format = match a {
-                b'E' => "executorch_pte",
-                b'F' => "executorch_ptd",
-                _ => "executorch_bundled",
-            };
-            Kind::Nominated(format, "executorch")
+            Kind::Nominated(match a {
+                b'E' => &formats::EXECUTORCH_PTE,
+                b'F' => &formats::EXECUTORCH_PTD,
+                _ => &formats::EXECUTORCH_BUNDLED,
+            })
         }
-        _ if legacy::starts(head) => Kind::Legacy,
+        _ if pickle::is_legacy_checkpoint(head) => Kind::Legacy,
         _ if is_tar(head) => {
             if tar::is_checkpoint(source) {
                 Kind::LegacyTar
@@ -63,19 +67,20 @@ pub fn recognize(source: &Source, head: &[u8], name: &str) -> Kind {
                 Kind::Container("tar")
             }
         }
-        _ if is_paddle_program(head) => Kind::Nominated("paddle_program", "paddle"),
-        _ if is_paddle_pir(head) => Kind::Nominated("paddle_pir", "paddle"),
-        _ if is_paddle_lite(source, head, name) => Kind::Nominated("paddle_lite", "paddle"),
-        _ if is_shard_index(head, name) => Kind::Nominated("shard_index", ""),
-        _ if is_compiled_coreml(head, name) => Kind::Nominated("coreml", "coreml"),
-        [0x08, 1, 0x12, ..] if name == "saved_model.pb" => Kind::Nominated("saved_model", "tensorflow"),
+        _ if is_paddle_program(head) => Kind::Nominated(&formats::PADDLE_PROGRAM),
+        _ if is_paddle_pir(head) => Kind::Nominated(&formats::PADDLE_PIR),
+        _ if is_paddle_lite(source, head, name) => Kind::Nominated(&formats::PADDLE_LITE),
+        _ if is_shard_index(head, name) => Kind::Nominated(&formats::SHARD_INDEX),
+        _ if is_compiled_coreml(head, name) => Kind::Nominated(&formats::COREML),
+        [0x08, 1, 0x12, ..] if name == "saved_model.pb" => Kind::Nominated(&formats::SAVED_MODEL),
         [0x08, 1..=64, ..] => match by_protobuf_fields(source) {
-            Err(error @ Error::Unreadable(_)) => Kind::Broken(error),
+            Err(error) if error.status() == Status::Unreadable => Kind::Broken(error),
             kind => kind.unwrap_or(Kind::Unknown),
         },
         _ => match Codec::of(head) {
             Some(codec) => by_compressed_content(source, codec, name),
-            None => plain::recognize(source, head, name).map_or(Kind::Unknown, |pickle| Kind::Pickle(pickle.into())),
+            None => pickle::recognize(source, head, has_model_suffix(name))
+                .map_or(Kind::Unknown, |pickle| Kind::Pickle(pickle.into())),
         },
     }
 }
@@ -83,14 +88,13 @@ pub fn recognize(source: &Source, head: &[u8], name: &str) -> Kind {
 /// Only the first bytes are expanded, so that a compressed log or data set costs little.
 fn by_compressed_content(source: &Source, codec: Codec, name: &str) -> Kind {
     let (head, fault) = codec.head(source, HEAD_BYTES);
-    let named_tar = has_suffix(uncompressed(name), &["tar", "tgz", "tbz2", "txz"]);
-    let is_old_pickle = || plain::recognize(&head.clone().into(), &head, "any.pkl").is_some();
+    let is_old_pickle = || pickle::recognize(&head.clone().into(), &head, true).is_some();
     match (codec.tar_kind(), fault) {
-        (_, Some(error @ Error::Unreadable(_))) => Kind::Broken(error),
+        (_, Some(error)) if error.status() == Status::Unreadable => Kind::Broken(error),
         (Some(kind), _) if is_tar(&head) => Kind::Container(kind),
         _ if plain::starts_with_protocol(&head) || is_old_pickle() => Kind::Compressed(codec),
         _ if head.starts_with(SIGNATURE) && has_model_suffix(name) => Kind::Compressed(codec),
-        (Some(kind), Some(_)) if named_tar => Kind::Container(kind),
+        (Some(kind), Some(_)) if has_tar_suffix(name) => Kind::Container(kind),
         (_, Some(error)) if has_model_suffix(name) => Kind::Broken(error),
         _ => Kind::Unknown,
     }
@@ -104,9 +108,9 @@ fn by_protobuf_fields(source: &Source) -> Result<Kind> {
         match (tag >> 3, tag & 7) {
             // The graph starts with a node, its name, an initializer, its description, an input or an output.
             (7, BYTES) if matches!(input.byte(end)?, 0x0a | 0x12 | 0x2a | 0x52 | 0x5a | 0x62) => {
-                return Ok(Kind::Nominated("onnx", "onnx"));
+                return Ok(Kind::Nominated(&formats::ONNX));
             }
-            (200..=3000, BYTES) if value >= end - input.position => return Ok(Kind::Nominated("coreml", "coreml")),
+            (200..=3000, BYTES) if value >= end - input.position => return Ok(Kind::Nominated(&formats::COREML)),
             (2..=4 | 6 | 8 | 14, BYTES) => input.skip(value, end)?,
             (1 | 5 | 10, VARINT) => {}
             _ => break,
@@ -128,7 +132,7 @@ fn is_safetensors(source: &Source, head: &[u8], name: &str) -> bool {
     let Some((&size, json @ [b'{', ..])) = head.split_first_chunk() else { return false };
     let size = u64::from_le_bytes(size);
     (2..=LARGEST_SAFETENSORS_HEADER).contains(&size)
-        && (has_suffix(name, &["safetensors"])
+        && (formats::SAFETENSORS.names(name)
             || contains(json, "\"data_offsets\"")
             || contains(json, "\"__metadata__\"")
             || (json.starts_with(b"{}") && 8 + size == source.size()))
@@ -151,28 +155,6 @@ fn is_shard_index(head: &[u8], name: &str) -> bool {
 /// The network in a `.mlmodelc` folder, which is how an app ships its models.
 fn is_compiled_coreml(head: &[u8], name: &str) -> bool {
     (name == "model.mil" && head.starts_with(b"program(")) || (name == "model.espresso.net" && head.starts_with(b"{"))
-}
-
-/// Why a file that is no model should have been one, going by its name.
-pub fn placeholder(source: &Source, head: &[u8], name: &str) -> Result<Option<Error>> {
-    let is_zero = |bytes: &[u8]| bytes.iter().all(|&byte| byte == 0);
-    let starts_as =
-        |tag: &[u8]| head.trim_ascii_start().get(..tag.len()).is_some_and(|it| it.eq_ignore_ascii_case(tag));
-    Ok(if !has_model_suffix(name) {
-        None
-    } else if head.is_empty() {
-        Some(Error::Placeholder("the file is empty".into()))
-    } else if head.starts_with(b"version https://git-lfs") {
-        Some(Error::LfsPointer("a Git LFS pointer stands in place of the model: run `git lfs pull`".into()))
-    } else if is_zero(head) && is_zero(&source.peek(source.size().saturating_sub(HEAD_BYTES), HEAD_BYTES)?) {
-        Some(Error::Placeholder("the file holds zeros, as an unfinished download leaves it".into()))
-    } else if starts_as(b"<!doctype html") || starts_as(b"<html") || starts_as(b"<?xml") {
-        Some(Error::Placeholder("a web page stands in place of the model: its download failed".into()))
-    } else if has_models_only_suffix(name) {
-        Some(Error::Damaged("the file has a model's suffix, but starts like no known format".into()))
-    } else {
-        None
-    })
 }
 
 /// A flatbuffer starts with the offset of its root table. Text with the same identifier by chance does not.
@@ -201,7 +183,7 @@ fn is_paddle_lite(source: &Source, head: &[u8], name: &str) -> bool {
     let is_commit = version.len() >= 7 && version.iter().all(u8::is_ascii_hexdigit);
     let fits = (1..source.size()).contains(&program_size);
     version.iter().all(u8::is_ascii_graphic)
-        && match has_suffix(name, &["nb"]) {
+        && match formats::PADDLE_LITE.names(name) {
             true => !version.is_empty() && program_size < 1 << 32,
             false => fits && (is_release || is_commit),
         }

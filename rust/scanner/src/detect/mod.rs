@@ -1,4 +1,8 @@
 //! Which format a file is.
 
 pub(crate) mod magic;
-pub(crate) mod suffixes;
+pub(crate) mod pickle;
+pub(crate) mod unknown;
+pub(crate) mod zip;
+
+pub(crate) use crate::formats as suffixes;

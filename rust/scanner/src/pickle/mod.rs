@@ -3,6 +3,7 @@
 mod global;
 mod input;
 mod keys;
+pub mod legacy;
 mod literal;
 mod machine;
 pub mod numpy;

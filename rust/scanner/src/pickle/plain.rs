@@ -2,46 +2,16 @@
 
 use compact_str::ToCompactString;
 
-use crate::detect::suffixes::{has_model_suffix, has_suffix};
 use crate::error::refused;
+use crate::formats::{PADDLE_CHECKPOINT, PICKLE, has_suffix};
+use crate::pickle::Pickle;
 use crate::pickle::weights::Weights;
-use crate::pickle::{Global, Pickle, Value};
-use crate::{Error, Model, Result, Source, limits};
+use crate::{Model, Result, Source, limits};
 
-/// Chance does not take other files this far.
-const CONVINCING_OPCODES: usize = 12;
 const PADDLE_MARKER: &str = "StructuredToParameterName@@";
 
 pub fn starts_with_protocol(head: &[u8]) -> bool {
     matches!(head, [0x80, 2..=5, ..])
-}
-
-/// The first pickle of a file, unless the file only happens to start like one.
-pub fn recognize(source: &Source, head: &[u8], name: &str) -> Option<Pickle> {
-    let (numbered, expected) = (starts_with_protocol(head), has_model_suffix(name));
-    if !(numbered || expected || b"(]})c".contains(head.first()?)) {
-        return None;
-    }
-    let pickle = Pickle::read(source);
-    let calls = !pickle.objects().is_empty();
-    let convincing = match pickle.root() {
-        Err(Error::Unreadable(_)) => true,
-        Err(_) if numbered => expected || pickle.opcodes >= CONVINCING_OPCODES,
-        Err(_) => expected && (calls || pickle.opcodes >= CONVINCING_OPCODES),
-        Ok(_) if numbered => true,
-        // Protocols 0 and 1 have no magic, and text such as "cat\ndog\n." is well formed in them.
-        Ok(Value::Object(_) | Value::Dict(_) | Value::List(_) | Value::Tuple(_)) if pickle.size == source.size() => {
-            true
-        }
-        Ok(_) => calls,
-    };
-    convincing.then_some(pickle)
-}
-
-/// The `.metadata` of a `torch.distributed.checkpoint` folder.
-pub fn describes_distributed_checkpoint(pickle: &Pickle) -> bool {
-    let class = pickle.globals().first().map(Global::path).unwrap_or_default();
-    class.starts_with("torch.distributed.") && class.ends_with(".checkpoint.metadata.Metadata")
 }
 
 /// The pickles that follow the first, as repeated calls of `pickle.dump` leave them.
@@ -60,12 +30,12 @@ pub fn stream_name(index: usize) -> String {
 }
 
 pub fn read(source: &Source, first: &Pickle, name: &str, model: &mut Model) -> Result<()> {
-    let from_paddle = has_suffix(name, &["pdparams", "pdopt"])
-        || first.root().is_ok_and(|root| first.get(root, PADDLE_MARKER).is_some());
+    let from_paddle =
+        PADDLE_CHECKPOINT.names(name) || first.root().is_ok_and(|root| first.get(root, PADDLE_MARKER).is_some());
     if from_paddle {
-        *model = Model::new("paddle_checkpoint", "paddle");
+        *model = PADDLE_CHECKPOINT.model();
     } else {
-        model.format = Some("pickle".into());
+        *model = PICKLE.model();
         model.format_version = (first.protocol >= 2).then(|| first.protocol.to_compact_string());
         model.producer_version =
             (first.objects().iter()).find_map(|estimator| first.label(first.get(estimator.state, "_sklearn_version")?));

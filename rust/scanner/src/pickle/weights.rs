@@ -4,12 +4,12 @@ use compact_str::format_compact;
 use foldhash::HashMap;
 
 use crate::error::{damaged, refused};
+use crate::pickle::legacy::Legacy;
 use crate::pickle::tensor::{self, Storage};
 use crate::pickle::{Encoding, Known, Leaf, Pickle, Value, find_tensors, numpy};
 use crate::rows::dtype;
 use crate::rows::model::Tensor;
 use crate::text::Text;
-use crate::torch::legacy::Legacy;
 use crate::{Error, Model, Result, limits, tensor_fingerprint};
 
 /// A storage as its container holds it.

@@ -12,10 +12,6 @@ pub type Shape = SmallVec<[i64; 4]>;
 include!(concat!(env!("OUT_DIR"), "/rows.rs"));
 
 impl Model {
-    pub fn new(format: &str, framework: &str) -> Self {
-        Self { format: Some(format.into()), framework: Some(framework.into()), ..Self::default() }
-    }
-
     /// Give the model its status. The facts found so far stay.
     pub fn failed(mut self, error: Error) -> Self {
         (self.status, self.error_kind) = (error.status(), Some(error.kind().into()));

@@ -11,23 +11,24 @@ pub mod tar;
 
 use archive::{Archive, Pickles};
 
+use crate::formats::{TORCH_CHECKPOINT, TORCH_LITE, TORCH_PACKAGE, TORCHSCRIPT};
 use crate::rows::model::hex;
 use crate::{Error, Model, Result};
 
 pub fn read(archive: &Archive, model: &mut Model) -> Result<()> {
     type Reader = fn(&Archive, &Pickles, &mut Model) -> Result<()>;
     let (format, reader): (_, Reader) = if archive.has(package::MARKER) {
-        ("torch_package", package::read)
+        (TORCH_PACKAGE, package::read)
     } else if archive.has("bytecode.pkl") {
-        ("torch_lite", script::read)
+        (TORCH_LITE, script::read)
     } else if archive.has("constants.pkl") {
-        ("torchscript", script::read)
+        (TORCHSCRIPT, script::read)
     } else if archive.has("model.json") {
-        ("torchscript", model_json::read)
+        (TORCHSCRIPT, model_json::read)
     } else {
-        ("torch_checkpoint", read_checkpoint)
+        (TORCH_CHECKPOINT, read_checkpoint)
     };
-    *model = Model::new(format, "torch");
+    *model = format.model();
     model.content_fingerprint = archive.zip.fingerprint(archive.top_folder).map(hex);
     archive.list_members(model);
     let pickles = archive.read_pickles(model);

@@ -3,6 +3,7 @@
 use foldhash::HashMap;
 
 use crate::error::damaged;
+use crate::formats::TORCH_LEGACY;
 use crate::pickle::weights::{self, Weights};
 use crate::pickle::{Known, Pickle, Value};
 use crate::rows::dtype;
@@ -39,7 +40,7 @@ pub fn members(source: &Source) -> Result<HashMap<&'static str, Source>> {
 }
 
 pub fn read(source: &Source, model: &mut Model) -> Result<()> {
-    *model = Model::new("torch_legacy", "torch");
+    *model = TORCH_LEGACY.model();
     model.note("layout", "tar");
     let members = members(source)?;
     let table = |name| Table { name, rest: members[name].clone() };

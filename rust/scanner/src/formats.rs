@@ -1,0 +1,160 @@
+//! The format table, which Python and SQL read too, and what a file's name promises.
+//!
+//! Content decides a file's format. A name only says how far a model was expected.
+
+use serde::Serialize;
+
+use crate::Model;
+
+/// Raise it when every file must be read again: for a new format, or for a new column of all formats.
+pub const READER_VERSION: u32 = 2;
+
+/// How far a name promises a model, and so what becomes of a file whose content is of no known format.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Trust {
+    /// It holds a part of a model, which another file names. Only a Git LFS pointer is damaged.
+    Part,
+    /// Many other files have it. Only a Git LFS pointer is damaged.
+    Weak,
+    /// An empty file, zeros and a web page are damaged too.
+    Possible,
+    /// And the rule `unrecognized` reports any other content.
+    Likely,
+    /// Any other content is damaged.
+    Certain,
+}
+
+use Trust::{Certain, Likely, Part, Possible, Weak};
+
+#[derive(Serialize)]
+pub struct Format {
+    pub name: &'static str,
+    /// Empty for a format that many frameworks use.
+    pub framework: &'static str,
+    /// In lower case. One with no leading dot is a whole name.
+    pub suffixes: &'static [(&'static str, Trust)],
+    /// `module:function` below `modelindex.formats`; empty if the scanner reads the format itself.
+    pub decoder: &'static str,
+    /// The runtimes' loaders that are asked about it.
+    pub loaders: &'static [&'static str],
+    /// Raise it when a release finds other facts in this format, and the next crawl reads its files again.
+    pub revision: u32,
+}
+
+macro_rules! formats {
+    ($($id:ident = $name:literal, $framework:literal, $suffixes:tt, $decoder:literal, $loaders:tt, $revision:literal;)*) => {
+        $(pub const $id: Format = Format {
+            name: $name, framework: $framework, suffixes: &$suffixes, decoder: $decoder, loaders: &$loaders,
+            revision: $revision,
+        };)*
+        pub const FORMATS: &[Format] = &[$($id),*];
+    };
+}
+
+formats! {
+    TORCHSCRIPT = "torchscript", "torch", [(".jit", Likely), (".torchscript", Likely)], "", ["torch", "torch-lite"], 0;
+    TORCH_LITE = "torch_lite", "torch", [(".ptl", Certain)], "", ["torch", "torch-lite"], 0;
+    TORCH_LITE_FLATBUFFER = "torch_lite_flatbuffer", "torch", [],
+        "torch.lite_flatbuffer:decode", ["torch", "torch-lite"], 0;
+    TORCH_CHECKPOINT = "torch_checkpoint", "torch",
+        [(".pt", Likely), (".pth", Likely), (".ckpt", Likely), (".pth.tar", Likely), (".bin", Weak)], "", ["torch"], 0;
+    TORCH_LEGACY = "torch_legacy", "torch", [], "", ["torch"], 0;
+    TORCH_PACKAGE = "torch_package", "torch", [], "", ["torch"], 0;
+    TORCH_EXPORT = "torch_export", "torch", [(".pt2", Certain)], "torch.pt2:decode", ["torch"], 0;
+    TORCH_DISTRIBUTED = "torch_distributed", "torch", [(".distcp", Part)], "torch.distributed:decode", [], 0;
+    PICKLE = "pickle", "", [(".pkl", Possible), (".pickle", Possible), (".joblib", Possible)], "", [], 0;
+
+    EXECUTORCH_PTE = "executorch_pte", "executorch", [(".pte", Certain)],
+        "executorch.pte:decode_program", ["executorch"], 0;
+    EXECUTORCH_PTD = "executorch_ptd", "executorch", [(".ptd", Certain)],
+        "executorch.pte:decode_data", ["executorch"], 0;
+    EXECUTORCH_BUNDLED = "executorch_bundled", "executorch", [(".bpte", Certain)],
+        "executorch.pte:decode_bundle", ["executorch"], 0;
+    ETRECORD = "etrecord", "executorch", [(".etrecord", Certain)], "executorch.etrecord:decode", ["executorch"], 0;
+
+    PADDLE_PROGRAM = "paddle_program", "paddle",
+        [(".pdmodel", Certain), ("__model__", Possible), (".pdiparams", Part), ("__params__", Part)],
+        "paddle.program:decode", ["paddle"], 0;
+    PADDLE_PIR = "paddle_pir", "paddle", [], "paddle.pir:decode", ["paddle"], 0;
+    PADDLE_LITE = "paddle_lite", "paddle", [(".nb", Weak)], "paddle.lite:decode", [], 0;
+    PADDLE_CHECKPOINT = "paddle_checkpoint", "paddle", [(".pdparams", Certain), (".pdopt", Certain)], "", [], 0;
+
+    SAFETENSORS = "safetensors", "", [(".safetensors", Certain)], "safetensors:decode", [], 0;
+    GGUF = "gguf", "ggml", [(".gguf", Certain)], "gguf:decode", [], 0;
+    NPZ = "npz", "numpy", [(".npz", Weak)], "npz:decode", [], 0;
+    ONNX = "onnx", "onnx", [(".onnx", Certain), (".onnx.data", Part), (".onnx_data", Part)], "onnx:decode", [], 0;
+    TFLITE = "tflite", "tensorflow", [(".tflite", Certain)], "tflite:decode", [], 0;
+    SAVED_MODEL = "saved_model", "tensorflow", [("saved_model.pb", Possible), (".pb", Weak)],
+        "saved_model:decode", [], 0;
+    KERAS = "keras", "keras", [(".keras", Certain)], "keras:decode", [], 0;
+    HDF5 = "hdf5", "", [(".h5", Possible), (".hdf5", Possible)], "keras:decode_hdf5", [], 0;
+    COREML = "coreml", "coreml", [(".mlmodel", Certain), ("model.mil", Weak), ("model.espresso.net", Weak)],
+        "coreml:decode", [], 0;
+
+    // These two are no models. Their decoders give them the format of the incomplete model that they stand for.
+    DISTRIBUTED_SHARD = "distributed_shard", "torch", [], "torch.distributed:decode_shard", [], 0;
+    SHARD_INDEX = "shard_index", "", [], "shards:decode_index", [], 0;
+}
+
+const COMPRESSED: &[&str] = &["gz", "z", "bz2", "xz", "lzma", "lz4"];
+const TARS: &[&str] = &["tar", "tgz", "tbz2", "txz", "tzst"];
+const OTHER_ARCHIVES: &[&str] = &["zip", "apk", "aab", "aar", "ipa", "jar", "whl", "mar", "nemo", "7z", "rar"];
+
+impl Format {
+    /// A model of this format, with no facts yet.
+    pub fn model(&self) -> Model {
+        let framework = (!self.framework.is_empty()).then(|| self.framework.into());
+        Model { format: Some(self.name.into()), framework, ..Model::default() }
+    }
+
+    /// Whether a name has one of its suffixes.
+    pub fn names(&self, name: &str) -> bool {
+        self.suffixes.iter().any(|(suffix, _)| ends_with(name, suffix))
+    }
+}
+
+/// None for a name that promises nothing, such as the `._name` in which macOS keeps a file's attributes.
+pub fn trust(path: &str) -> Option<Trust> {
+    let whole = path.rsplit('/').next().filter(|name| !name.starts_with("._"))?;
+    let name = uncompressed(whole);
+    let suffixes = FORMATS.iter().flat_map(|format| format.suffixes);
+    let trust = suffixes.filter(|(suffix, _)| ends_with(name, suffix)).map(|&(_, trust)| trust).max()?;
+    Some(match trust {
+        Weak if has_suffix(name, &["bin"]) && name.contains("model") => Possible,
+        // Only pickles and zips are read through compression, so other content may well be sound.
+        _ if name != whole => trust.min(Possible),
+        _ => trust,
+    })
+}
+
+pub fn has_model_suffix(path: &str) -> bool {
+    trust(path) >= Some(Possible)
+}
+
+pub fn has_archive_suffix(name: &str) -> bool {
+    has_suffix(name, OTHER_ARCHIVES) || has_tar_suffix(name)
+}
+
+pub fn has_tar_suffix(name: &str) -> bool {
+    has_suffix(name, TARS) || name.rsplit_once('.').is_some_and(|(stem, _)| has_suffix(stem, &["tar"]))
+}
+
+fn ends_with(name: &str, suffix: &str) -> bool {
+    let start = if suffix.starts_with('.') { name.len().saturating_sub(suffix.len()) } else { 0 };
+    name.as_bytes()[start..].eq_ignore_ascii_case(suffix.as_bytes())
+}
+
+pub fn suffix(name: &str) -> &str {
+    name.bytes().rposition(|byte| byte == b'.').map_or("", |dot| &name[dot + 1..])
+}
+
+pub fn has_suffix(name: &str, suffixes: &[&str]) -> bool {
+    let suffix = suffix(name);
+    suffixes.iter().any(|wanted| suffix.eq_ignore_ascii_case(wanted))
+}
+
+/// `model.pkl` for `model.pkl.gz`.
+pub fn uncompressed(name: &str) -> &str {
+    name.rsplit_once('.').filter(|_| has_suffix(name, COMPRESSED)).map_or(name, |(stem, _)| stem)
+}
