@@ -154,6 +154,13 @@ def test_an_odd_key_costs_that_key_and_folder_markers_are_no_files(store, scheme
     assert len(unread) == len(odd)
 
 
+def test_a_folder_with_an_empty_object_of_its_name_is_inspected_as_a_folder(store):
+    store.objects = {"net": b""} | {
+        f"net/{path.name}": path.read_bytes() for path in (FIXTURES / "paddle/mlp").iterdir()
+    }
+    assert modelindex.inspect("az://models/net").status == "ok"
+
+
 def test_a_store_that_was_given_up_on_is_asked_no_more(store, monkeypatch):
     monkeypatch.setattr(retries, "SECONDS", 0)
     store.guard, buckets = lambda request: refusal(500, "InternalError"), Buckets()

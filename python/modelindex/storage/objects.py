@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from copy import copy
 from datetime import datetime
 from functools import lru_cache
@@ -92,6 +93,9 @@ class Bucket:
             meta = self.client.call(key, lambda store: store.head(key))
         except NoSuchFileError:
             return None
+        with suppress(DeniedError):
+            if not meta["size"] and next(self.client.list(f"{key}/")):  # it stands for a folder
+                return None
         return self._listed(key, meta["size"], meta["last_modified"], meta["e_tag"] or "")
 
     def files_in(self, folder: str) -> list[str]:
@@ -126,7 +130,7 @@ class Bucket:
         prefix = f"{key}/" if (key := self._key(folder)) else ""
         empty, parents = [], set[str]()
         for entries in self.client.list(prefix, delimiter):
-            parents.update(entry[0].rpartition("/")[0] for entry in entries)
+            parents |= {entry[0].rpartition("/")[0] for entry in entries}
             files = [entry for entry in entries if not entry[0].endswith(("/", "_$folder$"))]
             empty += [entry for entry in files if not entry[1]]
             yield [self._listed(*entry) for entry in files if entry[1]]

@@ -40,10 +40,10 @@ def of_s3(root: Element) -> Page:
     """ListObjectsV2, which Google Cloud Storage speaks too."""
     space = _namespace(root, "ListBucketResult")
     contents, key, size, time, etag = (space + tag for tag in ("Contents", "Key", "Size", "LastModified", "ETag"))
-    is_encoded = root.findtext(f"{space}EncodingType") == "url"
+    decode = _unquote if root.findtext(f"{space}EncodingType") == "url" else str
     entries = [
         (
-            unquote_plus(_text(entry, key), errors="surrogateescape") if is_encoded else _text(entry, key),
+            decode(_text(entry, key)),
             _size(entry, size),
             datetime.fromisoformat(_text(entry, time)),
             entry.findtext(etag, ""),
@@ -80,6 +80,10 @@ def _namespace(root: Element, tag: str) -> str:
     if root.tag.rpartition("}")[2] != tag:
         raise bad_page("is some other document: check the endpoint and any proxy")
     return root.tag.removesuffix(tag)
+
+
+def _unquote(key: str) -> str:
+    return unquote_plus(key, errors="surrogateescape") if "%" in key or "+" in key else key
 
 
 def _text(element: Element, path: str) -> str:

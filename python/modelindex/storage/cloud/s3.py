@@ -17,7 +17,7 @@ from obstore.store import S3Store
 
 from modelindex.errors import UsageError
 from modelindex.storage.cloud.client import Client, Request, T, is_on, setting
-from modelindex.storage.cloud.failures import CredentialsError, StoreError
+from modelindex.storage.cloud.failures import CredentialsError, DeniedError, StoreError
 
 _CREDENTIALS_LAST = timedelta(minutes=10)
 """botocore renews temporary credentials while they have more than this left."""
@@ -91,7 +91,8 @@ class Connection(Client):
         try:
             return super().attempt(request)
         except StoreError as error:
-            if error.http_status in (301, 307, 400):
+            # obstore follows a 307 by itself, without the signature, and is denied there.
+            if error.http_status in (301, 307, 400) or isinstance(error, DeniedError):
                 super().attempt(self._locate)
             if self.store is store:
                 raise
