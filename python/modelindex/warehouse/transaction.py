@@ -104,7 +104,7 @@ class Transaction:
 
     def carry(self, entries: Sequence[tuple[int, int]]) -> None:
         """Each pair is a model's old entry and its new one, of the same content: its verifications still hold."""
-        if entries and "verifications" in self.base.parts:
+        if entries and "verifications" in self.base.parts | self.base.history:
             from modelindex.warehouse.carrying import carried_verifications
 
             for batch in carried_verifications(self.store, self.base, entries):

@@ -113,7 +113,7 @@ pub(super) struct Record {
     pub error_kind: Option<Text>,
 }
 
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Default, Clone, Serialize, Deserialize)]
 pub(super) struct Indexed {
     /// The id of its rows in `artifacts` and the tables that hang on that.
     pub entry: i64,

@@ -6,6 +6,7 @@
 mod columns;
 mod exclude;
 mod ledger;
+mod mend;
 mod plan;
 mod settle;
 mod shard;
