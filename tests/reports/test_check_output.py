@@ -1,6 +1,7 @@
 """The `check` command and its outputs."""
 
 import csv
+import gzip
 import io
 import json
 import os
@@ -38,7 +39,7 @@ def odd_result(tmp_path):
     write(tmp_path / "m" / f"{MARKUP}.pkl", pickle_calling(MARKUP + " https://example.com www.example.com", "x"))
     write(tmp_path / "m" / os.fsdecode(b"caf\xe9 #1.ptl"), b"")
     copy("torch/lite.ptl", tmp_path / "m/lite.ptl")
-    waiver = f"{{rule = 'stale', path = 'a', expires = 2000-01-01, reason = {json.dumps(MARKUP)}}}"
+    waiver = f"{{rule = 'stale', paths = ['a'], expires = 2000-01-01, reason = {json.dumps(MARKUP)}}}"
     write(Path("modelindex.toml"), f"waivers = [{waiver}]")
     result = modelindex.check("m")
     assert [it.severity for it in result.findings] == ["error", "warning", "note"]
@@ -100,6 +101,24 @@ def test_sarif_fits_its_schema(any_result):
         assert run["tool"]["driver"]["rules"][result["ruleIndex"]]["id"] == result["ruleId"]
         assert os.path.lexists(unquote_to_bytes(result["locations"][0]["physicalLocation"]["artifactLocation"]["uri"]))
         assert not re.search(r"(?<!\\)\[|(?<!\{)\{0", result["message"]["text"])
+
+
+@pytest.mark.parametrize(("count", "hashes"), [(25_010, 0), (3000, 200)])
+def test_sarif_keeps_within_githubs_limits_and_says_what_it_left_out(count, hashes, capsys):
+    noise = f"array_to_string([md5(n || '.' || part) FOR part IN range({hashes})], '')"
+    columns = f"'s3://b/' || n AS path, if(n % 2, 'error', 'note') AS severity, {noise} AS message"
+    write(Path("many.sql"), f"SELECT {columns} FROM range({count}) numbers(n)")
+    write(Path("modelindex.toml"), 'rules = ["many.sql"]')
+    text = rendered(modelindex.check(FIXTURES / "torch/state_dict.pt"), "sarif")
+    (run,) = json.loads(text)["runs"]
+    levels = [result["level"] for result in run["results"]]
+    assert (len(levels) <= 25_000, len(gzip.compress(text.encode(), 1)) < 10**7) == (True, True)
+    assert levels.count("error") == count // 2
+    (notice,) = run["invocations"][0]["toolConfigurationNotifications"]
+    assert f"leaves out {count - len(levels):,} notes of many" in notice["message"]["text"] in capsys.readouterr().err
+    first = run["results"][0]
+    assert first["locations"][0]["physicalLocation"]["artifactLocation"] == {"uri": "file:///s3/b/1"}
+    assert first["message"]["text"].startswith("s3://b/1: ")
 
 
 def test_ten_thousand_findings_fit_on_a_screen():

@@ -1,6 +1,9 @@
-"""Findings as SARIF 2.1.0, for code scanning."""
+"""Findings as SARIF 2.1.0, within what GitHub's code scanning accepts."""
 
+import gzip
 import re
+import sys
+from collections import Counter
 from functools import lru_cache
 from hashlib import sha256
 from typing import IO
@@ -8,25 +11,51 @@ from urllib.parse import quote
 
 from modelindex import _native
 from modelindex.checks.findings import CheckResult, Finding, Rule
+from modelindex.paths import is_url
 from modelindex.reports.findings.digest import working_folder
 from modelindex.reports.rows import to_json
-from modelindex.text import printable
+from modelindex.text import plural, printable
 
 _SCHEMA = "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json"
 _BASE = "%SRCROOT%"
+MOST_RESULTS = 25_000
+MOST_GZIPPED_BYTES = 9_500_000
+"""GitHub takes 10 MB, and its upload action adds a little."""
 
 
 def write(result: CheckResult, stream: IO[str]) -> None:
+    """The findings come most severe first, so the least severe are left out."""
+    count = min(len(result.findings), MOST_RESULTS)
+    while True:
+        left_out = _left_out(result.findings[count:])
+        document = _document(result, count, left_out)
+        size = len(gzip.compress(document.encode(), compresslevel=1))
+        if size <= MOST_GZIPPED_BYTES or not count:
+            break
+        count = int(0.95 * count * MOST_GZIPPED_BYTES / size)
+    print(document, file=stream)
+    for line in left_out:
+        print(line, file=sys.stderr)
+
+
+def _left_out(findings: list[Finding]) -> list[str]:
+    counts = Counter((finding.severity, finding.rule) for finding in findings)
+    listed = ", ".join(f"{plural(count, severity)} of {rule}" for (severity, rule), count in counts.items())
+    return [f"To fit GitHub's limits, the SARIF leaves out {listed}. Every other format has them."] if counts else []
+
+
+def _document(result: CheckResult, count: int, left_out: list[str]) -> str:
     here, indexes = working_folder(), {name: index for index, name in enumerate(result.rules)}
     driver = {"name": "modelindex", "version": _native.__version__, "rules": list(map(_rule, result.rules.values()))}
-    notices = [{"level": "warning", "message": _message(notice.message)} for notice in result.summary.notices]
+    messages = [*left_out, *(notice.message for notice in result.summary.notices)]
+    notices = [{"level": "warning", "message": _message(message)} for message in messages]
     run = {
         "tool": {"driver": driver},
         "invocations": [{"executionSuccessful": True, "toolConfigurationNotifications": notices}],
         "originalUriBaseIds": {_BASE: {"uri": _uri(here)}},
-        "results": [_result(finding, indexes[finding.rule], here) for finding in result.findings],
+        "results": [_result(finding, indexes[finding.rule], here) for finding in result.findings[:count]],
     }
-    print(to_json({"$schema": _SCHEMA, "version": "2.1.0", "runs": [run]}), file=stream)
+    return to_json({"$schema": _SCHEMA, "version": "2.1.0", "runs": [run]})
 
 
 def _rule(rule: Rule) -> dict[str, object]:
@@ -44,7 +73,8 @@ def _result(finding: Finding, rule_index: int, here: str) -> dict[str, object]:
     path = finding.path.removeprefix(here)
     file, _, member = path.partition("!/")
     artifact = {"uri": _uri(file)} if path == finding.path else {"uri": _uri(file), "uriBaseId": _BASE}
-    message = f"{member}: {finding.message}" if member else finding.message
+    place = path if is_url(path) else member
+    message = f"{place}: {finding.message}" if place else finding.message
     identity = "\0".join((finding.rule, path, finding.subject))
     return {
         "ruleId": finding.rule,
@@ -65,5 +95,6 @@ def _message(text: str) -> dict[str, str]:
 
 
 def _uri(path: str) -> str:
-    scheme, separator, rest = path.partition("://") if re.match(r"[a-z][a-z\d]*://", path) else ("", "", path)
-    return ("file://" if path.startswith("/") else scheme + separator) + quote(_native.unescape(rest))
+    """GitHub rejects the whole upload for one scheme other than `file`, so s3://bucket/a is file:///s3/bucket/a."""
+    local = "/" + path.replace("://", "/", 1) if is_url(path) else path
+    return "file://" * local.startswith("/") + quote(_native.unescape(local))
