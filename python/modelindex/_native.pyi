@@ -89,6 +89,20 @@ def hub_origin(path: str) -> list[tuple[str, str]]:
 def file_id(inode: int, size: int, modified_ns: int) -> str: ...
 def object_id(url: str, size: int, modified_ns: int) -> str: ...
 def member_id(archive_id: str, real_name: str, size: int, modified_ns: int) -> str: ...
+def cpu_count() -> int:
+    """The cores that CPU affinity and the cgroup's quota leave to this process."""
+
+def exit_on_abort(code: int) -> None:
+    """From now on an abort or a C library's exit, as after a failed allocation, ends the process with this code."""
+
+def mask_secrets(text: str) -> str:
+    """The text, with `***` for its tokens and passwords."""
+
+_Rules = tuple[str, list[tuple[str, str]]]
+
+def secret_patterns() -> tuple[_Rules, _Rules, tuple[str, str]]:
+    """For names, for free text and for rows of `metadata`. secrets.rs says how they are applied."""
+
 def escape(name: bytes) -> str:
     """A name as the tables spell it: bytes that are not UTF-8 become `\\xNN`."""
 

@@ -17,7 +17,7 @@ mod _native {
 
     use pyo3::prelude::*;
     use scanner::io::skim::{self, Rule};
-    use scanner::{Found, Model};
+    use scanner::{Found, Model, secrets};
 
     #[pymodule_export]
     use super::crawl::{Batch, Listing, Plan, Shard};
@@ -112,6 +112,20 @@ mod _native {
     #[pyfunction]
     fn member_id(archive_id: &str, real_name: &str, size: u64, modified_ns: i64) -> String {
         scanner::crawl::Stamp::of_member(archive_id, real_name, size, modified_ns, 0).file_id().into()
+    }
+
+    #[pyfunction]
+    fn mask_secrets(text: String) -> String {
+        secrets::mask_text(text)
+    }
+
+    #[pyfunction]
+    fn secret_patterns() -> (secrets::Rules, secrets::Rules, (String, String)) {
+        (
+            (secrets::name_hint(), secrets::name_rules()),
+            (secrets::text_hint(), secrets::text_rules()),
+            secrets::entry_patterns(),
+        )
     }
 
     #[pyfunction]

@@ -1,6 +1,8 @@
-"""A framework's error, cut down to its cause: no stack trace, and no path of this machine or of the author's."""
+"""A framework's error, cut down to its cause: no stack trace, no secret, and no path of anyone's machine."""
 
 import re
+
+from modelindex._native import mask_secrets
 
 _LONGEST = 600
 _ERROR_LINE = re.compile(r"^\s*(?:[\w.]*(?:Error|Exception)\w*: |(?=\([A-Z]\w+\) ))", re.MULTILINE)
@@ -19,7 +21,7 @@ def cause_of(text: str) -> str:
     if ("Traceback" in text or text.startswith("In user code")) and "Original traceback" not in text:
         starts = [found.end() for found in _ERROR_LINE.finditer(text)]
         text = text[starts[-1] :] if starts else text.partition("Traceback")[0]
-    text = _AFTER_CAUSE.split(text, maxsplit=1)[0]
+    text = mask_secrets(_AFTER_CAUSE.split(text, maxsplit=1)[0].encode(errors="replace").decode())
     text = " ".join(_FOLDERS.sub("", _SOURCE_PLACE.sub("", text)).split()).removesuffix(" :")
     return text if len(text) <= _LONGEST else f"{text[:_LONGEST]}..."
 

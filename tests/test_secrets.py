@@ -1,0 +1,146 @@
+"""Tokens and passwords in a model reach no table and no output. All of these are made up."""
+
+import json
+import pickle
+import shutil
+import struct
+from pathlib import Path
+
+import duckdb
+import modelindex
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from checking import FIXTURES, write
+from modelindex.frameworks.process.messages import cause_of
+from modelindex.warehouse.masks import VERSION_1_MASKS
+
+pytestmark = pytest.mark.usefixtures("in_tmp_path")
+HF, HEX = "hf_" + "aBcDeFgHiJkLmNoPq" * 2, "0123abcd" * 5
+
+MASKED = [
+    ("hf_token", "hunter2", "***"),
+    ("ss_wandb_api_key", HEX, "***"),
+    ("token", "hunter2", "***"),
+    ("DB_PASSWORD", "correct horse", "***"),
+    ("clientSecret", "x", "***"),
+    ("acme_token", "k3j4h5g6f7", "***"),
+    ("note", f"pushed with {HF}.", "pushed with ***."),
+    ("note", "AKIA" + "EXAMPLE7" * 2 + " ghp_" + "a1B" * 12, "*** ***"),
+    ("note", "sk-proj-" + "a1-B" * 9 + " eyJhbGciOiJub25lIn0.eyJhIjoxfQ.c2ln", "*** ***"),
+    ("note", "-----BEGIN RSA PRIVATE KEY-----\nAAAA\n-----END RSA PRIVATE KEY----- é", "*** é"),
+    ("args", '{"hub_token": "a \\"b", "lr": 0.1}', '{"hub_token": "***", "lr": 0.1}'),
+    ("args", '{"password": 1234, "api_keys": ["a", "b"]}', '{"password": "***", "api_keys": "***"}'),
+    ("args", r'{"env": "{\"WANDB_API_KEY\": \"a b\"}"}', r'{"env": "{\"WANDB_API_KEY\": \"***\"}"}'),
+    ("args", "Namespace(token='abc', seed=1, password='é ü')", "Namespace(token='***', seed=1, password='***')"),
+    ("args", '["--hf_token", "abc", "--token", "def"]', '["--hf_token", "***", "--token", "***"]'),
+    ("args", "api_key: abc\nlr: 1", "api_key: ***\nlr: 1"),
+    ("args", "HF_TOKEN=abc run --password a,b --token=c --lr 1", "HF_TOKEN=*** run --password *** --token=*** --lr 1"),
+    ("args", f"wandb login {HEX}; curl -u me:pw x", "wandb login ***; curl -u me:*** x"),
+    ("args", "Authorization: Basic bWU6cHc=", "Authorization: ***"),
+    ("args", "AccountName=a;AccountKey=a+b/c==;Pwd=x", "AccountName=a;AccountKey=***;Pwd=***"),
+    ("base", "from https://me:p@ss@example.org/m?sig=abc on", "from https://example.org/m on"),
+    ("base", '["s3://ID:a/b@bucket/m"]', '["s3://bucket/m"]'),
+]
+KEPT = [
+    ("bos_token", "<|begin_of_text|>"),
+    ("pad_token", "extra_id_10"),
+    ("instance_token", "watercolor"),
+    ("tokenizer.ggml.eos_token_id", "128001"),
+    ("tokenizer.ggml.add_bos_token", "true"),
+    ("max_tokens", "4096"),
+    ("ss_max_token_length", "225"),
+    ("hub_token", "<HUB_TOKEN>"),
+    ("use_auth_token", "False"),
+    ("sshs_model_hash", HEX),
+    ("cache_key", HEX),
+    ("author", "the secretary"),
+    ("name", "sk-learn-model-of-a-rather-long-and-plain-name"),
+    ("args", '{"bos_token": "<s>", "token": "[CLS]", "hub_token": null, "max_tokens": 5, "secret": ""}'),
+    ("args", "train --use_auth_token --lr 1 --eos_token </s> --num_experts_per_token=2 api_key=None"),
+    ("args", "unexpected token: end"),
+    ("planned_bytes", "token=12345678"),
+    ("base", "http://example.org:8080/org/model@main"),
+]
+CASES = MASKED + [(key, value, value) for key, value in KEPT]
+
+
+def safetensors(metadata):
+    header = json.dumps({"__metadata__": metadata}).encode()
+    return struct.pack("<Q", len(header)) + header
+
+
+def gguf(metadata):
+    def text(it):
+        return struct.pack("<Q", len(it)) + it.encode()
+
+    pairs = b"".join(text(key) + struct.pack("<I", 8) + text(value) for key, value in metadata.items())
+    return b"GGUF" + struct.pack("<IQQ", 3, 0, len(metadata)) + pairs
+
+
+def onnx(metadata):
+    def field(number, content):
+        return bytes([number << 3 | 2, len(content)]) + content
+
+    pairs = (field(14, field(1, key.encode()) + field(2, value.encode())) for key, value in metadata.items())
+    graph = b"\x0a\x0c\x0a\x01x\x12\x01y\x22\x04Relu\x12\x01g"
+    return b"\x08\x06" + field(7, graph) + b"\x42\x02\x10\x0b" + b"".join(pairs)
+
+
+@pytest.mark.parametrize(("key", "value", "shown"), CASES)
+def test_the_scanner_and_duckdb_mask_alike(key, value, shown):
+    assert [row.value for row in modelindex.inspect(safetensors({key: value})).metadata] == [shown]
+    query = f"SELECT {VERSION_1_MASKS['metadata']['value']} FROM (VALUES (?, ?), (?, ?)) metadata(key, value)"
+    assert duckdb.execute(query, [key, value, key, shown]).fetchall() == [(shown,), (shown,)]
+
+
+def test_no_output_and_no_stored_row_has_a_secret(cli, scratch_warehouse):
+    def save(version):
+        secrets = {"hf_token": f"hunter{version}", "args": f'{{"password": "hunter{version}", "seed": {version}}}'}
+        for encode in (safetensors, gguf, onnx):
+            write(Path(f"m/a.{encode.__name__}"), encode(secrets))
+        write(Path("m/a.pkl"), pickle.dumps({f"https://me:hunter{version}@example.org/{version}": np.ones(1)}))
+        modelindex.crawl("m")
+
+    save(1)
+    shutil.copy("m/a.gguf", "old.gguf")
+    save(22)
+    outputs = [
+        cli("inspect", "m/a.onnx", "--format", "json").stdout,
+        cli("diff", "old.gguf", "m/a.gguf", exit=1).stdout,
+        cli("query", "FROM differences").stdout,
+    ]
+    assert all("***" in text and "hunter" not in text for text in outputs)
+    stored = stored_text(scratch_warehouse)
+    assert ("hunter" in stored, stored.count("'***'"), "https://example.org/22" in stored) == (False, 6, True)
+
+
+def test_a_frameworks_message_is_masked():
+    assert cause_of(f"ValueError: bad config {{'api_key': 'abc'}} for {HF}").endswith("{'api_key': '***'} for ***")
+
+
+def test_what_version_1_stored_is_masked_and_not_copied_on(scratch_warehouse, sql, tmp_path, place):
+    shutil.copytree(FIXTURES / "warehouses/1", scratch_warehouse, dirs_exist_ok=True)
+    for table, column in [("metadata", "value"), ("verifications", "message"), ("tensors", "name")]:
+        for part in scratch_warehouse.rglob(f"{table}.*parquet"):
+            rows = pq.read_table(part, partitioning=None)
+            secrets = pa.array([f"a {HF}"] * len(rows), rows[column].type)
+            pq.write_table(rows.set_column(rows.column_names.index(column), column, secrets), part)
+
+    def shown():
+        union = "SELECT value FROM stored.metadata UNION SELECT message FROM stored.verifications"
+        return sql(f"{union} UNION SELECT name FROM tensors WHERE name LIKE 'a %'", as_of=1)
+
+    assert (shown(), HF in stored_text(scratch_warehouse)) == ([("a ***",)], True)
+    before = set(scratch_warehouse.rglob("*.parquet"))
+    while not any(".history." in part.name for part in set(scratch_warehouse.rglob("*.parquet")) - before):
+        place("new.pt")
+        modelindex.crawl(tmp_path)
+    copied = stored_text(scratch_warehouse, but=before)
+    assert (shown(), "a ***" in copied, HF in copied) == ([("a ***",)], True, False)
+
+
+def stored_text(warehouse, but=()):
+    parts = (part for part in warehouse.rglob("*.parquet") if part not in but)
+    return "".join(str(pq.read_table(part, partitioning=None).to_pylist()) for part in parts)
