@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from checking import FIXTURES, copy, write
 from modelindex import Feed, Probe, UsageError
-from modelindex.frameworks.probe.values import Value
+from modelindex.frameworks.probe.values import NamedArray
 from modelindex.outputs import Kept, require_replaceable
 
 pytestmark = pytest.mark.usefixtures("in_tmp_path")
@@ -147,7 +147,9 @@ def test_fix_replaces_only_a_model_and_only_by_force(place, tmp_path):
 
 
 def test_probe_saves_over_nothing_without_force(tmp_path):
-    found = Probe([Value("x", "float32", np.ones(1, "float32"))], [Value("y", "float32", np.ones(2, "float32"))])
+    found = Probe(
+        [NamedArray("x", "float32", np.ones(1, "float32"))], [NamedArray("y", "float32", np.ones(2, "float32"))]
+    )
     earlier = write(tmp_path / "values/y.npy", "earlier")
     with pytest.raises(UsageError, match=r"y\.npy exists.*--force"):
         found.save(tmp_path)

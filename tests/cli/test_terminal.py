@@ -11,7 +11,7 @@ from modelindex.cli.probe.tables import write_values
 from modelindex.cli.runtime.verdicts import write_verdicts
 from modelindex.crawler.ad_hoc import connect_paths
 from modelindex.frameworks.probe.probe import Probe
-from modelindex.frameworks.probe.values import Value
+from modelindex.frameworks.probe.values import NamedArray
 from modelindex.reports.findings.table import write_manual
 
 
@@ -31,7 +31,7 @@ def terminal(monkeypatch):
 
 
 def test_probed_values_fit_with_names_and_numbers_whole(terminal):
-    value = Value("adaptive_avg_pool2d", "float32", np.full((2, 64, 56, 56), -0.0123456, "float32"))
+    value = NamedArray("adaptive_avg_pool2d", "float32", np.full((2, 64, 56, 56), -0.0123456, "float32"))
     value.operator = "aten.adaptive_avg_pool2d.default"
     write_values(Probe([], [value]), "table", terminal)
     assert terminal.widest() <= 80

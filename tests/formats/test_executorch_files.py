@@ -213,6 +213,24 @@ def test_maps_a_delegate_call_to_the_operators_inside(name, inside):
     assert {operator for step in steps if step.delegate == "XnnpackBackend" for operator in step.operators} == inside
 
 
+def test_each_delegate_call_around_attention_has_its_own_operators():
+    record = modelindex.read_etrecord(FIXTURES / "attention.etrecord")
+    program = record.inferred_program.program.methods[0].instructions
+    calls = [step for step in record.instructions() if step.delegate]
+    assert len(calls) > 1
+    for operator, kernel in [("aten.bmm.default", "XNNBatchMatrixMultiply"), ("aten._softmax.default", "XNNSoftmax")]:
+        in_blobs = [program[step.index].backend.blob.operators.count(kernel) for step in calls]
+        assert [step.operators.count(operator) for step in calls] == in_blobs
+    assert all(len(step.nodes) == 1 for step in record.instructions() if step.kernel)
+
+
+def test_inspect_lists_the_operators_from_before_lowering_apart(cli):
+    path = FIXTURES / "conv.etrecord"
+    assert "aten.conv2d.default" not in cli("inspect", path).stdout
+    lines = cli("inspect", "--all", path).stdout.splitlines()
+    assert "aten.conv2d.default" in next(line for line in lines if "in exported_program" in line)
+
+
 def test_the_program_settles_which_pieces_of_an_operator_were_delegated(tmp_path):
     alone, linked = place(tmp_path, {"m.etrecord": "partial.etrecord"}), inspect("partial.etrecord")
     assert "aten.addmm.default" in noted(alone, "maybe_outside")

@@ -8,7 +8,7 @@ import pytest
 from modelindex import Feed, RefusedError, UsageError
 from modelindex.cli.framework_options import FeedOptions
 from modelindex.frameworks.probe.feeds import make_feeds
-from modelindex.frameworks.probe.values import Value, compare, save_values
+from modelindex.frameworks.probe.values import NamedArray, compare, save_values
 from modelindex.frameworks.process.signature import Variable
 
 IMAGE, IDS = Variable("image", dtype="float16", shape=[-1, 3, -1]), Variable("ids", dtype="int64", shape=[-1, 2])
@@ -16,7 +16,7 @@ WORDS = Variable("words", dtype="int64", shape=[-1, 1], lod_level=1)
 
 
 def value(numbers, dtype="float32", name="v"):
-    return Value(name, dtype, np.array(numbers, dtype))
+    return NamedArray(name, dtype, np.array(numbers, dtype))
 
 
 def test_ones_have_each_inputs_dtype_and_shape():

@@ -16,9 +16,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from modelindex.errors import UsageError
+from modelindex.formats.graph import Body, Node, Value, subgraph
 from modelindex.graph.collapse import collapse
 from modelindex.graph.dot import to_dot
-from modelindex.graph.flow import FlowBuilder, Node, Value
+from modelindex.graph.flow import to_flow
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 SVG = "{http://www.w3.org/2000/svg}"
@@ -63,10 +64,12 @@ def look(name, **options):
 
 def chain(titles, skip=1):
     """Each node reads the one before it, and the one `skip` before it."""
-    builder = FlowBuilder()
-    for place, title in enumerate(titles):
-        builder.add(Node(title), [place - 1, place - skip], {place: Value(f"v{place}", "float32", [8])})
-    return builder.flow
+    values = {place: Value(f"v{place}", "float32", [8]) for place in range(len(titles))}
+    nodes = [
+        Node(title, [("", values.get(place - 1)), ("", values.get(place - skip))], [values[place]])
+        for place, title in enumerate(titles)
+    ]
+    return to_flow([subgraph("chain", [], [], Body(nodes))])
 
 
 def checkpoint(names):
@@ -79,14 +82,16 @@ def checkpoint(names):
         *("paddle/cnn", "paddle/cnn_pir", "paddle/control_flow", "paddle/control_flow_pir", "paddle/fluid"),
         *("paddle/training/ckpt.pdmodel", "paddle/lite/x86.nb", "executorch/stateful.pt2", "executorch/conv.etrecord"),
         *("executorch/conv.pte", "executorch/methods.pte", "executorch/partial.pte", "executorch/portable.bpte"),
+        *("neighbours/gated.onnx", "neighbours/external/model.onnx", "tensorflow_coreml/affine.tflite"),
+        *("torch/lite_optimized.ptl", "torch/lite_two_methods.ptl", "torch/lite_v4.ptl", "executorch/lite.ff"),
     ],
 )
 def test_every_operator_is_drawn_as_often_as_it_is_called(name):
     model = modelindex.inspect(FIXTURES / name)
-    main = {graph.name for graph in model.graphs if graph.kind not in ("exported", "recorded")}
+    main = {graph.name for graph in model.graphs if graph.kind not in ("exported", "recorded", "function")}
     called = Counter()
     for operator in model.operators:
-        if operator.graph in main and operator.name != "builtin.parameter":
+        if operator.graph in main and operator.name not in ("builtin.parameter", "Constant"):
             called[operator.name] += operator.count
     assert {title: count for title, count in Counter(look(name).titles).items() if title in called} == called
 
@@ -131,8 +136,9 @@ def test_both_branches_of_a_pte_lead_to_its_output():
 
 def test_a_lowered_graph_shades_the_bodies_of_its_delegate_calls():
     inside = [row for row in modelindex.inspect(FIXTURES / "executorch/lowered.etrecord").operators if row.delegate]
-    operators = set(look("executorch/lowered.etrecord").shaded) - {"input", "output"}
-    assert operators == {row.name for row in inside} - {"higher_order.executorch_call_delegate"} != set()
+    assert (
+        set(look("executorch/lowered.etrecord").shaded) - {"input", "output"} == {row.name for row in inside} != set()
+    )
 
 
 def test_a_delegate_whose_blob_is_opaque_is_one_shaded_node():
@@ -151,7 +157,7 @@ def test_an_etrecord_shades_what_its_program_delegates():
 
 def test_an_etrecord_alone_says_where_it_cannot_tell():
     picture = seen(modelindex.draw((FIXTURES / "executorch/partial.etrecord").read_bytes()).dot)
-    assert "or not delegated: instruction 2" in picture.node("aten.addmm.default")
+    assert "or not delegated" in picture.node("aten.addmm.default")
 
 
 def test_one_method_can_be_picked():
@@ -166,7 +172,7 @@ def test_one_method_can_be_picked():
 
 @pytest.mark.parametrize("name", ["script.pt", "lite.ptl", "whole_module.pt", "legacy_module.pth"])
 def test_a_module_tree_has_classes_and_tensors(name):
-    picture = look(f"torch/{name}")
+    picture = look(f"torch/{name}", graph="modules")
     assert sorted(picture.edges) == [("model", "bn"), ("model", "conv"), ("model", "fc")]
     assert picture.node("fc") == ["Linear", "weight", "float32 [5, 8]", "bias", "float32 [5]"]
 
@@ -177,7 +183,7 @@ def test_a_checkpoint_is_a_tree_of_its_names():
     )
 
 
-def test_around_keeps_the_neighbours_and_marks_the_cuts():
+def test_around_keeps_what_is_near_and_marks_the_cuts():
     picture = look("paddle/mlp", around="linear_5.w_0", depth=1)
     order = ["… elementwise_add", "elu", "matmul_v2", "elementwise_add", "… elu"]
     assert sorted(picture.edges) == sorted(pairwise(order))

@@ -23,8 +23,8 @@ def graph(
         int, Option(metavar="N", description="Collapse a larger graph; 0 draws every node.")
     ] = DEFAULT_MAX_NODES,
 ) -> None:
-    """Paddle, ETRecord, .pt2 and .pte files show their operators, values and shapes, with delegated parts shaded.
-    TorchScript and checkpoints show their module tree. SVG, PNG and PDF need the extra `graph`.
+    """ONNX, TFLite, lite, Paddle, ETRecord, .pt2 and .pte files show their operators, values and shapes, with delegated
+    parts shaded. TorchScript and checkpoints show their module tree. SVG, PNG and PDF need the extra `graph`.
 
     For Paddle, FILE may be a prefix or a folder.
 

@@ -6,7 +6,8 @@ from struct import unpack
 from typing import Any
 
 from modelindex.errors import FormatError
-from modelindex.formats.facts import UNKNOWN, Described, add_graph, add_ports, claim_data, claim_if_present
+from modelindex.formats.facts import UNKNOWN, claim_data, claim_if_present
+from modelindex.formats.graph import Graph, Value, add_graph, add_ports
 from modelindex.formats.wire.skim import SkimmingSchema
 from modelindex.schema import Artifact, Tensor
 from modelindex.storage.folder import Folder, ModelFile
@@ -66,7 +67,7 @@ def decode(file: ModelFile, artifact: Artifact) -> None:
     artifact.format_version = str(model.version)
     properties = {pair.key: pair.value for pair in description.metadata.properties}
     artifact.producer_version = properties.get("com.github.apple.coremltools.version")
-    add_ports(artifact, "main", map(_describe, description.inputs), map(_describe, description.outputs))
+    add_ports(artifact, Graph("main", _values(description.inputs), _values(description.outputs)))
     last_blobs = _add_program(artifact, model.program)
     # Small constants are inside the program, and the older kinds of model keep all of theirs there.
     artifact.parameter_count = artifact.weight_bytes = UNKNOWN
@@ -76,8 +77,10 @@ def decode(file: ModelFile, artifact: Artifact) -> None:
         artifact.weight_bytes = _claim_weights(file.folder, last_blobs)
 
 
-def _describe(feature: Any) -> Described:
-    return feature.name, _PORT_DTYPES.get(feature.type.array.dtype), feature.type.array.shape[:] or None
+def _values(features: Any) -> list[Value]:
+    return [
+        Value(each.name, _PORT_DTYPES.get(each.type.array.dtype), each.type.array.shape[:] or None) for each in features
+    ]
 
 
 def _decode_compiled(file: ModelFile, artifact: Artifact) -> None:
@@ -94,7 +97,8 @@ def _add_program(artifact: Artifact, program: Any) -> dict[str, int]:
     for function in program.functions:
         blocks = (block.value for block in function.value.blocks if block.key == function.value.opset)
         operations = [operation for block in blocks for operation in _operations(block)]
-        add_graph(artifact, function.key, "function", Counter(operation.type for operation in operations))
+        calls = Counter(operation.type for operation in operations)
+        add_graph(artifact, Graph(function.key, kind="function", operators={None: calls}))
         for operation in operations:
             bindings = (binding for argument in operation.inputs for binding in argument.value.bindings)
             for value in (named.value for named in (*operation.attributes, *bindings) if named.value.blob.file):

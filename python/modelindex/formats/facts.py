@@ -1,8 +1,7 @@
 """What the decoders of these formats share."""
 
 import re
-from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 
 from msgspec.structs import replace
 
@@ -10,12 +9,9 @@ from modelindex._native import Source
 from modelindex.errors import DamagedError
 from modelindex.formats import scan as scanner
 from modelindex.paths import INSIDE, spell
-from modelindex.schema import Artifact, Graph, Operator, Port
+from modelindex.schema import Artifact
 from modelindex.storage.folder import Folder
 from modelindex.text import some
-
-Described = tuple[str | None, str | None, list[int] | None]
-"""A name, dtype and shape."""
 
 UNKNOWN = -1
 """In `parameter_count` or `weight_bytes`. In `tensor_count`, it voids all three."""
@@ -24,16 +20,6 @@ MAX_RANK = 64
 LONGEST_NOTE = 256
 MAX_NOTES = 1000
 _URL = re.compile(r"""[A-Za-z][A-Za-z0-9+.-]+://[^\s"'\\]+""")
-
-
-def add_graph(artifact: Artifact, name: str, kind: str, calls: Counter[str]) -> None:
-    artifact.graphs.append(Graph(name, kind, calls.total()))
-    artifact.operators.extend(Operator(name, operator, count) for operator, count in calls.items())
-
-
-def add_ports(artifact: Artifact, graph: str, inputs: Iterable[Described], outputs: Iterable[Described]) -> None:
-    artifact.ports += [Port(graph, "input", position, *port) for position, port in enumerate(inputs)]
-    artifact.ports += [Port(graph, "output", position, *port) for position, port in enumerate(outputs)]
 
 
 def add_property(artifact: Artifact, key: str, value: object) -> None:

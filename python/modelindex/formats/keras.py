@@ -8,7 +8,8 @@ from typing import Any
 
 from modelindex._native import Zip
 from modelindex.errors import DamagedError
-from modelindex.formats.facts import UNKNOWN, add_graph
+from modelindex.formats.facts import UNKNOWN
+from modelindex.formats.graph import Graph, add_graph
 from modelindex.formats.wire.hdf5 import Hdf5, NotListedError
 from modelindex.schema import Artifact, Tensor
 from modelindex.storage.folder import ModelFile
@@ -73,7 +74,7 @@ def _parse(text: bytes, what: str) -> dict[str, Any]:
 def _add_layers(artifact: Artifact, model: dict[str, Any]) -> None:
     config = model.get("config")
     name = config.get("name") if isinstance(config, dict) else None
-    add_graph(artifact, str(name or "model"), "model", Counter(_layer_classes(model)))
+    add_graph(artifact, Graph(str(name or "model"), kind="model", operators={None: Counter(_layer_classes(model))}))
 
 
 def _layer_classes(model: dict[str, Any]) -> Iterator[str]:

@@ -1,26 +1,21 @@
 """ONNX: a protobuf whose weights, inline or in files beside it, are stepped over."""
 
-from collections import Counter
+from collections import ChainMap, Counter
 from collections.abc import Iterable
+from functools import cache, cached_property, partial
 from math import prod
 from typing import Any
 
+from modelindex._native import Source, escape
 from modelindex.errors import DamagedError, FormatError
-from modelindex.formats.facts import (
-    MAX_RANK,
-    UNKNOWN,
-    Described,
-    add_graph,
-    add_ports,
-    add_property,
-    claim_data,
-)
+from modelindex.formats.facts import MAX_RANK, UNKNOWN, add_property, claim_data
+from modelindex.formats.graph import Body, Graph, Node, Value, add_graph, subgraph
 from modelindex.formats.wire.skim import SkimmingSchema
 from modelindex.schema import Artifact, Tensor
 from modelindex.storage.folder import ModelFile
 
-_SCHEMA = SkimmingSchema(
-    Model={
+_MESSAGES: dict[str, dict[str, tuple[int, str]]] = {
+    "Model": {
         "ir_version": (1, "int64"),
         "producer_name": (2, "string"),
         "producer_version": (3, "string"),
@@ -29,10 +24,10 @@ _SCHEMA = SkimmingSchema(
         "properties": (14, "Pair[]"),
         "functions": (25, "Function[]"),
     },
-    Opset={"domain": (1, "string"), "version": (2, "int64")},
-    Pair={"key": (1, "string"), "value": (2, "string")},
-    Function={"name": (1, "string"), "nodes": (7, "Node[]"), "domain": (10, "string"), "overload": (13, "string")},
-    Graph={
+    "Opset": {"domain": (1, "string"), "version": (2, "int64")},
+    "Pair": {"key": (1, "string"), "value": (2, "string")},
+    "Function": {"name": (1, "string"), "nodes": (7, "Node[]"), "domain": (10, "string"), "overload": (13, "string")},
+    "Graph": {
         "nodes": (1, "Node[]"),
         "name": (2, "string"),
         "initializers": (5, "Tensor[]"),
@@ -40,10 +35,10 @@ _SCHEMA = SkimmingSchema(
         "outputs": (12, "Value[]"),
         "sparse_initializers": (15, "Sparse[]"),
     },
-    Node={"op_type": (4, "string"), "attributes": (5, "Attribute[]"), "domain": (7, "string")},
+    "Node": {"op_type": (4, "string"), "attributes": (5, "Attribute[]"), "domain": (7, "string")},
     # A single field reads as a list of one, which spares asking whether it is there.
-    Attribute={"tensor": (5, "Tensor[]"), "graph": (6, "Graph[]"), "graphs": (11, "Graph[]")},
-    Tensor={
+    "Attribute": {"tensor": (5, "Tensor[]"), "graph": (6, "Graph[]"), "graphs": (11, "Graph[]")},
+    "Tensor": {
         "dims": (1, "int64[]"),
         "data_type": (2, "int32"),
         "name": (8, "string"),
@@ -51,13 +46,33 @@ _SCHEMA = SkimmingSchema(
         "external_data": (13, "Pair[]"),
         "is_external": (14, "int32"),
     },
-    Sparse={"values": (1, "Tensor"), "indices": (2, "Tensor"), "dims": (3, "int64[]")},
-    Value={"name": (1, "string"), "type": (2, "Type")},
-    Type={"tensor": (1, "TensorType")},
-    TensorType={"elem_type": (1, "int32"), "shape": (2, "Shape")},
-    Shape={"dims": (1, "Dimension[]")},
-    Dimension={"value": (1, "int64[]")},
-)
+    "Sparse": {"values": (1, "Tensor"), "indices": (2, "Tensor"), "dims": (3, "int64[]")},
+    "Value": {"name": (1, "string"), "type": (2, "Type")},
+    "Type": {"tensor": (1, "TensorType")},
+    "TensorType": {"elem_type": (1, "int32"), "shape": (2, "Shape")},
+    "Shape": {"dims": (1, "Dimension[]")},
+    "Dimension": {"value": (1, "int64[]"), "symbol": (2, "string")},
+}
+_SCHEMA = SkimmingSchema(**_MESSAGES)
+# What only a graph's nodes need.
+_MORE_FIELDS = {
+    "Function": {"inputs": (4, "string[]"), "outputs": (5, "string[]")},
+    "Graph": {"types": (13, "Value[]")},
+    "Node": {"inputs": (1, "string[]"), "outputs": (2, "string[]"), "name": (3, "string"), "properties": (9, "Pair[]")},
+    "Attribute": {
+        "name": (1, "string"),
+        "float": (2, "float[]"),
+        "int": (3, "int64[]"),
+        "string": (4, "bytes[]"),
+        "floats": (7, "float[]"),
+        "ints": (8, "int64[]"),
+        "strings": (9, "bytes[]"),
+        "type": (20, "int32"),
+    },
+    "Type": {"sequence": (4, "Any"), "map": (5, "Any"), "sparse_tensor": (8, "Any"), "optional": (9, "Any")},
+}
+_ZEROS = {1: 0.0, 2: 0, 3: "", 6: [], 7: [], 8: []}
+"""By an attribute's type. A writer may leave out a value that is its field's default."""
 _DEFAULT_DOMAIN = "ai.onnx"
 _DTYPES: dict[int, tuple[str, int | None]] = {
     1: ("float32", 32),
@@ -106,16 +121,19 @@ def decode(file: ModelFile, artifact: Artifact) -> None:
         add_property(artifact, f"onnx.{pair.key}", pair.value)
 
     walk = _Walk()
-    name = model.graph.name or "main"
-    add_graph(artifact, name, "graph", walk.graph(model.graph, Counter()))
-    for function in model.functions:
-        overload = f":{function.overload}" if function.overload else ""
-        calls = walk.nodes(function.nodes, Counter())
-        add_graph(artifact, _qualified(function.domain, function.name) + overload, "function", calls)
+    nodes = _NodeReader(file.source)
+    operators = walk.graph(model.graph, Counter())
+    stored = {tensor.name for tensor in walk.initializers}
+    ports = {value.name: _value(value) for value in (*model.graph.inputs, *model.graph.outputs)}
+    inputs = [ports[value.name] for value in model.graph.inputs if value.name not in stored]
+    outputs = [ports[value.name] for value in model.graph.outputs]
+    read = partial(nodes.main, ports)
+    add_graph(artifact, Graph(model.graph.name or "main", inputs, outputs, read, "graph", {None: operators}))
+    for place, function in enumerate(model.functions):
+        name = _qualified(function.domain, function.name) + (f":{function.overload}" if function.overload else "")
+        operators = walk.nodes(function.nodes, Counter())
+        add_graph(artifact, Graph(name, (), (), partial(nodes.function, place), "function", {None: operators}))
     artifact.tensors = walk.initializers
-    stored = {tensor.name for tensor in artifact.tensors}
-    inputs = (value for value in model.graph.inputs if value.name not in stored)
-    add_ports(artifact, name, map(_describe, inputs), map(_describe, model.graph.outputs))
     _weigh_constants(artifact, walk.constants)
 
     if walk.external:
@@ -174,6 +192,70 @@ class _Walk:
         return Tensor(values.name, values.dtype, stored.dims[:], values.numel, size)
 
 
+class _NodeReader:
+    """Skims the file again, for the fields that a crawl steps over."""
+
+    def __init__(self, source: Source) -> None:
+        self._source = source
+
+    @cached_property
+    def _model(self) -> Any:
+        return _full_schema().skim("Model", self._source, "the model")
+
+    def main(self, ports: dict[str, Value]) -> Body:
+        return self._graph("", self._model.graph, ChainMap(), ports).body
+
+    def function(self, place: int) -> Body:
+        function = self._model.functions[place]
+        values = ChainMap({name: Value(name) for name in function.inputs})
+        inputs = list(values.values())
+        return Body([self._node(node, values) for node in function.nodes], implicit_inputs=inputs)
+
+    def _graph(self, name: str, graph: Any, outer: ChainMap[str, Value], ports: dict[str, Value]) -> Graph:
+        values = outer.new_child()
+        for typed in (*graph.types, *graph.outputs, *graph.inputs):
+            if typed.name not in outer or typed in graph.inputs:  # a body may return a value from around it
+                value = values[typed.name] = ports.get(typed.name) or _value(typed)
+                value.kind = next((field.name for field, _ in typed.type.ListFields()), "tensor")
+        stored = [(tensor, tensor.dims) for tensor in graph.initializers]
+        stored += [(sparse.values, sparse.dims) for sparse in graph.sparse_initializers]
+        weights = [_store(values.maps[0].setdefault(each.name, Value(each.name)), each, dims) for each, dims in stored]
+        inputs = [value for typed in graph.inputs if not (value := values[typed.name]).stored]
+        nodes = [self._node(node, values) for node in graph.nodes]
+        return subgraph(name, inputs, [values[typed.name] for typed in graph.outputs], Body(nodes, weights))
+
+    def _node(self, node: Any, values: ChainMap[str, Value]) -> Node:
+        """An empty name stands for an optional input or output that is left out."""
+        arguments: list[tuple[str, object]] = [("", values.setdefault(n, Value(n)) if n else None) for n in node.inputs]
+        outputs = [values.setdefault(name, Value(name)) for name in node.outputs if name]
+        for attribute in node.attributes:
+            name = attribute.name
+            if graphs := [*attribute.graph, *attribute.graphs]:
+                arguments += [(name, self._graph(name, graph, values, {})) for graph in graphs]
+            elif attribute.tensor and node.op_type == "Constant" and outputs:
+                _store(outputs[0], attribute.tensor[0], attribute.tensor[0].dims)
+            else:
+                arguments.append((name, _literal(attribute)))
+        trace = next((pair.value for pair in node.properties if pair.key == "pkg.torch.onnx.stack_trace"), None)
+        return Node(_qualified(node.domain, node.op_type), arguments, outputs, node.name or None, stack_trace=trace)
+
+
+@cache
+def _full_schema() -> SkimmingSchema:
+    return SkimmingSchema(Any={}, **{name: fields | _MORE_FIELDS.get(name, {}) for name, fields in _MESSAGES.items()})
+
+
+def _store(value: Value, tensor: Any, dims: Any) -> Value:
+    value.dtype, value.shape, value.stored = _DTYPES.get(tensor.data_type, (None,))[0], dims[:], value.name
+    return value
+
+
+def _literal(attribute: Any) -> object:
+    single = [*attribute.float, *attribute.int, *map(escape, attribute.string)]
+    several = [*attribute.floats, *attribute.ints, *map(escape, attribute.strings)]
+    return single[-1] if single else several or _ZEROS.get(attribute.type)
+
+
 def _place(tensor: Any, needed: int) -> tuple[str, int, int]:
     place = {pair.key: pair.value for pair in tensor.external_data}
     offset, size = place.get("offset", "0"), place.get("length", str(needed))
@@ -186,10 +268,10 @@ def _qualified(domain: str, name: str) -> str:
     return name if domain in ("", _DEFAULT_DOMAIN) else f"{domain}.{name}"
 
 
-def _describe(value: Any) -> Described:
-    kind = value.type.tensor
-    dtype, _ = _DTYPES.get(kind.elem_type, (None, None))
-    return value.name, dtype, [max([-1, *dim.value]) for dim in kind.shape.dims] if kind.HasField("shape") else None
+def _value(typed: Any) -> Value:
+    tensor = typed.type.tensor
+    shape = [dim.symbol or max([-1, *dim.value]) for dim in tensor.shape.dims] if tensor.HasField("shape") else None
+    return Value(typed.name, _DTYPES.get(tensor.elem_type, (None,))[0], shape)
 
 
 def _weigh_constants(artifact: Artifact, constants: list[Tensor]) -> None:

@@ -9,15 +9,13 @@ from modelindex._native import Source, tensor_fingerprint
 from modelindex.errors import DamagedError
 from modelindex.formats.facts import (
     UNKNOWN,
-    Described,
-    add_graph,
-    add_ports,
     add_property,
     claim_data,
     claim_if_present,
 )
+from modelindex.formats.graph import Graph, Value, add_graph
 from modelindex.formats.wire.skim import SkimmingSchema
-from modelindex.schema import Artifact, Graph, Tensor
+from modelindex.schema import Artifact, Tensor
 from modelindex.storage.folder import Folder, ModelFile
 
 _SCHEMA = SkimmingSchema(
@@ -62,7 +60,7 @@ def decode(file: ModelFile, artifact: Artifact) -> None:
         artifact.producer_version = meta_graph.info.tensorflow_version or None
         bodies = [meta_graph.graph, *meta_graph.graph.library.functions]
         calls = Counter(node.op for body in bodies for node in body.nodes)
-        add_graph(artifact, ",".join(meta_graph.info.tags) or "main", "graph", calls)
+        add_graph(artifact, Graph(",".join(meta_graph.info.tags) or "main", kind="graph", operators={None: calls}))
         for signature in meta_graph.signatures:
             if not signature.key.startswith("__"):
                 _add_signature(artifact, signature.key, signature.value)
@@ -80,14 +78,13 @@ def decode(file: ModelFile, artifact: Artifact) -> None:
 
 
 def _add_signature(artifact: Artifact, name: str, signature: Any) -> None:
-    artifact.graphs.append(Graph(name, "signature"))
+    add_graph(artifact, Graph(name, _values(signature.inputs), _values(signature.outputs), kind="signature"))
     add_property(artifact, "signature", name)
-    add_ports(artifact, name, _describe(signature.inputs), _describe(signature.outputs))
 
 
-def _describe(ports: Any) -> Iterator[Described]:
-    for port in sorted(ports, key=lambda port: port.key):
-        yield port.key, _DTYPES.get(port.value.dtype), _shape(port.value.shape)
+def _values(ports: Any) -> list[Value]:
+    ports = sorted(ports, key=lambda port: port.key)
+    return [Value(port.key, _DTYPES.get(port.value.dtype), _shape(port.value.shape)) for port in ports]
 
 
 def _shape(shape: Any) -> list[int] | None:

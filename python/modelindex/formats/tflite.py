@@ -1,12 +1,12 @@
 """TensorFlow Lite: a flatbuffer, perhaps followed by its larger buffers or by a zip of labels."""
 
 from collections import Counter
-from collections.abc import Iterator
 
 from modelindex._native import Source
 from modelindex.errors import DamagedError
-from modelindex.formats.facts import LONGEST_NOTE, Described, add_graph, add_ports, add_property
-from modelindex.formats.tflite_codes import BUILTIN_OPERATORS, DTYPES
+from modelindex.formats.facts import LONGEST_NOTE, add_property
+from modelindex.formats.graph import Body, Graph, Node, Value, add_graph
+from modelindex.formats.tflite_codes import BUILTIN_OPERATORS, DTYPES, OPTIONS
 from modelindex.formats.wire.flatbuffer import Table, pick, root_table
 from modelindex.schema import Artifact, Tensor
 from modelindex.storage.folder import ModelFile
@@ -32,10 +32,9 @@ def decode(file: ModelFile, artifact: Artifact) -> None:
         names.add(name)
         calls = [pick(codes, operator.number(0, "I"), "operator code") for operator in subgraph.tables(3)]
         used.update(calls)
-        add_graph(artifact, name, "subgraph", Counter(operator for operator, _ in calls))
-        tensors = subgraph.tables(0)
-        add_ports(artifact, name, *(_describe(tensors, subgraph.numbers(slot, "i")) for slot in (1, 2)))
-        _add_weights(artifact, tensors, buffers)
+        reader = _Subgraph(subgraph, [operator for operator, _ in calls], buffers)
+        add_graph(artifact, reader.graph(name))
+        artifact.tensors += reader.weights.values()
 
     for name, version in sorted(used):
         artifact.note("operator_version", f"{name}:{version}")
@@ -66,15 +65,39 @@ def _buffer(buffer: Table, source: Source) -> tuple[int, int]:
     return start, size
 
 
-def _add_weights(artifact: Artifact, tensors: list[Table], buffers: list[tuple[int, int]]) -> None:
-    for tensor in tensors:
-        number = tensor.number(2, "I")
-        start, size = pick(buffers, number, "buffer") if number else (0, 0)
-        if size:
-            dtype, shape = DTYPES.get(tensor.number(1, "b")), tensor.numbers(0, "i")
-            artifact.tensors.append(Tensor(tensor.string(3), dtype, shape, size_bytes=size, storage=f"@{start}"))
+class _Subgraph:
+    def __init__(self, table: Table, operators: list[str], buffers: list[tuple[int, int]]) -> None:
+        self._table, self._operators, self._tensors = table, operators, table.tables(0)
+        self._values: dict[int, Value] = {}
+        self.weights: dict[int, Tensor] = {}
+        for index, tensor in enumerate(self._tensors):
+            number = tensor.number(2, "I")
+            start, size = pick(buffers, number, "buffer") if number else (0, 0)
+            if size:
+                dtype, shape = DTYPES.get(tensor.number(1, "b")), tensor.numbers(0, "i")
+                self.weights[index] = Tensor(tensor.string(3), dtype, shape, size_bytes=size, storage=f"@{start}")
 
+    def graph(self, name: str) -> Graph:
+        inputs, outputs = self._values_at(self._table, 1), self._values_at(self._table, 2)
+        return Graph(name, inputs, outputs, self._body, "subgraph", {None: Counter(self._operators)})
 
-def _describe(tensors: list[Table], indexes: list[int]) -> Iterator[Described]:
-    for tensor in (pick(tensors, index, "tensor") for index in indexes if index != -1):
-        yield tensor.string(3), DTYPES.get(tensor.number(1, "b")), tensor.numbers(7, "i") or tensor.numbers(0, "i")
+    def _body(self) -> Body:
+        return Body(list(map(self._node, self._operators, self._table.tables(3))), list(map(self._value, self.weights)))
+
+    def _node(self, operator: str, call: Table) -> Node:
+        arguments: list[tuple[str, object]] = [("", None if i == -1 else self._value(i)) for i in call.numbers(1, "i")]
+        if options := call.table(4):
+            fields = enumerate(OPTIONS.get(operator, ()))
+            arguments += [(name, options.number(slot, code, default)) for slot, (name, code, default) in fields]
+        return Node(operator, arguments, self._values_at(call, 2))
+
+    def _values_at(self, table: Table, slot: int) -> list[Value]:
+        return [self._value(index) for index in table.numbers(slot, "i") if index != -1]
+
+    def _value(self, index: int) -> Value:
+        if index not in self._values:
+            tensor, weight = pick(self._tensors, index, "tensor"), self.weights.get(index)
+            dtype, shape = DTYPES.get(tensor.number(1, "b")), tensor.numbers(7, "i") or tensor.numbers(0, "i")
+            stored = weight.name or weight.storage if weight else None
+            self._values[index] = Value(tensor.string(3) or "", dtype, shape, stored=stored, id=f"%{index}")
+        return self._values[index]

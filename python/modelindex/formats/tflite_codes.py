@@ -34,3 +34,20 @@ uint16 int4 bfloat16 int2 uint4 float8_e4m3fn float8_e5m2
 
 BUILTIN_OPERATORS = dict(enumerate(_OPERATORS.split()))
 DTYPES = dict(enumerate(_DTYPES.split()))
+
+_ACTIVATION = ("fused_activation_function", "b", 0)
+_WINDOW = (("padding", "b", 0), ("stride_w", "i", 0), ("stride_h", "i", 0))
+_DILATION = (("dilation_w_factor", "i", 1), ("dilation_h_factor", "i", 1))
+OPTIONS: dict[str, tuple[tuple[str, str, int], ...]] = {
+    "CONV_2D": (*_WINDOW, _ACTIVATION, *_DILATION),
+    "DEPTHWISE_CONV_2D": (*_WINDOW, ("depth_multiplier", "i", 0), _ACTIVATION, *_DILATION),
+    "TRANSPOSE_CONV": (*_WINDOW, _ACTIVATION),
+    "BATCH_MATMUL": (("adj_x", "?", False), ("adj_y", "?", False)),
+    "IF": (("then_subgraph_index", "i", 0), ("else_subgraph_index", "i", 0)),
+    "WHILE": (("cond_subgraph_index", "i", 0), ("body_subgraph_index", "i", 0)),
+    **dict.fromkeys(("FULLY_CONNECTED", "ADD", "SUB", "MUL", "DIV"), (_ACTIVATION,)),
+    **dict.fromkeys(
+        ("AVERAGE_POOL_2D", "MAX_POOL_2D"), (*_WINDOW, ("filter_width", "i", 0), ("filter_height", "i", 0), _ACTIVATION)
+    ),
+}
+"""The leading options of the operators that set a model's cost or call a subgraph: name, type and default."""

@@ -217,7 +217,7 @@ def _run(model: Model) -> _Outcome:
     ran, obstacle = False, "it has no methods"
     for method in model.methods():
         try:
-            ran |= bool(model.run_somehow(model.signature(method), Feed(), "ones"))
+            ran |= bool(model.run_with_any_input(model.signature(method), Feed(), "ones"))
             obstacle = "the shapes of its inputs are not known"
         except (UsageError, RefusedError) as error:
             obstacle = str(error)

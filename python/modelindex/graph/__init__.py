@@ -1,1 +1,1 @@
-"""`graph`: each kind of model becomes a `Flow`, which is narrowed or collapsed, and then drawn."""
+"""`graph`: a model's graphs or its module tree become a `Flow`, which is narrowed or collapsed, and then drawn."""

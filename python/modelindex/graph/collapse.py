@@ -9,7 +9,7 @@ from collections.abc import Callable, Hashable, Iterator
 from itertools import accumulate, groupby
 from typing import NamedTuple
 
-from modelindex.graph.flow import Flow, Node
+from modelindex.graph.flow import Flow, Vertex, type_of
 
 _LONGEST_PERIOD = 1000
 _FEWEST_FOLDED = 4
@@ -36,15 +36,15 @@ def collapse(flow: Flow, most: int) -> Flow:
     return _fold(flow, list(_stretches(nodes, most)))
 
 
-def _loosely(node: Node) -> Hashable:
+def _loosely(node: Vertex) -> Hashable:
     return node.title, node.delegate, len(node.groups), node.marked
 
 
-def _exactly(node: Node) -> Hashable:
-    return _loosely(node), *(value.type for value in (*node.results, *node.weights))
+def _exactly(node: Vertex) -> Hashable:
+    return _loosely(node), *(type_of(value) for value in (*node.results, *node.weights))
 
 
-def _repeats(nodes: list[Node], signature: Callable[[Node], Hashable]) -> Iterator[Span]:
+def _repeats(nodes: list[Vertex], signature: Callable[[Vertex], Hashable]) -> Iterator[Span]:
     """Where a run of nodes is repeated, as layers are, all but the first of the runs."""
     codes: dict[Hashable, int] = {}
     text = "".join(chr(codes.setdefault(signature(node), len(codes))) for node in nodes)
@@ -74,7 +74,7 @@ def _longest_repeat(text: str, start: int) -> tuple[int, int]:
     return best
 
 
-def _stretches(nodes: list[Node], most: int) -> Iterator[Span]:
+def _stretches(nodes: list[Vertex], most: int) -> Iterator[Span]:
     """Spans of about equal length, each ending where few values are alive: between layers, in most models."""
     places = {node: place for place, node in enumerate(nodes)}
     last_read = {source: place for place, node in enumerate(nodes) for source in node.sources}
@@ -93,22 +93,22 @@ def _stretches(nodes: list[Node], most: int) -> Iterator[Span]:
         start = stop
 
 
-def _branches(nodes: list[Node], most: int) -> Iterator[Span]:
+def _branches(nodes: list[Vertex], most: int) -> Iterator[Span]:
     """Modules that are like the sibling before them, and all that a breadth-first walk has no room for."""
-    children: dict[Node | None, list[Node]] = defaultdict(list)
+    children: dict[Vertex | None, list[Vertex]] = defaultdict(list)
     for node in nodes:
         children[node.sources[0] if node.sources else None].append(node)
     starts = {node: place for place, node in enumerate(nodes)}
-    stops: dict[Node, int] = {}
-    forms: dict[Node, int] = {}
+    stops: dict[Vertex, int] = {}
+    forms: dict[Vertex, int] = {}
     for node in reversed(nodes):
         below = children[node]
         stops[node] = stops[below[-1]] if below else starts[node] + 1
         forms[node] = hash(
-            (*node.notes, *((w.name, w.type) for w in node.weights), *((c.title, forms[c]) for c in below))
+            (*node.notes, *((w.name, type_of(w)) for w in node.weights), *((c.title, forms[c]) for c in below))
         )
 
-    queue: list[Node | None] = [None]
+    queue: list[Vertex | None] = [None]
     room = most - 1  # each module in the queue has one place set aside, for a summary of its children
     for parent in queue:
         for _, run in groupby(children[parent], forms.get):
@@ -129,11 +129,11 @@ def _branches(nodes: list[Node], most: int) -> Iterator[Span]:
 
 
 def _fold(flow: Flow, spans: list[Span]) -> Flow:
-    stand_ins: dict[Node, Node] = {}
+    stand_ins: dict[Vertex, Vertex] = {}
     for start, stop, title in spans:
         inside = flow.nodes[start:stop]
         stand_ins |= dict.fromkeys(inside, _summary(title, inside, flow.is_tree))
-    sources: dict[Node, list[Node]] = defaultdict(list)
+    sources: dict[Vertex, list[Vertex]] = defaultdict(list)
     for node in flow.nodes:
         shown = stand_ins.get(node, node)
         sources[shown] += [other for source in node.sources if (other := stand_ins.get(source, source)) is not shown]
@@ -142,8 +142,8 @@ def _fold(flow: Flow, spans: list[Span]) -> Flow:
     return Flow(list(sources), flow.is_tree)
 
 
-def _summary(title: str, inside: list[Node], is_tree: bool) -> Node:
-    summary = Node(title, "summary", marked=any(node.marked for node in inside))
+def _summary(title: str, inside: list[Vertex], is_tree: bool) -> Vertex:
+    summary = Vertex(title, "summary", marked=any(node.marked for node in inside))
     if is_tree:
         summary.notes.append(f"tensors: {sum(len(node.weights) for node in inside):,}")
         return summary
@@ -153,7 +153,7 @@ def _summary(title: str, inside: list[Node], is_tree: bool) -> Node:
         summary.notes.append(f"{others:,} more")
     delegates = Counter(node.delegate for node in inside if node.delegate)
     summary.notes += [f"{count:,} of them run by {delegate}" for delegate, count in delegates.items()]
-    summary.results = inside[-1].shown_results
+    summary.results = inside[-1].results
     for groups in zip(*(node.groups for node in inside), strict=False):
         if len(set(groups)) == 1:
             summary.group = groups[0]

@@ -5,7 +5,8 @@ from collections import defaultdict
 from collections.abc import Iterator
 from itertools import cycle
 
-from modelindex.graph.flow import Flow, Group, Node, Value
+from modelindex.formats.graph import Value
+from modelindex.graph.flow import Flow, Group, Vertex, type_of
 from modelindex.text import printable
 
 _INK, _FAINT, _LINE, _MARK = "#1f2933", "#5f6b7a", "#8793a1", "#d9480f"
@@ -24,8 +25,8 @@ def to_dot(flow: Flow, title: str) -> str:
 class _Writer:
     def __init__(self, flow: Flow) -> None:
         self.flow = flow
-        self.ids: dict[Node | Group, str] = {node: f"n{place}" for place, node in enumerate(flow.nodes)}
-        self.contents: dict[Group | None, list[Node | Group]] = defaultdict(list)
+        self.ids: dict[Vertex | Group, str] = {node: f"n{place}" for place, node in enumerate(flow.nodes)}
+        self.contents: dict[Group | None, list[Vertex | Group]] = defaultdict(list)
         for node in flow.nodes:
             for group in node.groups:
                 if group not in self.ids:
@@ -52,7 +53,7 @@ class _Writer:
 
     def _group(self, group: Group | None, indent: str) -> Iterator[str]:
         for item in self.contents[group]:
-            if isinstance(item, Node):
+            if isinstance(item, Vertex):
                 yield f"{indent}{self.ids[item]} [{_node_style(item)} label=<{_label(item)}>]"
                 continue
             shade = item.delegate and self.shades[item.delegate]
@@ -62,23 +63,23 @@ class _Writer:
             yield from self._group(item, indent + "  ")
             yield f"{indent}}}"
 
-    def _edge_style(self, source: Node, node: Node) -> str:
+    def _edge_style(self, source: Vertex, node: Vertex) -> str:
         body = next((group for group in node.groups if group.caller is source), None)
         return f" [style=dashed minlen=2 lhead={self.ids[body]}]" if body else ""
 
 
-def _node_style(node: Node) -> str:
+def _node_style(node: Vertex) -> str:
     dashed = ' style="rounded,filled,dashed"' if node.kind == "summary" else ""
     marked = f' color="{_MARK}" penwidth=2.5' if node.marked else ""
     return f'fillcolor="{_FILLS[node.kind]}"{dashed}{marked}'
 
 
-def _label(node: Node) -> str:
+def _label(node: Vertex) -> str:
     rows = [_wide_row(f'<font point-size="11"><b>{_text(node.title)}</b></font>')]
     for lines in (
         [_wide_row(_faint(note)) for note in (node.module, *node.notes) if note],
         [_value_row(weight, faint=node.kind != "module") for weight in node.weights],
-        [_value_row(result, faint=False) for result in node.shown_results],
+        [_value_row(result, faint=False) for result in node.results],
     ):
         rows += lines[:_MOST_ROWS]
         if len(lines) > _MOST_ROWS:
@@ -91,7 +92,7 @@ def _wide_row(markup: str) -> str:
 
 
 def _value_row(value: Value, faint: bool) -> str:
-    name, type_ = map(_faint if faint else _text, (value.name, value.type))
+    name, type_ = map(_faint if faint else _text, (value.label, type_of(value)))
     return f'<tr><td align="left">{name}</td><td width="6"></td><td align="right">{type_}</td></tr>'
 
 

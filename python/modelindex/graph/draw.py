@@ -1,34 +1,30 @@
 """`draw`: from a model file to DOT, and from there to a picture."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from enum import StrEnum
-from functools import partial
 from pathlib import Path
 
 from modelindex.errors import DamagedError, FormatError, RefusedError, UsageError
-from modelindex.formats.paddle.layout import PROGRAM_FORMATS
+from modelindex.formats.graph import Graph, collecting_graphs
+from modelindex.formats.torch import bytecode, lite_flatbuffer
 from modelindex.graph.collapse import collapse
 from modelindex.graph.dot import to_dot
-from modelindex.graph.exported import etrecord_graphs, pt2_graphs
-from modelindex.graph.flow import Flow, FlowBuilder, Graphs
-from modelindex.graph.focus import neighbourhood
+from modelindex.graph.flow import Flow, to_flow
+from modelindex.graph.focus import focus
 from modelindex.graph.modules import module_tree
-from modelindex.graph.paddle import paddle_graphs
-from modelindex.graph.pte import bundle_graphs, pte_graphs
 from modelindex.inspection.inspect import inspect
+from modelindex.outputs import require_replaceable
 from modelindex.paths import PathLike
 from modelindex.schema import Artifact
-from modelindex.storage import Target
+from modelindex.storage import Target, open_model
+from modelindex.storage.writing import replacing
 
-_READERS: dict[str | None, Callable[[Target], Graphs]] = {
-    **{format: partial(paddle_graphs, format) for format in PROGRAM_FORMATS},
-    "etrecord": etrecord_graphs,
-    "torch_export": pt2_graphs,
-    "executorch_pte": pte_graphs,
-    "executorch_bundled": bundle_graphs,
-}
+_LITE_READERS = {"torch_lite": bytecode.read_zip, "torch_lite_flatbuffer": lite_flatbuffer.read_module}
+_ON_REQUEST = ("constant", "exported", "recorded", "function")
+"""Kinds of graph that are drawn only when they are named, or when there is no other."""
+_MODULES = "modules"
 DEFAULT_DEPTH, DEFAULT_MAX_NODES = 3, 300
 _FEWEST_NODES = 10
 
@@ -65,7 +61,10 @@ class Drawing:
 
     def save(self, path: PathLike) -> None:
         """In the format that the suffix names."""
-        Path(path).write_bytes(self.render(format_of(path)))
+        picture = self.render(format_of(path))
+        require_replaceable(Path(path))
+        with replacing(Path(path)) as draft:
+            draft.write_bytes(picture)
 
     def _repr_svg_(self) -> str:
         return self.render("svg").decode()
@@ -93,14 +92,15 @@ def draw(
     """
     if depth < 0 or (max_nodes and max_nodes < _FEWEST_NODES):
         raise UsageError(f"the depth must be 0 or more, and the most nodes 0 (no limit) or at least {_FEWEST_NODES}")
-    model = inspect(target)
+    with collecting_graphs() as graphs:
+        model = inspect(target)
     is_path = isinstance(target, str | os.PathLike)
     try:
-        flow = _flow(model.path if is_path else target, model, graph)
+        flow = _flow(model.path if is_path else target, model, graphs, graph)
     except RecursionError:
         raise RefusedError("the graph is nested too deeply to draw") from None
     if around is not None:
-        flow = neighbourhood(flow, around, depth)
+        flow = focus(flow, around, depth)
     count = len(flow.nodes)
     if max_nodes:
         flow = collapse(flow, max_nodes)
@@ -108,26 +108,40 @@ def draw(
     return Drawing(to_dot(flow, ", ".join(filter(None, title))), count, len(flow.nodes), model.error)
 
 
-def _flow(target: Target, model: Artifact, name: str | None) -> Flow:
+def _flow(target: Target, model: Artifact, graphs: list[Graph], name: str | None) -> Flow:
     if model.error and not model.graphs:
         raise (RefusedError if model.status == "refused" else DamagedError)(f"cannot draw the model: {model.error}")
-    if model.format not in _READERS:
-        if name is not None:
-            raise UsageError(f"a {model.format} file is drawn as one module tree, so there is no graph to pick")
-        tree = module_tree(target, model)
-        if not (model.tensors or tree.nodes[0].notes):
-            raise FormatError(f"this {model.format} file has no graph, modules or tensors to draw")
-        return tree
+    if model.format in _LITE_READERS and name != _MODULES:
+        graphs = lite_graphs(target, model.format)
+    if name is not None and (chosen := [graph for graph in graphs if name in _names(graph)]):
+        return to_flow(chosen[:1])
+    if name not in (None, _MODULES):
+        raise UsageError(f"the model has no graph {name!r}; it has: {', '.join([*(g.name for g in graphs), _MODULES])}")
+    if graphs and name is None:
+        return to_flow([graph for graph in graphs if graph.kind not in _ON_REQUEST] or graphs)
+    tree = module_tree(target, model)
+    if not (model.tensors or tree.nodes[0].notes):
+        raise FormatError(f"this {model.format} file has no graph, modules or tensors to draw")
+    return tree
 
-    graphs = _READERS[model.format](target)
-    every = {**graphs.main, **graphs.others}
-    if name is not None and name not in every:
-        raise UsageError(f"the model has no graph {name!r}; it has: {', '.join(every)}")
-    chosen = graphs.main if name is None else {name: every[name]}
-    if not chosen:
-        raise FormatError(f"this {model.format} file has no graph to draw")
-    builder = FlowBuilder()
-    for label, add in chosen.items():
-        with builder.scope(label if len(chosen) > 1 else None):
-            add(builder)
-    return builder.flow
+
+def lite_graphs(target: Target, format: str) -> list[Graph]:
+    """Their rows need no graph, so `inspect` gives none."""
+    return bytecode.graphs_of(_LITE_READERS[format](open_model(target).source), _arity)
+
+
+def _names(graph: Graph) -> Iterator[str]:
+    """An ETRecord stores an only method as `forward`, whatever its name."""
+    yield graph.name
+    if graph.kind == "edge":
+        yield from (step.method for step in graph.body.instructions[:1])
+
+
+def _arity(operator: str) -> int | None:
+    """As the releases that wrote bytecode 5 and older have it, or else the first release that knows the operator."""
+    from modelindex.checks.runtimes.releases import releases_of
+
+    for release in sorted(releases_of("torch"), key=lambda facts: facts.versions.get("bytecode", (0, 0))[1] < 5):
+        if release.operators and operator in release.operators:
+            return len(release.operators[operator].split())
+    return None

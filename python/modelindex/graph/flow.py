@@ -2,26 +2,11 @@
 
 from __future__ import annotations
 
-from collections import ChainMap
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Literal
 
-Kind = Literal["operator", "input", "output", "module", "summary"]
-
-
-@dataclass(eq=False)
-class Value:
-    name: str
-    dtype: str | None = None
-    shape: Sequence[object] | None = None
-    used: bool = False
-
-    @property
-    def type(self) -> str:
-        dims = "" if self.shape is None else f"[{', '.join(map(str, self.shape))}]"
-        return f"{self.dtype or ''} {dims}".strip()
+from modelindex.formats.graph import Graph, Node, Value
 
 
 @dataclass(eq=False)
@@ -30,28 +15,27 @@ class Group:
 
     label: str
     parent: Group | None = None
-    caller: Node | None = None
+    caller: Vertex | None = None
     delegate: str | None = None
 
 
 @dataclass(eq=False)
-class Node:
+class Vertex:
+    """What is drawn for a node, a port, a module or a summary."""
+
     title: str
-    kind: Kind = "operator"
+    kind: Literal["operator", "input", "output", "module", "summary"] = "operator"
     name: str = ""
     module: str = ""
     """The path of the module that makes the call."""
+    aliases: Sequence[str] = ()
+    """More names that `around` finds it by."""
     notes: list[str] = field(default_factory=list)
     weights: list[Value] = field(default_factory=list)
     results: list[Value] = field(default_factory=list)
-    sources: list[Node] = field(default_factory=list, repr=False)
+    sources: list[Vertex] = field(default_factory=list, repr=False)
     group: Group | None = field(default=None, repr=False)
     marked: bool = False
-
-    @property
-    def shown_results(self) -> list[Value]:
-        """Without the by-products that nothing reads, such as a batch norm's saved mean."""
-        return [value for value in self.results if value.used] or self.results[:1]
 
     @property
     def groups(self) -> list[Group]:
@@ -69,73 +53,86 @@ class Node:
 
 @dataclass
 class Flow:
-    nodes: list[Node]
+    nodes: list[Vertex]
     is_tree: bool = False
     """Edges lead from a module to its children, and nodes are in depth-first order."""
 
 
-def instructions(indexes: Sequence[int]) -> str:
-    return f"instruction{'s' * (len(indexes) > 1)} {', '.join(map(str, indexes))}"
+def type_of(value: Value) -> str:
+    dims = "" if value.shape is None else f"[{', '.join(map(str, value.shape))}]"
+    return f"{value.dtype or ''} {dims}".strip()
 
 
-class FlowBuilder:
-    """Joins nodes by the keys of the values that they read and write. A key may be written again."""
+def to_flow(graphs: Sequence[Graph]) -> Flow:
+    """Several graphs get a box each."""
+    flow = Flow([])
+    for graph in graphs:
+        _Builder(flow, graph).add_graph(graph, Group(graph.name) if len(graphs) > 1 else None)
+    return flow
 
-    def __init__(self) -> None:
-        self.flow = Flow([])
-        self.group: Group | None = None
-        self._values: ChainMap[Hashable, tuple[Value, list[Node]]] = ChainMap()
+
+class _Builder:
+    def __init__(self, flow: Flow, main: Graph) -> None:
+        self._vertices = flow.nodes
+        bodies = [main, *(body for node in main.walk() for body in node.subgraphs)]
+        self._used = {*main.users, *(value for body in bodies for value in (*body.outputs, *body.body.mutations))}
+        self._writers: dict[Value, list[Vertex]] = {}
         self._partitions: dict[tuple[Group | None, str], Group] = {}
 
-    def store(self, key: Hashable, weight: Value) -> None:
-        """A weight is listed inside each node that reads it."""
-        self._values[key] = weight, []
+    def add_graph(self, graph: Graph, group: Group | None) -> None:
+        """A port is added unless an operator of the graph stands for it."""
+        fed = {value for node in graph.nodes if node.kind == "input" for value in node.outputs}
+        for value in (*graph.inputs, *graph.body.implicit_inputs):
+            if value not in fed:
+                self._add(Vertex("input", "input", results=[value], group=group), [])
+                self._writers[value] = self._vertices[-1:]
+        for node in graph.nodes:
+            if node.inputs or node.subgraphs or not (node.outputs and all(value.stored for value in node.outputs)):
+                self._add_node(node, group)  # a weight is listed inside each node that reads it
+        returned = () if any(node.kind == "output" for node in graph.nodes) else graph.outputs
+        for title, values in (("mutation", graph.body.mutations), ("output", returned)):
+            for value in values:
+                self._add(Vertex(title, "output", results=[value], group=group), [value])
 
-    def add(
-        self,
-        node: Node,
-        reads: Iterable[Hashable] = (),
-        writes: Mapping[Any, Value] | None = None,
-        is_branch: bool = False,
-    ) -> Node:
-        """A node at the end of a branch may not run, so the earlier writers of its values still count."""
-        for key in dict.fromkeys(reads):
-            if key in self._values:
-                value, writers = self._values[key]
-                value.used = True
-                node.sources += writers
-                if not writers:
-                    node.weights.append(value)
-        for key, value in (writes or {}).items():
-            node.results.append(value)
-            earlier = self._values[key][1] if is_branch and key in self._values else []
-            self._values[key] = value, [*earlier, node]
-        node.group = node.group or self.group
-        self.flow.nodes.append(node)
-        return node
+    def _add(self, vertex: Vertex, reads: list[Value]) -> None:
+        for value in dict.fromkeys(reads):
+            vertex.sources += self._writers.get(value, ())
+            if value.stored and value not in vertex.results:
+                vertex.weights.append(value)
+        self._vertices.append(vertex)
 
-    def partition(self, delegate: str, calls: Sequence[int]) -> Group:
-        """The shaded box for what these instructions hand to a delegate."""
-        label = f"{delegate}, {instructions(calls)}"
-        return self._partitions.setdefault((self.group, label), Group(label, self.group, delegate=delegate))
+    def _add_node(self, node: Node, group: Group | None) -> None:
+        vertex = Vertex(
+            node.operator, "operator" if node.kind == "move" else node.kind, node.name or "", node.module or ""
+        )
+        vertex.aliases, vertex.group = [_instructions([index]) for index in node.instructions], group
+        # By-products that nothing reads, such as a batch norm's saved mean, are left out.
+        results = [value for value in node.outputs if not value.stored and value.kind not in ("feed", "fetch")]
+        vertex.results = [value for value in results if value in self._used] or results[:1]
+        if node.kind == "output" and not vertex.results:
+            vertex.results = node.inputs
+        if node.delegate and not vertex.delegate:
+            label = f"{node.delegate}, {_instructions(node.instructions)}" if node.instructions else node.delegate
+            vertex.group = self._partitions.setdefault((group, label), Group(label, group, delegate=node.delegate))
+        if node.may_be_outside:
+            vertex.notes.append("or not delegated")
+        elif node.instructions and not node.delegate:
+            vertex.notes.append(_instructions(node.instructions))
+        if not node.inputs:
+            vertex.notes += [f"= {value}" for name, value in node.arguments if name == "value"]
+            vertex.notes += [
+                f"if {value}" for _, value in node.arguments[:1] if node.subgraphs and isinstance(value, bool)
+            ]
+        self._add(vertex, node.inputs)
+        for body in node.subgraphs:
+            first = len(self._vertices)
+            if body.nodes or body.outputs:
+                self.add_graph(body, Group(body.name, vertex.group, vertex))
+            for entry in self._vertices[first : first + 1]:
+                entry.sources.append(vertex)
+        for value in node.outputs:
+            self._writers[value] = [*self._writers.get(value, ()), vertex] if node.kind == "move" else [vertex]
 
-    @contextmanager
-    def scope(self, label: str | None, caller: Node | None = None, delegate: str | None = None) -> Iterator[None]:
-        """A graph or body, boxed if it has a label. It sees the values around it, and its own stay inside."""
-        outer, first = self.group, len(self.flow.nodes)
-        if label is not None:
-            self.group = Group(label, caller.group if caller else outer, caller, delegate)
-        self._values = self._values.new_child()
-        yield
-        self.group, self._values = outer, self._values.parents
-        if caller is not None and first < len(self.flow.nodes):
-            self.flow.nodes[first].sources.append(caller)
 
-
-@dataclass
-class Graphs:
-    """The graphs of a model by name, each as a function that adds it to a flow."""
-
-    main: Mapping[str, Callable[[FlowBuilder], None]]
-    """Those that are drawn unless one is asked for."""
-    others: Mapping[str, Callable[[FlowBuilder], None]] = field(default_factory=dict)
+def _instructions(indexes: Sequence[int]) -> str:
+    return f"instruction{'s' * (len(indexes) > 1)} {', '.join(map(str, indexes))}"

@@ -6,13 +6,13 @@ from difflib import get_close_matches
 from fnmatch import fnmatchcase
 
 from modelindex.errors import UsageError
-from modelindex.graph.flow import Flow, Node
+from modelindex.graph.flow import Flow, Vertex
 
 
-def neighbourhood(flow: Flow, pattern: str, depth: int) -> Flow:
+def focus(flow: Flow, pattern: str, depth: int) -> Flow:
     """The nodes that `pattern` names, and those up to `depth` steps before or after them. Cut edges end in a stub."""
     found = _find(flow, pattern)
-    readers: dict[Node, list[Node]] = defaultdict(list)
+    readers: dict[Vertex, list[Vertex]] = defaultdict(list)
     for node in flow.nodes:
         for source in dict.fromkeys(node.sources):
             readers[source].append(node)
@@ -34,11 +34,17 @@ def neighbourhood(flow: Flow, pattern: str, depth: int) -> Flow:
     return Flow(nodes, flow.is_tree)
 
 
-def _names(node: Node) -> list[str]:
-    return [node.title, node.name, node.module, *(value.name for value in (*node.results, *node.weights))]
+def _names(node: Vertex) -> list[str]:
+    return [
+        node.title,
+        node.name,
+        node.module,
+        *node.aliases,
+        *(value.label for value in (*node.results, *node.weights)),
+    ]
 
 
-def _find(flow: Flow, pattern: str) -> list[Node]:
+def _find(flow: Flow, pattern: str) -> list[Vertex]:
     """A name may hold `[` or `*` itself, so it is a glob only if nothing has exactly that name."""
     found = [node for node in flow.nodes if pattern in _names(node)]
     found = found or [node for node in flow.nodes if any(fnmatchcase(name, pattern) for name in _names(node) if name)]
@@ -50,7 +56,7 @@ def _find(flow: Flow, pattern: str) -> list[Node]:
     return found
 
 
-def _reach(start: list[Node], steps: Mapping[Node, list[Node]], depth: int) -> set[Node]:
+def _reach(start: list[Vertex], steps: Mapping[Vertex, list[Vertex]], depth: int) -> set[Vertex]:
     reached, edge = set(start), set(start)
     for _ in range(depth):
         edge = {step for node in edge for step in steps.get(node, ())} - reached
@@ -60,7 +66,7 @@ def _reach(start: list[Node], steps: Mapping[Node, list[Node]], depth: int) -> s
     return reached
 
 
-def _stub(hidden: set[Node]) -> Node:
+def _stub(hidden: set[Vertex]) -> Vertex:
     titles = {node.title for node in hidden}
     title = titles.pop() if len(hidden) == 1 else f"{len(hidden):,} more"
-    return Node(f"… {title}", "summary")
+    return Vertex(f"… {title}", "summary")

@@ -6,7 +6,8 @@ from dataclasses import dataclass, field
 
 from modelindex.errors import FormatError
 from modelindex.formats import scan as scanner
-from modelindex.graph.flow import Flow, Node, Value
+from modelindex.formats.graph import Value
+from modelindex.graph.flow import Flow, Vertex
 from modelindex.schema import Artifact
 from modelindex.storage import Target, open_model
 from modelindex.stubs import Global, Object, PersistentId
@@ -17,19 +18,19 @@ _DEEPEST = 64
 
 @dataclass
 class _Module:
-    node: Node
+    node: Vertex
     children: dict[str, "_Module"] = field(default_factory=dict)
 
-    def at(self, path: list[str]) -> Node:
+    def at(self, path: list[str]) -> Vertex:
         module = self
         for part in path:
             if part not in module.children:
                 name = f"{module.node.name}.{part}".removeprefix(".")
-                module.children[part] = _Module(Node(part, "module", name, sources=[module.node]))
+                module.children[part] = _Module(Vertex(part, "module", name, sources=[module.node]))
             module = module.children[part]
         return module.node
 
-    def walk(self) -> Iterator[Node]:
+    def walk(self) -> Iterator[Vertex]:
         yield self.node
         numbered = all(name.isdecimal() for name in self.children)  # some formats store layer 10 before layer 2
         for name in sorted(self.children, key=lambda name: (len(name), name)) if numbered else self.children:
@@ -37,7 +38,7 @@ class _Module:
 
 
 def module_tree(target: Target, model: Artifact) -> Flow:
-    root = _Module(Node("model", "module"))
+    root = _Module(Vertex("model", "module"))
     if model.format in _PICKLED_MODULES:
         with suppress(FormatError):  # TorchScript before torch 1.3 has no data.pkl
             for path, class_name in _classes(scanner.load(open_model(target).source), [], set()):

@@ -46,19 +46,25 @@ def _facts(model: Artifact, limit: int | None) -> Iterator[tuple[str, str | None
         "graphs",
         some((g.name + (f" ({plural(g.node_count, 'node')})" if g.node_count else "") for g in model.graphs), limit),
     )
-    several = len({port.graph for port in model.ports}) > 1
+    # An ETRecord also holds the graphs from before lowering, which no runtime runs.
+    earlier = {graph.name for graph in model.graphs if graph.kind in ("exported", "recorded")}
+    ports = [port for port in model.ports if port.graph not in earlier]
+    several = len({port.graph for port in ports}) > 1
     for direction in ("input", "output"):
         yield (
             f"{direction}s",
-            some((_port(port, several) for port in model.ports if port.direction == direction), limit),
+            some((_port(port, several) for port in ports if port.direction == direction), limit),
         )
     yield "delegates", some((f"{d.backend} ({plural(d.calls, 'call')} in {d.graph})" for d in model.delegates), limit)
     operators: dict[str | None, Counter[str]] = defaultdict(Counter)
     for operator in model.operators:
-        operators[operator.delegate][operator.name] += operator.count
-    for delegate, counts in operators.items():
+        if operator.graph not in earlier:
+            operators[operator.delegate][operator.name] += operator.count
+        elif limit is None:
+            operators[operator.graph][operator.name] += operator.count
+    for place, counts in operators.items():
         listed = (name if count == 1 else f"{name} x{count}" for name, count in counts.most_common())
-        yield f"in {printable(delegate)}" if delegate else "operators", some(listed, limit)
+        yield f"in {printable(place)}" if place else "operators", some(listed, limit)
     yield "imports", some(sorted({row.name for row in model.imports}, key=_unusual_first), limit)
     notes = defaultdict(list)
     for note in model.metadata:

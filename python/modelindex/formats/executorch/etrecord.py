@@ -7,7 +7,9 @@ from modelindex.formats.executorch.archive import VALUE_ENTRIES, Archive, GraphE
 from modelindex.formats.executorch.kernels import note_kernels
 from modelindex.formats.executorch.link import infer_program
 from modelindex.formats.executorch.placement import Placement
-from modelindex.formats.torch.export_facts import describe_graph, describe_saved, distinct
+from modelindex.formats.graph import add_graph
+from modelindex.formats.torch.export_facts import describe_saved, distinct
+from modelindex.formats.torch.export_graph import reader_of
 from modelindex.schema import Artifact, Delegate
 from modelindex.storage.folder import ModelFile
 
@@ -29,12 +31,14 @@ def decode(file: ModelFile, artifact: Artifact) -> None:
     link = infer_program(archive, file.folder, file.name) if file.folder else None
     lowered_weights: set[str] = set()
     doubtful: set[str] = set()
-    for graph in archive.graphs:
-        placement = Placement(archive, graph, link)
-        doubtful |= placement.doubtful_operators()
-        held = describe_graph(artifact, graph.name, graph.kind, archive.document(graph), placement)
-        lowered_weights.update(held if graph.kind == "edge" else ())
-        _describe_parts(archive, graph, artifact, all_required=generation not in _OUTDATED)
+    for entry in archive.graphs:
+        reader = reader_of(archive.document(entry))
+        placement = Placement(archive, archive.method_of(entry), link) if entry.kind == "edge" else None
+        add_graph(artifact, reader.graph(entry.name, entry.kind, placement))
+        if placement:
+            doubtful |= placement.doubtful
+            lowered_weights.update(*(module.graph_module.signature.stored.values() for module in reader.lowered))
+        _describe_parts(archive, entry, artifact, all_required=generation not in _OUTDATED)
     artifact.tensors = distinct(artifact.tensors)
     if lowered_weights.difference(tensor.name for tensor in artifact.tensors):
         artifact.parameter_count = artifact.weight_bytes = -1

@@ -11,7 +11,7 @@ from modelindex.formats.executorch.archive import Archive, GraphEntry
 from modelindex.formats.executorch.companions import likeness, nearest, stem
 from modelindex.formats.executorch.container import Extent, identifier
 from modelindex.formats.executorch.program import BUNDLE_IDENTIFIER, Method, Program, bundled_program, tensor_layout
-from modelindex.formats.torch.export_facts import ports
+from modelindex.formats.torch.export_graph import reader_of
 from modelindex.formats.wire.flatbuffer import root_table
 from modelindex.storage.folder import Folder
 
@@ -30,10 +30,10 @@ class InferredProgram:
     """`instructions` always: the methods, delegate calls and inputs agree. Then any of `weights`, `name`, `alone`."""
     program: Program = field(repr=False, compare=False)
 
-    def kernels(self, method: str) -> dict[str, str]:
-        """A method's kernel calls, by their indexes as the record's maps spell them."""
+    def kernels(self, method: str) -> dict[int, str]:
+        """A method's kernel calls, by their indexes."""
         steps = next((found.instructions for found in self.program.methods if found.name == method), [])
-        return {str(index): step.kernel for index, step in enumerate(steps) if step.kernel}
+        return {index: step.kernel for index, step in enumerate(steps) if step.kernel}
 
 
 def infer_program(archive: Archive, folder: Folder, record_name: str) -> InferredProgram | None:
@@ -46,7 +46,7 @@ def infer_program(archive: Archive, folder: Folder, record_name: str) -> Inferre
     tried = 0
     for name, source in _candidates(folder, namesakes):
         tried += 1
-        with suppress(ModelIndexError):  # a damaged neighbour is no partner, and no fault of the record
+        with suppress(ModelIndexError):  # a damaged program is no partner, and no fault of the record
             program = Program(
                 bundled_program(root_table(source)) if identifier(source) == BUNDLE_IDENTIFIER else source
             )
@@ -98,8 +98,7 @@ def _fits(archive: Archive, program: Program) -> bool:
 
 def _same_inputs(archive: Archive, graph: GraphEntry, method: Method) -> bool:
     """By shape alone: a pass that runs after recording may quantize the inputs."""
-    recorded = [port.shape for port in ports(graph.name, archive.document(graph)) if port.direction == "input"]
-    wanted = [shape for shape in recorded if shape is not None]
+    wanted = [value.sizes for value in reader_of(archive.document(graph)).inputs if value.sizes is not None]
     found = [tensor_layout(tensor).shape for tensor in method.inputs if tensor]
     return len(wanted) == len(found) and all(
         len(shape) == len(other) and all(size in (-1, bound) for size, bound in zip(shape, other, strict=True))

@@ -80,10 +80,6 @@ class Method:
         return [table if tag == _TENSOR else None for tag, table in self._values_at(3)]
 
     @property
-    def outputs(self) -> list[Table | None]:
-        return [table if tag == _TENSOR else None for tag, table in self._values_at(4)]
-
-    @property
     def constant_results(self) -> list[object] | None:
         """What a method such as `get_max_seq_len` returns; a tensor or list is None. None if the method computes."""
         if self.instructions or self.plan.length(3):
@@ -147,18 +143,19 @@ class Program:
 
     def stored_tensors(self) -> Iterator[StoredTensor]:
         """Constants and the initial values of mutable tensors, in the order of methods and values."""
-        for method in self.methods:
-            for tensor in method.tensors():
-                index, extra = tensor.number(5, "I"), tensor.table(9)
-                if extra and extra.number(2, "b"):
-                    yield StoredTensor(extra.string(1), tensor_layout(tensor), None)
-                elif index:
-                    layout = tensor_layout(tensor)
-                    places = self._constants or self._buffers
-                    if tensor.has(6) and self._mutable:
-                        places = pick(self._mutable, extra.number(0, "Q") if extra else 0, "mutable segment")
-                    data = layout.within(pick(places, index, "constant"), f"constant {index}")
-                    yield StoredTensor(extra.string(1) if extra else None, layout, data)
+        return filter(None, (self.stored(tensor) for method in self.methods for tensor in method.tensors()))
+
+    def stored(self, tensor: Table) -> StoredTensor | None:
+        index, extra = tensor.number(5, "I"), tensor.table(9)
+        if extra and extra.number(2, "b"):
+            return StoredTensor(extra.string(1), tensor_layout(tensor), None)
+        if not index:
+            return None
+        layout, places = tensor_layout(tensor), self._constants or self._buffers
+        if tensor.has(6) and self._mutable:
+            places = pick(self._mutable, extra.number(0, "Q") if extra else 0, "mutable segment")
+        data = layout.within(pick(places, index, "constant"), f"constant {index}")
+        return StoredTensor(extra.string(1) if extra else None, layout, data)
 
     def _segment(self, index: int) -> Extent:
         return pick(self.segments, index, "segment")

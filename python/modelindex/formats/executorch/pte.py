@@ -1,17 +1,17 @@
 """Programs, bundled programs and data files, as rows."""
 
-from collections import Counter
 from math import prod
-from typing import Literal
 
 from modelindex._native import Source
 from modelindex.errors import RefusedError
 from modelindex.formats.executorch import data, program
 from modelindex.formats.executorch.container import Extent, Layout, identifier
+from modelindex.formats.executorch.graph import graph_of
 from modelindex.formats.executorch.kernels import note_kernels
-from modelindex.formats.executorch.program import Method, Program, StoredTensor, is_dynamic, tensor_layout
-from modelindex.formats.wire.flatbuffer import Table, root_table
-from modelindex.schema import Artifact, Delegate, Graph, Operator, Port, Tensor
+from modelindex.formats.executorch.program import Method, Program, StoredTensor, is_dynamic
+from modelindex.formats.graph import add_graph
+from modelindex.formats.wire.flatbuffer import root_table
+from modelindex.schema import Artifact, Tensor
 from modelindex.storage.folder import ModelFile
 
 _MAX_CONSTANT_TEXT = 200
@@ -72,7 +72,7 @@ def _describe_program(source: Source, file: ModelFile, artifact: Artifact) -> No
         return
     found = Program(source)
     for method in found.methods:
-        _describe_method(method, artifact)
+        _describe_method(found, method, artifact)
     note_kernels(artifact, artifact.operators)
     artifact.note("segment_count", len(found.segments))
     artifact.note("constant_segment", found.has_constant_segment)
@@ -82,36 +82,15 @@ def _describe_program(source: Source, file: ModelFile, artifact: Artifact) -> No
         _describe_external(external, file, artifact)
 
 
-def _describe_method(method: Method, artifact: Artifact) -> None:
+def _describe_method(found: Program, method: Method, artifact: Artifact) -> None:
     name, results = method.name, method.constant_results
-    artifact.graphs.append(Graph(name, "method" if results is None else "constant", len(method.instructions)))
-    operators: Counter[tuple[str, str | None]] = Counter()
-    calls: Counter[str] = Counter()
-    for (_, kernel, backend), count in Counter(method.instructions).items():
-        if kernel is not None:
-            operators[kernel, None] += count
-        elif backend:
-            calls[backend.name] += count
-            for operator in backend.blob.operators if backend.blob else ():
-                operators[operator, backend.name] += count
-    artifact.operators += [Operator(name, operator, count, backend) for (operator, backend), count in operators.items()]
-    artifact.delegates += [Delegate(name, backend, count) for backend, count in calls.items()]
-    inputs = method.inputs
-    ports = [*_ports(name, "input", inputs), *_ports(name, "output", method.outputs)]
-    artifact.ports += [port for port in ports if results is None or port.dtype]
+    add_graph(artifact, graph_of(found, method, "method" if results is None else "constant"))
     if results is None:
         artifact.note("planned_bytes", f"{name}={method.planned_bytes}")
     elif results and None not in results:
         artifact.note("constant_method", f"{name}={', '.join(map(str, results))[:_MAX_CONSTANT_TEXT]}")
-    if any(tensor and is_dynamic(tensor) for tensor in inputs):
+    if any(tensor and is_dynamic(tensor) for tensor in method.inputs):
         artifact.note("dynamic_shapes", name)
-
-
-def _ports(graph: str, direction: Literal["input", "output"], tensors: list[Table | None]) -> list[Port]:
-    return [
-        Port(graph, direction, position, None, *(tensor_layout(tensor) if tensor else (None, None)))
-        for position, tensor in enumerate(tensors)
-    ]
 
 
 def _describe_weights(found: Program, stored: list[StoredTensor], artifact: Artifact) -> dict[str, Layout | None]:

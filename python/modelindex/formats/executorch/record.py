@@ -2,49 +2,20 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from modelindex.errors import UsageError
-from modelindex.formats.executorch.archive import Archive, DelegateMap, GraphEntry, HandleMap, handles
+from modelindex.formats.executorch.archive import Archive, DelegateMap, GraphEntry, HandleMap
 from modelindex.formats.executorch.link import InferredProgram, infer_program
-from modelindex.formats.executorch.placement import Placement, family
-from modelindex.formats.torch.export_program import (
-    ExportedProgram,
-    Frame,
-    Node,
-    build_program,
-    load_values,
-    load_weights,
-)
-from modelindex.formats.torch.export_schema import CALL_DELEGATE
+from modelindex.formats.executorch.placement import Placement
+from modelindex.formats.graph import Instruction
+from modelindex.formats.torch.export_graph import reader_of
+from modelindex.formats.torch.export_program import ExportedProgram, build_program, load_values, load_weights
 from modelindex.storage import Target, open_model
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
-
-
-@dataclass
-class Instruction:
-    """A step of the runtime, as a profile or an error message numbers it, with the nodes that it came from."""
-
-    method: str
-    index: int
-    delegate: str | None
-    kernel: str | None
-    """Known only from the inferred program."""
-    debug_handles: list[int]
-    nodes: list[Node]
-
-    @property
-    def operators(self) -> list[str]:
-        return [node.operator for node in self.nodes]
-
-    @property
-    def sources(self) -> list[Frame]:
-        """The lines of the model's source, each once."""
-        return list(dict.fromkeys(frame for node in self.nodes if (frame := node.source)))
 
 
 @dataclass
@@ -64,6 +35,7 @@ class ETRecord:
     """For each method and test case, the outputs."""
     representative_inputs: list[Any] | None = field(repr=False)
     inferred_program: InferredProgram | None
+    _archive: Archive = field(repr=False)
 
     @property
     def edge_dialect_program(self) -> ExportedProgram | dict[str, ExportedProgram] | None:
@@ -82,22 +54,9 @@ class ETRecord:
             return [instruction for name in self.methods for instruction in self.instructions(name)]
         if method not in self.methods:
             raise UsageError(f"the record has no method {method!r}; it has {', '.join(self.methods) or 'none'}")
-        by_handle: dict[int | None, list[Node]] = defaultdict(list)
-        for node in self.edge_programs[method].graph.walk() if method in self.edge_programs else ():
-            if node.operator != CALL_DELEGATE:
-                by_handle[node.debug_handle].append(node)
-        calls = (self.delegate_map or {}).get(method, {})
-        kernels = self.inferred_program.kernels(method) if self.inferred_program else {}
-        found = []
-        for index, mapped in (self.debug_handle_map or {})[method].items():
-            if index.isdecimal():
-                kernel, distinct = kernels.get(index), list(dict.fromkeys(handles(mapped)))
-                nodes = [node for handle in distinct for node in by_handle[handle]]
-                delegate = calls[index]["name"] if index in calls else None
-                found.append(
-                    Instruction(method, int(index), delegate, kernel, distinct, _run_by(delegate, kernel, nodes))
-                )
-        return sorted(found, key=lambda instruction: instruction.index)
+        if method in self.edge_programs:
+            return list(self.edge_programs[method].graph.body.instructions)
+        return Placement(self._archive, method, self.inferred_program).instructions()
 
     def instruction(self, index: int, method: str | None = None) -> Instruction:
         """One instruction: by default, of the only method or of `forward`."""
@@ -115,13 +74,13 @@ def read_etrecord(target: Target) -> ETRecord:
     link = infer_program(archive, file.folder, file.name) if file.folder else None
 
     def program(graph: GraphEntry) -> ExportedProgram:
+        placement = Placement(archive, archive.method_of(graph), link) if graph.kind == "edge" else None
         return build_program(
-            graph.name,
+            reader_of(archive.document(graph)).graph(graph.name, graph.kind, placement),
             archive.document(graph),
             state_dict=load_weights(archive.zip.open(f"{graph.member}_state_dict")),
             constants=load_weights(archive.optional(f"{graph.member}_constants")),
             example_inputs=archive.optional(f"{graph.member}_example_inputs"),
-            placement=Placement(archive, graph, link),
         )
 
     return ETRecord(
@@ -137,11 +96,5 @@ def read_etrecord(target: Target) -> ETRecord:
         reference_outputs=load_values(archive.optional("reference_outputs")),
         representative_inputs=load_values(archive.optional("representative_inputs")),
         inferred_program=link,
+        _archive=archive,
     )
-
-
-def _run_by(delegate: str | None, kernel: str | None, nodes: list[Node]) -> list[Node]:
-    """The pieces of a decomposed operator share a handle. Keep those that this instruction runs, if that is known."""
-    if kernel:
-        return [node for node in nodes if family(node.operator) == family(kernel)] or nodes
-    return [node for node in nodes if node.delegate == delegate] if delegate else nodes

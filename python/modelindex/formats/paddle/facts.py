@@ -3,17 +3,17 @@
 import re
 from contextlib import suppress
 from functools import lru_cache
-from typing import Literal
 
 from modelindex.errors import DamagedError, UnreadableError
 from modelindex.formats.facts import add_nested
-from modelindex.formats.paddle.ir import Parser, Program, Variable
+from modelindex.formats.graph import add_graph
+from modelindex.formats.paddle.graph import graph_of
+from modelindex.formats.paddle.ir import Parser, Program
 from modelindex.formats.paddle.layout import conventional_companions, find_weights, namesakes
 from modelindex.formats.paddle.weights import Weights
-from modelindex.schema import Artifact, Graph, Operator, Port, Tensor
+from modelindex.schema import Artifact, Tensor
 from modelindex.storage.folder import ModelFile
 
-GRAPH = "main"
 _OPTIMIZER = re.compile(
     r"(pd_op\.)?(merged_|fused_|sparse_|decayed_|proximal_|dgc_|lars_|distributed_fused_)?"
     r"(sgd|asgd|dpsgd|gd|momentum|adam|adamw|adamax|nadam|radam|adagrad|adadelta|rmsprop|rprop|lamb|ftrl)_?"
@@ -50,15 +50,12 @@ def decode_with_companions(parse: Parser, file: ModelFile, artifact: Artifact) -
 
 
 def describe_program(program: Program, artifact: Artifact) -> None:
-    counts = program.operator_counts
-    kind = "inference" if program.fetches else "training"
+    graph = graph_of(program)
+    add_graph(artifact, graph)
     artifact.format_version, artifact.producer_version = program.format_version, program.producer_version
-    artifact.graphs = [Graph(GRAPH, kind, counts.total())]
-    artifact.operators = [Operator(GRAPH, name, count) for name, count in counts.items()]
-    artifact.ports = _ports("input", program.feeds) + _ports("output", program.fetches)
-    artifact.note("program_kind", kind)
+    artifact.note("program_kind", graph.kind)
     artifact.note("block_count", program.block_count)
-    for name in counts:
+    for name in program.operator_counts:
         if role := _role(name):
             artifact.note(role, name)
     for name, version in program.op_versions.items():
@@ -90,10 +87,6 @@ def _claim_namesakes(file: ModelFile, names: list[str], artifact: Artifact) -> N
                 if name.endswith(".info"):
                     add_nested(artifact, name, source, name)
                 file.folder.claim(name)
-
-
-def _ports(direction: Literal["input", "output"], variables: list[Variable]) -> list[Port]:
-    return [Port(GRAPH, direction, place, var.name, var.dtype, var.shape) for place, var in enumerate(variables)]
 
 
 @lru_cache(maxsize=4096)

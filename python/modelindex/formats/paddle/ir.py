@@ -1,4 +1,4 @@
-"""A Paddle program, the same whichever way it was encoded."""
+"""A Paddle program in Paddle's own terms, the same whichever way it was encoded."""
 
 from collections import Counter
 from collections.abc import Callable
@@ -8,17 +8,15 @@ from functools import cached_property
 from msgspec import Struct
 
 from modelindex._native import Source
+from modelindex.formats.graph import Value
 
 _QUANTIZER_MARKS = ("quantize_weight_bits", "enable_int8")
 
 
-class Variable(Struct):
-    """A value as the program declares it. A dynamic dimension is -1. PIR's intermediate values are named `%id`."""
+class Variable(Value):
+    """A value as the program declares it. PIR's intermediate values are named `%id`."""
 
-    name: str
-    dtype: str | None = None
     shape: list[int] | None = None
-    kind: str = "tensor"
     lod_level: int = 0
     persistable: bool = False
 

@@ -29,7 +29,7 @@ _ALL_SUFFIXES = (*_PROGRAM_SUFFIXES, ".nb")
 _FLUID_PROGRAMS, _FLUID_PARAMS = ("__model__", "model"), ("__params__", "params")
 _READERS = {"combined": read_combined, "separate": read_separate, "pickles": read_pickles}
 _MOST_FREE_NAMES = 256
-_NEIGHBOURS = 16
+_REACH = 16
 """A search by content opens this many names on each side of the program's, and this many that speak of weights."""
 
 
@@ -133,13 +133,13 @@ class _Search:
                 yield Found(weights, [params, marker])
 
     def _by_content(self) -> Iterator[Found]:
-        """A neighbour under a free-form name. Unless it is the program's namesake, it has to fit to count at all."""
+        """A file under a free-form name. Unless it is the program's namesake, it has to fit to count at all."""
         if self.name.endswith(_PROGRAM_SUFFIXES):
             names = self.folder.names(".pdiparams")
             likely = [f"{self.stem}.pdparams", *_FLUID_PARAMS]
         else:
             names = self.folder.names()
-            likely = [name for name in names if "param" in name or "weight" in name][:_NEIGHBOURS]
+            likely = [name for name in names if "param" in name or "weight" in name][:_REACH]
         for name, source in _open(self.folder, sorted({*likely, *_near(names, self.name)}, key=self._rank)).items():
             if starts_as_stream(source):
                 found = self._read("combined", {name: source})
@@ -176,7 +176,7 @@ def _open(folder: Folder, names: Iterable[str]) -> dict[str, Source]:
 
 def _near(names: list[str], name: str) -> list[str]:
     middle = bisect_left(names, name)
-    return names[max(0, middle - _NEIGHBOURS) : middle + _NEIGHBOURS]
+    return names[max(0, middle - _REACH) : middle + _REACH]
 
 
 def _shared_start(one: str, other: str) -> int:

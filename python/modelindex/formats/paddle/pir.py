@@ -207,7 +207,7 @@ def _variable(name: str, declared: _Tagged | None) -> Variable:
     if declared is None or kind not in ("tensor", "selected_rows"):
         return Variable(name, kind=kind)
     tensor = _tensor_type(declared.data)
-    return Variable(name, _DTYPES.get(tensor.element.tag), tensor.dims, kind, len(tensor.lod))
+    return Variable(name, _DTYPES.get(tensor.element.tag), tensor.dims, kind, lod_level=len(tensor.lod))
 
 
 def _plain_attributes(raw: Raw) -> dict[str, object]:

@@ -95,7 +95,9 @@ def _variable(var: Any) -> Variable:
         tensor, level = declared.selected_rows, 0
     else:
         return Variable(var.name, kind=kind, persistable=var.persistable)
-    return Variable(var.name, DTYPES.get(tensor.dtype), tensor.dims[:], kind, level, var.persistable)
+    return Variable(
+        var.name, DTYPES.get(tensor.dtype), tensor.dims[:], kind, lod_level=level, persistable=var.persistable
+    )
 
 
 def _block(block: Any) -> Block:

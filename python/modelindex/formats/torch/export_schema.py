@@ -4,7 +4,7 @@ ExecuTorch forked torch's schema. One set of structs reads both, in every versio
 """
 
 import json
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any, TypeVar
 
 import msgspec
@@ -122,10 +122,6 @@ class Node(Struct, gc=False):
             return None
         texts = (item.arg.as_string for item in parse(self.inputs, list[_Input]))
         return next((parse(text.encode(), LoweredModule) for text in texts if text), None)
-
-
-DelegateOf = Callable[[Node], str | None]
-"""Gives the delegate that runs a node."""
 
 
 class Graph(Struct, gc=False):

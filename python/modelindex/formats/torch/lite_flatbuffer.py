@@ -4,14 +4,23 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 
-from modelindex._native import item_size
+from modelindex._native import Source, item_size
 from modelindex.errors import DamagedError, RefusedError
 from modelindex.formats.executorch.container import read_layout
+from modelindex.formats.torch import bytecode
 from modelindex.formats.wire.flatbuffer import Table, pick, root_table
 from modelindex.schema import Artifact, Graph, Operator, Tensor
 from modelindex.storage.folder import ModelFile
+from modelindex.stubs import Array, Object
 
 _INT, _BOOL, _TENSOR, _STRING, _LIST, _TUPLE, _DICT, _OBJECT, _FUNCTION = 1, 2, 5, 6, 7, 8, 9, 10, 16
+_NUMBERS, _NUMBER_LISTS, _DEVICE = {_INT: "q", _BOOL: "?", 3: "d"}, {11: "q", 12: "d", 13: "?"}, 14
+_OPCODES = """
+    OP OPN LOAD MOVE STOREN STORE DROP DROPR LOADC JF JMP LOOP RET WAIT CALL GUARD TYPECHECK FAIL_GUARD PROFILE_OP
+    TAIL_CALL INTERFACE_CALL GET_ATTR SET_ATTR LIST_UNPACK TUPLE_CONSTRUCT NAMED_TUPLE_CONSTRUCT LIST_CONSTRUCT
+    DICT_CONSTRUCT CREATE_OBJECT ISINSTANCE TUPLE_SLICE TUPLE_INDEX RAISE_EXCEPTION DICT_INDEX UNCHECKED_CAST __IS__
+    UN_INITIALIZED __ISNOT__ FORMAT DEVICE DTYPE DIM __NOT__ TO_LIST NUM_TO_TENSOR IS_CUDA FORK WARN
+"""
 _PLAIN_CLASS = 1
 _CALL_OPCODES = (0, 1)
 _CUSTOM_CLASSES = "__torch__.torch.classes."
@@ -51,14 +60,37 @@ class _Module:
 
     def tensors(self, index: int, path: tuple[str, ...], depth: int = 0) -> Iterator[Tensor]:
         """Every path from a value to a tensor."""
-        self.paths += 1
-        if depth > _MAX_DEPTH or self.paths > _MAX_PATHS:
-            raise RefusedError(f"its values nest over {_MAX_DEPTH} deep, or number over {_MAX_PATHS:,}")
-        kind, value = self.value(index)
+        kind, value = self._visit(index, depth)
         if kind == _TENSOR:
             yield self._tensor(".".join(path), value.required_table(1))
         for name, child in self.children(index):
             yield from self.tensors(child, path if name is None else (*path, name), depth + 1)
+
+    def load(self, index: int, depth: int = 0) -> object:
+        """A value as the pickles of a zipped model would give it."""
+        kind, value = self._visit(index, depth)
+        parts = {name: self.load(child, depth + 1) for name, child in self.children(index)}
+        if kind == _TENSOR:
+            row = self._tensor("", value.required_table(1))
+            return Array("tensor", row.dtype, tuple(row.shape or ()), (), row.storage_offset or 0, row.storage)
+        if kind == _OBJECT:
+            return parts[None] if None in parts else Object(state=parts)
+        if kind in _NUMBERS:
+            return value.boxed_number(1, _NUMBERS[kind])
+        if kind in _NUMBER_LISTS:
+            return value.required_table(1).numbers(0, _NUMBER_LISTS[kind])
+        if kind in (_STRING, _DEVICE):
+            return value.required_table(1).string(0)
+        return parts if kind in (_LIST, _TUPLE, _DICT) else None
+
+    def functions(self) -> list[Table]:
+        return [value.required_table(1) for kind, value in self.values if kind == _FUNCTION]
+
+    def _visit(self, index: int, depth: int) -> tuple[int, Table]:
+        self.paths += 1
+        if depth > _MAX_DEPTH or self.paths > _MAX_PATHS:
+            raise RefusedError(f"its values nest over {_MAX_DEPTH} deep, or number over {_MAX_PATHS:,}")
+        return self.value(index)
 
     def _tensor(self, name: str, table: Table) -> Tensor:
         (dtype, shape), storage, offset = read_layout(table, 1, 3), table.number(0, "I"), table.number(2, "i")
@@ -96,6 +128,30 @@ def decode(file: ModelFile, artifact: Artifact) -> None:
         artifact.tensors += module.tensors(constant, ("CONSTANTS", f"c{place}"))
 
 
+def read_module(source: Source) -> bytecode.Module:
+    root, opcodes = root_table(source), _OPCODES.split()
+    module, state = _Module(root), root.number(3, "I")
+
+    def function(table: Table) -> bytecode.Function:
+        words, schema = table.numbers(1, "q"), table.table(6)
+        return bytecode.Function(
+            table.string(0) or "",
+            [(pick(opcodes, word & 0xFF, "opcode"), word >> 32, word >> 16 & 0xFFFF) for word in words],
+            list(map(_operator, table.tables(2))),
+            list(map(module.load, table.numbers(3, "I"))),
+            [argument.string(0) or "" for argument in schema.tables(0)] if schema else [],
+        )
+
+    root_class = module.class_of(module.value(state)[1].required_table(1)).string(0) or ""
+    constants = list(map(module.load, root.numbers(9, "I")))
+    return bytecode.Module(module.load(state), root_class, list(map(function, module.functions())), constants)
+
+
+def _operator(entry: Table) -> tuple[str, int | None]:
+    arguments = entry.number(2, "i", default=-1)
+    return f"{entry.string(0)}.{entry.string(1) or ''}".removesuffix("."), arguments if arguments >= 0 else None
+
+
 def _describe_root(module: _Module, attributes: dict[str | None, int], root_class: str, artifact: Artifact) -> None:
     artifact.note("root_class", root_class)
     kind, tag = module.value(attributes.get("mobile_optimized", 0))
@@ -107,7 +163,7 @@ def _describe_root(module: _Module, attributes: dict[str | None, int], root_clas
 def _describe_functions(module: _Module, root_class: str, artifact: Artifact) -> list[str]:
     """List every function's operators, and give the names of the root's methods."""
     methods = []
-    for function in (value.required_table(1) for kind, value in module.values if kind == _FUNCTION):
+    for function in module.functions():
         qualified = function.string(0) or ""
         graph = qualified.removeprefix(f"{root_class}.")
         methods += [graph] if graph != qualified else []
@@ -115,10 +171,10 @@ def _describe_functions(module: _Module, root_class: str, artifact: Artifact) ->
         calls = Counter(word >> 32 for word in function.numbers(1, "q") if word & 0xFF in _CALL_OPCODES)
         operators: dict[str, Operator] = {}
         for index, entry in enumerate(function.tables(2)):
-            name = f"{entry.string(0)}.{entry.string(1) or ''}".removesuffix(".")
+            name, arguments = _operator(entry)
             operator = operators.setdefault(name, Operator(graph, name, 0))
             operator.count += calls.pop(index, 0)
-            if (arguments := entry.number(2, "i", default=-1)) >= 0:
+            if arguments is not None:
                 operator.arguments = max(arguments, operator.arguments or 0)
         if calls:
             raise DamagedError(f"{graph} calls operator {min(calls)}, which it does not list")

@@ -9,7 +9,9 @@ from msgspec import Struct
 from modelindex._native import Source, Zip, item_size, tensor_fingerprint
 from modelindex.errors import DamagedError, FormatError
 from modelindex.formats import scan as scanner
-from modelindex.formats.torch.export_facts import describe_graph, describe_saved, distinct
+from modelindex.formats.graph import add_graph
+from modelindex.formats.torch.export_facts import describe_saved, distinct
+from modelindex.formats.torch.export_graph import reader_of
 from modelindex.formats.torch.export_schema import Document, TensorMeta, dtype_name, read_json
 from modelindex.schema import Artifact, Tensor
 from modelindex.storage import Target, open_model
@@ -105,7 +107,7 @@ def decode(file: ModelFile, artifact: Artifact) -> None:
         document = archive.document(model)
         if artifact.format_version is None or model.name == _DEFAULT_MODEL:
             artifact.format_version, artifact.producer_version = document.version, document.torch_version
-        describe_graph(artifact, model.name, "model", document)
+        add_graph(artifact, reader_of(document).graph(model.name, "model"))
         for name, opset in document.opset_version.items():
             artifact.note("opset_version", f"{name}={opset}")
         for member in filter(None, (model.weights, model.constants)):
@@ -137,13 +139,14 @@ def read_pt2(target: Target) -> "dict[str, ExportedProgram]":
 
     return {
         model.name: build_program(
-            model.name,
-            archive.document(model),
+            reader_of(document).graph(model.name, "model"),
+            document,
             state_dict=weights(model.weights),
             constants=weights(model.constants),
             example_inputs=archive.open(model.example_inputs) if model.example_inputs else None,
         )
         for model in archive.models()
+        for document in [archive.document(model)]
     }
 
 

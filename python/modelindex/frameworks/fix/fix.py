@@ -17,7 +17,7 @@ from modelindex.checks.policy import load_policy
 from modelindex.errors import FormatError, FrameworkError, UsageError
 from modelindex.frameworks.fix import paddle as paddle_repair
 from modelindex.frameworks.fix import torch as torch_repair
-from modelindex.frameworks.fix.repair import SCRIPT_FORMATS, Remedy, Repair, Workshop
+from modelindex.frameworks.fix.repair import SCRIPT_FORMATS, FixOptions, Remedy, Repair
 from modelindex.frameworks.probe.feeds import Feed
 from modelindex.frameworks.process.launcher import Environment
 from modelindex.frameworks.process.loading import Frameworks
@@ -29,7 +29,7 @@ from modelindex.schema import Artifact
 from modelindex.storage import open_path
 from modelindex.storage.writing import replacing
 
-_REPAIRS: dict[str, Callable[[Artifact, Remedy, Path, Workshop], Repair]] = {
+_REPAIRS: dict[str, Callable[[Artifact, Remedy, Path, FixOptions], Repair]] = {
     **dict.fromkeys(SCRIPT_FORMATS, torch_repair.rewrite_script),
     "torch_legacy": torch_repair.rewrite_checkpoint,
     "paddle_program": paddle_repair.rewrite_program,
@@ -97,9 +97,9 @@ def fix(
     with Frameworks(environment or Environment()) as frameworks, TemporaryDirectory(prefix="modelindex-") as folder:
         # torch names the zip's top folder after the file, and takes no name that is not UTF-8.
         drafts = [Path(folder, target.name.encode(errors="replace").decode()) for target in targets]
-        workshop = Workshop(frameworks, trust, inputs or Feed(), compare, tolerance)
+        options = FixOptions(frameworks, trust, inputs or Feed(), compare, tolerance)
         try:
-            repair = _REPAIRS[artifact.format](artifact, remedy, drafts[0], workshop)
+            repair = _REPAIRS[artifact.format](artifact, remedy, drafts[0], options)
         except FrameworkError as error:
             error.where = error.where.replace(spell(drafts[0]), "the new model, so nothing was written")
             raise

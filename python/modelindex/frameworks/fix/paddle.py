@@ -6,12 +6,12 @@ from dataclasses import replace
 from pathlib import Path
 
 from modelindex.errors import FrameworkError, UsageError
-from modelindex.frameworks.fix.repair import Remedy, Repair, Workshop, compare_all, not_compared
+from modelindex.frameworks.fix.repair import FixOptions, Remedy, Repair, compare_all, not_compared
 from modelindex.frameworks.probe.feeds import Feed
-from modelindex.frameworks.probe.values import Value
+from modelindex.frameworks.probe.values import NamedArray
 from modelindex.frameworks.process.launcher import CrashError
-from modelindex.frameworks.process.loading import Model, noted, paddle_graph
-from modelindex.frameworks.process.paddle_graph import PaddleGraph, Place
+from modelindex.frameworks.process.loading import Model, noted, paddle_signature
+from modelindex.frameworks.process.signature import Place, Signature
 from modelindex.inspection.inspect import inspect
 from modelindex.paths import PathLike
 from modelindex.schema import Artifact
@@ -38,20 +38,20 @@ def files_for(output: PathLike, artifact: Artifact) -> list[Path]:
     return [program, program.with_suffix(".pdiparams")]
 
 
-def rewrite_program(artifact: Artifact, remedy: Remedy, draft: Path, workshop: Workshop) -> Repair:
-    graph = paddle_graph(artifact)
-    fetches = remedy.fetches or graph.outputs
+def rewrite_program(artifact: Artifact, remedy: Remedy, draft: Path, options: FixOptions) -> Repair:
+    signature = paddle_signature(artifact)
+    fetches = remedy.fetches or signature.outputs
     if not fetches:
         raise UsageError(
             f"{artifact.path} is a training program: name its outputs with --fetch (see `modelindex probe --list`)"
         )
     # The inputs that the fetches do not need are pruned.
-    feeds = _places([*remedy.feeds, *(each.name for each in graph.signature.inputs)], graph)
-    ports = {"feeds": feeds, "fetches": _places(fetches, graph)}
+    feeds = _places([*remedy.feeds, *(each.name for each in signature.inputs)], signature)
+    ports = {"feeds": feeds, "fetches": _places(fetches, signature)}
     try:
-        with workshop.frameworks.load(artifact, workshop.trust, inference=True) as old:
+        with options.frameworks.load(artifact, options.trust, inference=True) as old:
             old.ask("rewrite", prefix=str(draft.with_suffix("")), pir=draft.suffix == ".json", **ports)
-            return _examine(old, inspect(draft), replace(remedy, fetches=tuple(fetches)), workshop)
+            return _examine(old, inspect(draft), replace(remedy, fetches=tuple(fetches)), options)
     except FrameworkError as error:
         is_translation = (artifact.format, draft.suffix) == ("paddle_program", ".json")
         if is_translation and type(error) in (FrameworkError, CrashError):
@@ -59,36 +59,36 @@ def rewrite_program(artifact: Artifact, remedy: Remedy, draft: Path, workshop: W
         raise
 
 
-def _examine(old: Model, written: Artifact, remedy: Remedy, workshop: Workshop) -> Repair:
+def _examine(old: Model, written: Artifact, remedy: Remedy, options: FixOptions) -> Repair:
     outputs = list(dict.fromkeys(map(_port_name, remedy.fetches)))
     taken = [str(port.name) for port in written.ports if port.direction == "input"]
     if remedy.feeds and (unfed := [name for name in taken if name not in map(_port_name, remedy.feeds)]):
         raise UsageError(f"nothing was written: the fetches also need {some(unfed)}. Add each with --feed")
     repair = Repair(_steps(old.artifact, written, taken, outputs))
-    with workshop.frameworks.load(written, trust=True) as new:
-        if workshop.compare:
-            values = _values_at_cuts(old, [*remedy.feeds, *remedy.fetches], workshop.inputs)
+    with options.frameworks.load(written, trust=True) as new:
+        if options.compare:
+            values = _values_at_cuts(old, [*remedy.feeds, *remedy.fetches], options.inputs)
             computed = new.run(new.signature(), [values[name] for name in taken]).outputs
             expected = [values[name] for name in outputs if name in values]
-            repair.comparisons = compare_all(expected, computed, workshop.tolerance)
+            repair.comparisons = compare_all(expected, computed, options.tolerance)
     return repair
 
 
-def _values_at_cuts(old: Model, names: list[str], inputs: Feed) -> dict[str, Value]:
+def _values_at_cuts(old: Model, names: list[str], inputs: Feed) -> dict[str, NamedArray]:
     """The whole original runs: what it has at the cuts is what the new model is fed, and must give."""
     signature = old.signature()
     inner = [name for name in names if all(each.name != name for each in signature.inputs)]
-    tried = old.run_somehow(signature, inputs, "random", inner)
+    tried = old.run_with_any_input(signature, inputs, "random", inner)
     if tried is None:
         raise not_compared("the shapes of its inputs are not known")
     feeds, run = tried
     return {_port_name(each.name): replace(each, name=_port_name(each.name)) for each in feeds + run.values}
 
 
-def _places(names: Iterable[str], graph: PaddleGraph) -> dict[str, Place]:
-    if unknown := [name for name in names if name not in graph.places]:
+def _places(names: Iterable[str], signature: Signature) -> dict[str, Place]:
+    if unknown := [name for name in names if name not in signature.places]:
         raise UsageError(f"the program has no variable {unknown[0]}: `modelindex probe --list` names them")
-    return {_port_name(name): graph.places[name] for name in names}
+    return {_port_name(name): signature.places[name] for name in names}
 
 
 def _port_name(name: str) -> str:

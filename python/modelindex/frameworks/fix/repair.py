@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from modelindex.checks.findings import Conversion
 from modelindex.errors import FrameworkError, UsageError
 from modelindex.frameworks.probe.feeds import Feed
-from modelindex.frameworks.probe.values import Comparison, Value, compare
+from modelindex.frameworks.probe.values import Comparison, NamedArray, compare
 from modelindex.frameworks.process.loading import Frameworks
 from modelindex.schema import Artifact
 
@@ -40,7 +40,7 @@ class Repair:
 
 
 @dataclass(frozen=True)
-class Workshop:
+class FixOptions:
     """The frameworks, and how the user wants them used."""
 
     frameworks: Frameworks
@@ -50,7 +50,7 @@ class Workshop:
     tolerance: float | None
 
 
-def compare_all(old: list[Value], new: list[Value], tolerance: float | None) -> list[Comparison]:
+def compare_all(old: list[NamedArray], new: list[NamedArray], tolerance: float | None) -> list[Comparison]:
     """Raises unless all agree."""
     if [value.name for value in old] != [value.name for value in new]:
         lost = {value.name for value in old} ^ {value.name for value in new}

@@ -13,9 +13,9 @@ from modelindex.errors import FrameworkError, UsageError
 from modelindex.frameworks.fix.repair import (
     FLATBUFFER_BYTECODE,
     OLDEST_BYTECODE,
+    FixOptions,
     Remedy,
     Repair,
-    Workshop,
     compare_all,
     not_compared,
 )
@@ -29,29 +29,29 @@ _NEWEST_BYTECODE_BEFORE_STRING_TABLES = 7
 _Setting = TypeVar("_Setting")
 
 
-def rewrite_checkpoint(artifact: Artifact, _: Remedy, draft: Path, workshop: Workshop) -> Repair:
+def rewrite_checkpoint(artifact: Artifact, _: Remedy, draft: Path, options: FixOptions) -> Repair:
     repair = Repair(["saved it in the zip format"])
-    with workshop.frameworks.load(artifact, workshop.trust) as old:
+    with options.frameworks.load(artifact, options.trust) as old:
         old.ask("rewrite", output=str(draft))
-        tensors = old.tensors() if workshop.compare else []
-    with workshop.frameworks.load(inspect(draft), trust=True) as new:
-        repair.comparisons = compare_all(tensors, new.tensors(), 0) if workshop.compare else []
+        tensors = old.tensors() if options.compare else []
+    with options.frameworks.load(inspect(draft), trust=True) as new:
+        repair.comparisons = compare_all(tensors, new.tensors(), 0) if options.compare else []
     if any(tensor.device not in (None, "cpu") for tensor in artifact.tensors):
         repair.notes.append("its tensors are now tagged with the CPU: pass map_location to load them onto a GPU")
     return repair
 
 
-def rewrite_script(artifact: Artifact, remedy: Remedy, draft: Path, workshop: Workshop) -> Repair:
+def rewrite_script(artifact: Artifact, remedy: Remedy, draft: Path, options: FixOptions) -> Repair:
     """The original goes to `torch.jit.load`, which also takes bytecode that the lite loader no longer does."""
-    frameworks, optimize = workshop.frameworks, remedy.conversion.optimize
-    with frameworks.load(artifact, workshop.trust, LOADERS["torchscript"], inference=optimize) as old:
+    frameworks, optimize = options.frameworks, remedy.conversion.optimize
+    with frameworks.load(artifact, options.trust, LOADERS["torchscript"], inference=optimize) as old:
         repair = Repair(_convert(old, remedy.conversion, draft))
         with frameworks.load(inspect(draft), trust=True) as new:
             before, after = ({*each.methods(), *noted(each.artifact, "extra_file")} for each in (old, new))
             if lost := before - after:
                 raise FrameworkError(f"nothing was written: torch dropped the method or extra file {min(lost)}")
-            if workshop.compare:
-                _compare(old, new, repair, workshop, same_tensors=not optimize)
+            if options.compare:
+                _compare(old, new, repair, options, same_tensors=not optimize)
     return repair
 
 
@@ -101,7 +101,7 @@ def _without_debug_files(source: Path, target: Path) -> None:
                     shutil.copyfileobj(reader, writer)
 
 
-def _compare(old: Model, new: Model, repair: Repair, workshop: Workshop, same_tensors: bool) -> None:
+def _compare(old: Model, new: Model, repair: Repair, options: FixOptions, same_tensors: bool) -> None:
     if same_tensors:
         repair.comparisons += compare_all(old.tensors(), new.tensors(), 0)
     signatures, obstacles = {}, {}
@@ -110,13 +110,13 @@ def _compare(old: Model, new: Model, repair: Repair, workshop: Workshop, same_te
             signatures[method] = old.signature(method)
         except UsageError as error:
             obstacles[method] = str(error)
-    feed = workshop.inputs
+    feed = options.inputs
     require_inputs(feed, [each for signature in signatures.values() for each in signature.inputs])
     for method, signature in signatures.items():
         names = {each.name for each in signature.inputs}
         own = replace(feed, shapes=_only(feed.shapes, names), dtypes=_only(feed.dtypes, names))
         try:
-            tried = old.run_somehow(signature, own, "random")
+            tried = old.run_with_any_input(signature, own, "random")
         except (UsageError, FrameworkError) as error:
             if isinstance(error, CrashError | LimitError) or (method == "forward" and (own.values or own.reshapes)):
                 raise
@@ -126,7 +126,7 @@ def _compare(old: Model, new: Model, repair: Repair, workshop: Workshop, same_te
             obstacles[method] = "the shapes of its inputs are not known"
             continue
         feeds, run = tried
-        compared = compare_all(run.outputs, new.run(signature, feeds).outputs, workshop.tolerance)
+        compared = compare_all(run.outputs, new.run(signature, feeds).outputs, options.tolerance)
         repair.comparisons += [replace(each, name=f"{method}: {each.name}") for each in compared]
     if not repair.comparisons or ("forward" in obstacles and not same_tensors):
         raise not_compared(obstacles.get("forward", "none of its methods could be run"))

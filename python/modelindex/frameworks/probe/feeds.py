@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from modelindex.errors import RefusedError, UsageError
-from modelindex.frameworks.probe.values import Value
+from modelindex.frameworks.probe.values import NamedArray
 from modelindex.frameworks.process.signature import Variable
 from modelindex.paths import PathLike
 from modelindex.schema import Tensor
@@ -49,7 +49,7 @@ class Feed:
         return replace(self, values=values) if self.values is None else self
 
 
-def make_feeds(inputs: Sequence[Variable], feed: Feed, recorded: Mapping[str, Value]) -> list[Value]:
+def make_feeds(inputs: Sequence[Variable], feed: Feed, recorded: Mapping[str, NamedArray]) -> list[NamedArray]:
     """`recorded` are the model's own inputs: they give the shapes and dtypes that nothing else does."""
     require_inputs(feed, inputs)
     if feed.values == "recorded":
@@ -71,8 +71,8 @@ def make_feeds(inputs: Sequence[Variable], feed: Feed, recorded: Mapping[str, Va
 
 
 def plausible_feeds(
-    inputs: Sequence[Variable], feed: Feed, recorded: Mapping[str, Value], tensors: Sequence[Tensor]
-) -> Iterator[tuple[list[Value], bool]]:
+    inputs: Sequence[Variable], feed: Feed, recorded: Mapping[str, NamedArray], tensors: Sequence[Tensor]
+) -> Iterator[tuple[list[NamedArray], bool]]:
     """The feeds that were asked for; or where shapes are open, guesses, each with True."""
     try:
         yield make_feeds(inputs, feed, recorded), False
@@ -84,7 +84,7 @@ def plausible_feeds(
             yield make_feeds(inputs, guessed, {}), True
 
 
-def refit(feeds: Sequence[Value], inputs: Sequence[Variable]) -> list[Value]:
+def refit(feeds: Sequence[NamedArray], inputs: Sequence[Variable]) -> list[NamedArray]:
     """One model's feeds for another's inputs: by name, or else by position."""
     by_name = {value.name: value for value in feeds}
     if all(each.name in by_name for each in inputs):
@@ -92,13 +92,13 @@ def refit(feeds: Sequence[Value], inputs: Sequence[Variable]) -> list[Value]:
     elif len(feeds) != len(inputs):
         raise UsageError(f"the models take different inputs: {', '.join(by_name)}, and {_names(inputs)}")
     return [
-        Value(each.name, dtype, value.array.astype(_numpy_type(dtype)), "input", value.lod)
+        NamedArray(each.name, dtype, value.array.astype(_numpy_type(dtype)), "input", value.lod)
         for value, each in zip(feeds, inputs, strict=True)
         for dtype in [each.dtype or value.dtype]
     ]
 
 
-def _shape(variable: Variable, feed: Feed, example: Value | None) -> list[int]:
+def _shape(variable: Variable, feed: Feed, example: NamedArray | None) -> list[int]:
     name, declared = variable.name, variable.shape
     shape = list(feed.shapes[name]) if name in feed.shapes else declared
     if example and shape is None:
@@ -126,7 +126,7 @@ def _generate(shape: list[int], dtype: np.dtype[Any], random: np.random.Generato
     return np.asarray(random.integers(0, 2, shape) if dtype.kind in "biu" else random.standard_normal(shape), dtype)
 
 
-def _given(inputs: Sequence[Variable], feed: Feed) -> list[Value]:
+def _given(inputs: Sequence[Variable], feed: Feed) -> list[NamedArray]:
     arrays = dict(feed.values) if isinstance(feed.values, Mapping) else _read_arrays(os.fspath(feed.values or ""))
     if list(arrays) == [f"arr_{place}" for place in range(len(inputs))]:  # as `numpy.savez` names unnamed arrays
         arrays = {each.name: array for each, array in zip(inputs, arrays.values(), strict=True)}
@@ -160,9 +160,9 @@ def _read_arrays(path: str) -> dict[str, Any]:
         raise UsageError(f"{path} is no .npz of plain arrays: write it with numpy.savez") from None
 
 
-def _value(variable: Variable, dtype: str, array: NDArray[Any], batch_size: int | None) -> Value:
+def _value(variable: Variable, dtype: str, array: NDArray[Any], batch_size: int | None) -> NamedArray:
     """The rows of a sequence input are split evenly into `batch_size` sequences."""
-    value = Value(variable.name, dtype, array, "input")
+    value = NamedArray(variable.name, dtype, array, "input")
     if variable.lod_level and array.ndim:
         rows, count = len(array), batch_size or 1
         value.lod = _lod(variable, [rows // count + (place < rows % count) for place in range(count)])

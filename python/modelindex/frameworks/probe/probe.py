@@ -14,9 +14,9 @@ from msgspec.structs import replace
 from modelindex.errors import FormatError, UsageError
 from modelindex.formats.paddle.model import PARSERS
 from modelindex.frameworks.probe.feeds import Feed, make_feeds, refit
-from modelindex.frameworks.probe.values import INDEX, Comparison, Value, compare, file_names, save_values
+from modelindex.frameworks.probe.values import INDEX, Comparison, NamedArray, compare, file_names, save_values
 from modelindex.frameworks.process.launcher import Environment
-from modelindex.frameworks.process.loading import Frameworks, Model, loader_of, paddle_graph
+from modelindex.frameworks.process.loading import Frameworks, Model, loader_of, paddle_signature
 from modelindex.frameworks.process.signature import Signature, Variable
 from modelindex.inspection.inspect import inspect
 from modelindex.paths import PathLike
@@ -25,8 +25,8 @@ from modelindex.schema import Artifact
 
 @dataclass
 class Probe:
-    feeds: list[Value]
-    values: list[Value]
+    feeds: list[NamedArray]
+    values: list[NamedArray]
     """In the order in which they were computed."""
     outputs: list[Comparison] = field(default_factory=list)
     """Against the other model's, or against the reference outputs of an ETRecord."""
@@ -35,7 +35,7 @@ class Probe:
     notes: list[str] = field(default_factory=list)
 
     @property
-    def first_nonfinite(self) -> Value | None:
+    def first_nonfinite(self) -> NamedArray | None:
         return next((value for value in self.values if not value.finite), None)
 
     @property
@@ -68,7 +68,7 @@ def list_variables(
     """The inputs, and the values that `probe` can show. Nothing is run, and a Paddle program is not even loaded."""
     artifact = _runnable(path)
     if artifact.format in PARSERS:
-        signature = paddle_graph(artifact).signature
+        signature = paddle_signature(artifact)
     else:
         with Frameworks(environment or Environment()) as frameworks, frameworks.load(artifact, trust) as model:
             signature = model.signature(method)
@@ -144,7 +144,7 @@ def _probe_one(
     return Probe(feeds, _shown(patterns, signature, feeds, run.values, run.outputs), comparisons, notes=notes)
 
 
-def _feeds(model: Model, signature: Signature, feed: Feed) -> tuple[list[Value], list[Value], list[str]]:
+def _feeds(model: Model, signature: Signature, feed: Feed) -> tuple[list[NamedArray], list[NamedArray], list[str]]:
     """The feeds, the outputs that the file says they give, and notes for the user."""
     recorded, references = model.recorded(signature.method)
     is_record = model.artifact.format in ("etrecord", "executorch_bundled") and recorded and not feed.reshapes
@@ -171,8 +171,12 @@ def _picked(signature: Signature, patterns: list[str]) -> list[str]:
 
 
 def _shown(
-    patterns: list[str], signature: Signature, feeds: list[Value], inner: list[Value], outputs: list[Value]
-) -> list[Value]:
+    patterns: list[str],
+    signature: Signature,
+    feeds: list[NamedArray],
+    inner: list[NamedArray],
+    outputs: list[NamedArray],
+) -> list[NamedArray]:
     if not patterns:
         return outputs
     values = {value.name: value for value in feeds + inner + outputs}

@@ -19,7 +19,7 @@ _LONGEST_FILE_NAME = 120
 
 
 @dataclass
-class Value:
+class NamedArray:
     """`array` is float32 where numpy lacks `dtype`, as for bfloat16."""
 
     name: str
@@ -72,7 +72,7 @@ class Comparison:
 
 
 @np.errstate(all="ignore")
-def compare(one: Value, other: Value, tolerance: float | None = None) -> Comparison:
+def compare(one: NamedArray, other: NamedArray, tolerance: float | None = None) -> Comparison:
     """Shapes may differ in dimensions of 1: older frameworks have no scalars."""
     if tolerance is None:
         tolerance = max(_TOLERANCE_OF_NARROW_TYPES.get(value.dtype, DEFAULT_TOLERANCE) for value in (one, other))
@@ -90,7 +90,7 @@ def compare(one: Value, other: Value, tolerance: float | None = None) -> Compari
     return Comparison(one.name, other.name, one.operator, one.shape, other.shape, error, relative, agrees)
 
 
-def file_names(values: Iterable[Value], as_text: bool) -> Iterator[str]:
+def file_names(values: Iterable[NamedArray], as_text: bool) -> Iterator[str]:
     taken = set()
     for number, value in enumerate(values):
         stem = safe = re.sub(r"[^A-Za-z0-9_%.-]|^[.-]", "_", value.name)[:_LONGEST_FILE_NAME] or "_"
@@ -100,7 +100,7 @@ def file_names(values: Iterable[Value], as_text: bool) -> Iterator[str]:
         yield f"{stem}.{'txt' if as_text else 'npy'}"
 
 
-def save_values(values: Sequence[Value], folder: Path, as_text: bool = False) -> None:
+def save_values(values: Sequence[NamedArray], folder: Path, as_text: bool = False) -> None:
     """A file for each value, and an index, which gives each name its file."""
     folder.mkdir(parents=True, exist_ok=True)
     files: dict[str, str] = {}

@@ -14,14 +14,14 @@ import msgspec
 import numpy as np
 
 from modelindex.errors import DamagedError, FormatError, FrameworkError, UsageError
+from modelindex.formats.paddle.graph import graph_of
 from modelindex.formats.paddle.layout import conventional_companions
 from modelindex.formats.paddle.model import PARSERS, read_paddle_model
 from modelindex.frameworks.probe.feeds import Feed, plausible_feeds
-from modelindex.frameworks.probe.values import Value
+from modelindex.frameworks.probe.values import NamedArray
 from modelindex.frameworks.process.launcher import Child, CrashError, Environment, LimitError, MissingError
-from modelindex.frameworks.process.paddle_graph import PaddleGraph, read_graph
 from modelindex.frameworks.process.pte_inputs import read_arguments, read_test_case
-from modelindex.frameworks.process.signature import Signature
+from modelindex.frameworks.process.signature import Signature, signature_of
 from modelindex.frameworks.process.trust import require_harmless_look
 from modelindex.inspection.reading import read_file
 from modelindex.paths import system_path
@@ -67,8 +67,8 @@ def loader_of(model: Artifact) -> Loader:
 
 @dataclass
 class Run:
-    outputs: list[Value]
-    values: list[Value]
+    outputs: list[NamedArray]
+    values: list[NamedArray]
 
 
 class Frameworks:
@@ -158,15 +158,15 @@ class Model:
     def signature(self, method: str | None = None) -> Signature:
         return msgspec.convert(self.ask("describe", method=method), Signature)
 
-    def recorded(self, method: str) -> tuple[dict[str, Value], list[Value]]:
+    def recorded(self, method: str) -> tuple[dict[str, NamedArray], list[NamedArray]]:
         """The inputs that the file holds, by name, and the outputs that it says they give."""
         found = self.ask("recorded", method=method)
         return {value.name: value for value in _receive(found.get("inputs", {}))}, _receive(found.get("outputs", {}))
 
-    def tensors(self) -> list[Value]:
+    def tensors(self) -> list[NamedArray]:
         return _receive(self.ask("tensors"))
 
-    def run(self, signature: Signature, feeds: Sequence[Value], names: Sequence[str] = ()) -> Run:
+    def run(self, signature: Signature, feeds: Sequence[NamedArray], names: Sequence[str] = ()) -> Run:
         """The outputs, and the named variables."""
         run = self._run(signature.method, self._send(feeds), list(names))
         operators = {variable.name: variable.operator for variable in signature.unlisted + signature.variables}
@@ -174,9 +174,9 @@ class Model:
             value.operator = operators.get(value.name)
         return run
 
-    def run_somehow(
+    def run_with_any_input(
         self, signature: Signature, feed: Feed, otherwise: str, names: Sequence[str] = ()
-    ) -> tuple[list[Value], Run] | None:
+    ) -> tuple[list[NamedArray], Run] | None:
         """With its own inputs, or `otherwise` ones or random. None if shapes had to be guessed, and no guess fits."""
         recorded, _ = self.recorded(signature.method)
         feed = feed.by_default("recorded" if recorded and not feed.reshapes else otherwise)
@@ -192,7 +192,7 @@ class Model:
         answer = self.ask("run", method=method, feeds=feeds, names=names)
         return Run(_receive(answer["outputs"]), _receive(answer.get("values", {})))
 
-    def _send(self, feeds: Sequence[Value]) -> dict[str, object]:
+    def _send(self, feeds: Sequence[NamedArray]) -> dict[str, object]:
         sent: dict[str, object] = {}
         for place, value in enumerate(feeds):
             file = self._child.folder / f"feed-{place}"
@@ -213,7 +213,7 @@ class PteModel(Model):
             "arguments": read_arguments(open_path(self.artifact.path).source, bundled) if is_sound else {},
         }
 
-    def recorded(self, method: str) -> tuple[dict[str, Value], list[Value]]:
+    def recorded(self, method: str) -> tuple[dict[str, NamedArray], list[NamedArray]]:
         if self.artifact.format != "executorch_bundled":
             return {}, []
         return read_test_case(open_path(self.artifact.path).source, method)
@@ -221,8 +221,8 @@ class PteModel(Model):
 
 class PaddleModel(Model):
     @cached_property
-    def graph(self) -> PaddleGraph:
-        return paddle_graph(self.artifact)
+    def _signature(self) -> Signature:
+        return paddle_signature(self.artifact)
 
     def options(self, path: Path, folder: Path) -> dict[str, object]:
         """Every layout becomes the one that `load_inference_model` reads, in a folder that holds nothing else."""
@@ -242,32 +242,32 @@ class PaddleModel(Model):
         return {"prefix": str(prefix)}
 
     def methods(self) -> list[str]:
-        return [self.graph.signature.method]
+        return [self._signature.method]
 
     def signature(self, method: str | None = None) -> Signature:
         if method not in (None, *self.methods()):
             raise UsageError("a Paddle program is one method: leave out --method, and name that method's file")
-        return self.graph.signature
+        return self._signature
 
-    def recorded(self, method: str) -> tuple[dict[str, Value], list[Value]]:
+    def recorded(self, method: str) -> tuple[dict[str, NamedArray], list[NamedArray]]:
         return {}, []
 
     def _run(self, method: str, feeds: dict[str, object], names: list[str]) -> Run:
-        places = self.graph.places
-        outputs = [name for name in self.graph.outputs if name in places]
+        places = self._signature.places
+        outputs = [name for name in self._signature.outputs if name in places]
         fetches = list(dict.fromkeys(places[name] for name in outputs + names))
         answers = self.ask("run", feeds=feeds, fetches=fetches)
         found = {place: _value("", array) for place, array in zip(fetches, answers, strict=True) if array}
 
-        def values(wanted: list[str]) -> list[Value]:
-            return [Value(name, each.dtype, each.array) for name in wanted if (each := found.get(places[name]))]
+        def values(wanted: list[str]) -> list[NamedArray]:
+            return [NamedArray(name, each.dtype, each.array) for name in wanted if (each := found.get(places[name]))]
 
         return Run(values(outputs), values(names))
 
 
-def paddle_graph(artifact: Artifact) -> PaddleGraph:
+def paddle_signature(artifact: Artifact) -> Signature:
     program = PARSERS[str(artifact.format)](open_path(artifact.path).source)
-    return read_graph(program, pir=artifact.format == "paddle_pir")
+    return signature_of(graph_of(program), by_position=artifact.format == "paddle_pir")
 
 
 def noted(artifact: Artifact, key: str) -> list[str]:
@@ -280,11 +280,11 @@ def _linked(file: Path, link: Path) -> str:
     return str(link)
 
 
-def _receive(arrays: Mapping[str, Any]) -> list[Value]:
+def _receive(arrays: Mapping[str, Any]) -> list[NamedArray]:
     return [_value(name, array) for name, array in arrays.items()]
 
 
-def _value(name: str, sent: Mapping[str, Any]) -> Value:
+def _value(name: str, sent: Mapping[str, Any]) -> NamedArray:
     array = np.fromfile(sent["file"], sent["stored"]).reshape(sent["shape"])
     Path(sent["file"]).unlink()
-    return Value(name, sent["dtype"], array)
+    return NamedArray(name, sent["dtype"], array)

@@ -6,7 +6,7 @@ from modelindex._native import Source
 from modelindex.formats.executorch.container import read_layout
 from modelindex.formats.executorch.program import Program, bundled_program, tensor_layout
 from modelindex.formats.wire.flatbuffer import Table, root_table
-from modelindex.frameworks.probe.values import Value
+from modelindex.frameworks.probe.values import NamedArray
 from modelindex.stubs import Array
 
 _TENSOR = 1
@@ -24,7 +24,7 @@ def read_arguments(source: Source, bundled: bool) -> dict[str, list[object]]:
     }
 
 
-def read_test_case(bundle: Source, method: str) -> tuple[dict[str, Value], list[Value]]:
+def read_test_case(bundle: Source, method: str) -> tuple[dict[str, NamedArray], list[NamedArray]]:
     """The inputs and expected outputs of a method's first case."""
     cases = [case for suite in root_table(bundle).tables(1) if suite.string(0) == method for case in suite.tables(1)]
     if not cases:
@@ -32,7 +32,7 @@ def read_test_case(bundle: Source, method: str) -> tuple[dict[str, Value], list[
     return {value.name: value for value in _tensors("input", cases[0], 0)}, _tensors("output", cases[0], 1)
 
 
-def _tensors(prefix: str, case: Table, slot: int) -> list[Value]:
+def _tensors(prefix: str, case: Table, slot: int) -> list[NamedArray]:
     found = []
     for place, (tag, tensor) in enumerate(case.unions(slot)):
         if tag == _TENSOR:
@@ -40,5 +40,5 @@ def _tensors(prefix: str, case: Table, slot: int) -> list[Value]:
             order = tensor.numbers(3, "B") or list(range(len(shape)))  # outermost dimension first
             strides = [prod(shape[inner] for inner in order[order.index(axis) + 1 :]) for axis in range(len(shape))]
             array = Array("tensor", dtype, tuple(shape), tuple(strides), data=tensor.blob(2))
-            found.append(Value(f"{prefix}.{place}", str(dtype), array.numpy()))
+            found.append(NamedArray(f"{prefix}.{place}", str(dtype), array.numpy()))
     return found

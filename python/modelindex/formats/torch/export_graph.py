@@ -1,0 +1,116 @@
+"""The JSON of an exported program as a graph."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from typing import Any, Protocol
+
+from msgspec import Raw
+
+from modelindex.formats.graph import Body, Graph, Instruction, Node, Value, subgraph, values_in
+from modelindex.formats.torch import export_schema as json
+from modelindex.formats.torch.export_schema import Document, dtype_name, parse
+
+
+class Placer(Protocol):
+    """Knows where the nodes of an ETRecord's edge graph run."""
+
+    def delegates(self, nodes: list[json.Node]) -> Sequence[str | None]: ...
+    def place(self, nodes: list[Node]) -> list[Instruction]: ...
+
+
+class GraphReader:
+    def __init__(self, source: json.Graph, signature: json.Signature | None = None) -> None:
+        self._source, self._signature = source, signature or json.Signature()
+        self._values: dict[str | None, Value] = {}
+        self.lowered: list[Document] = []
+        """What its delegate calls run, if it was recorded after delegation. Filled by `graph`."""
+
+    @property
+    def inputs(self) -> list[Value]:
+        return list(map(self._value, self._signature.inputs))
+
+    def graph(self, name: str, kind: str, placer: Placer | None = None) -> Graph:
+        nodes = list(self._source.walk())
+        operators: dict[str | None, Counter[str]] = defaultdict(Counter)
+        for node, delegate in zip(nodes, placer.delegates(nodes) if placer else [None] * len(nodes), strict=True):
+            if module := node.lowered():
+                self.lowered.append(module.original_module)
+                delegate = module.backend_id
+                operators[delegate].update(inner.operator for inner in module.original_module.graph.walk())
+            operators[delegate][node.operator] += 1
+        outputs = list(map(self._value, self._signature.outputs))
+        return Graph(
+            name, self.inputs, outputs, lambda: self._body(outputs, placer), kind, operators, Counter(), len(nodes)
+        )
+
+    def _body(self, outputs: list[Value], placer: Placer | None = None) -> Body:
+        stored = self._signature.stored
+        for name, key in stored.items():
+            self._value(name).stored = key
+        nodes = list(map(self._node, self._source.nodes))
+        mutations = [value for value in self._values_in(self._source.outputs) if value not in outputs]
+        instructions = placer.place(nodes) if placer else []
+        return Body(nodes, list(map(self._value, stored)), mutations=mutations, instructions=instructions)
+
+    def _subgraph(self, name: str) -> Graph:
+        inputs, outputs = self._values_in(self._source.inputs), self._values_in(self._source.outputs)
+        body = self._body(outputs)
+        return subgraph(name, [value for value in inputs if not value.stored], outputs, body)
+
+    def _node(self, source: json.Node) -> Node:
+        graphs = (GraphReader(item.graph)._subgraph(item.name) for item in source.subgraphs())
+        inputs = parse(source.inputs, list[dict[str, Any]])
+        arguments = [(str(item.get("name")), self._argument(item.get("arg"), graphs)) for item in inputs]
+        outputs = self._values_in(source.outputs)
+        node = Node(source.operator, arguments, outputs, source.name or next((value.name for value in outputs), None))
+        node.debug_handle, node.module, node.stack_trace = source.debug_handle, source.module, source.stack_trace
+        if module := source.lowered():
+            inside = reader_of(module.original_module)._subgraph(module.backend_id)
+            arguments[0] = arguments[0][0], inside
+            for each in (node, *inside.walk()):
+                each.delegate = module.backend_id
+        return node
+
+    def _value(self, name: str | None) -> Value:
+        if name not in self._values:
+            if meta := self._source.tensor(name):
+                shape = tuple(size.as_expr.expr_str if size.as_expr else size.number for size in meta.sizes)
+                self._values[name] = Value(name or "", dtype_name(meta.dtype), shape)
+            else:
+                self._values[name] = Value(name or "", kind="other")
+        return self._values[name]
+
+    def _values_in(self, arguments: Raw) -> list[Value]:
+        return list(values_in(self._argument(item, iter(())) for item in parse(arguments, list[dict[str, Any]])))
+
+    def _argument(self, union: object, graphs: Iterator[Graph]) -> object:
+        """A union is an object with one member that is not null. Each graph among them is the next of `graphs`."""
+        members = union.items() if isinstance(union, dict) else ()
+        match next((member for member in members if member[1] is not None), ("as_none", None)):
+            case "as_none", _:
+                return None
+            case "as_graph", _:
+                return next(graphs, None)
+            case ("as_tensor" | "as_custom_obj", {"name": str(name)}) | ("as_tensor" | "as_name" | "name", str(name)):
+                return self._value(name)
+            case "as_float", number:
+                return _float(number)
+            case "as_floats", list(numbers):
+                return [_float(number) for number in numbers]
+            case "as_scalar_type", int(code):
+                return dtype_name(code)
+            case "as_sym_int" | "as_sym_bool" | "as_sym_float" | "as_optional_tensor", inner:
+                return self._argument(inner, graphs)
+            case _, list(items):
+                return [self._argument(item, graphs) if isinstance(item, dict) else item for item in items]
+            case _, constant:
+                return constant
+        return None
+
+
+def reader_of(document: Document) -> GraphReader:
+    return GraphReader(document.graph, document.graph_module.signature)
+
+
+def _float(number: Any) -> Any:
+    return float(number) if number in ("Infinity", "-Infinity", "NaN") else number
