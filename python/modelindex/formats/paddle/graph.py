@@ -50,7 +50,9 @@ class _Reader:
         return self._ports.get(name) or replace(declared, name=name)
 
     def _node(self, op: Operation, values: ChainMap[str, Variable]) -> Node:
-        def slot(keys: list[str]) -> list[Variable]:
+        def slot(name: str, keys: list[str]) -> list[Value]:
+            if name == _NEVER_FILLED:  # Paddle-Lite reuses its name for a real tensor
+                return [Variable(key, kind="placeholder") for key in keys]
             return [values.setdefault(key, Variable(key, kind="unknown")) for key in keys]
 
         if op.type in _NAMING:  # PIR numbers its values, and these operators name theirs
@@ -58,17 +60,12 @@ class _Reader:
             for key in op.outputs.get("0", ()):
                 values[key] = self._value(name, values[key])
                 values[key].id = key
-        arguments: list[tuple[str, object]] = [(name, slot(keys)) for name, keys in op.inputs.items()]
+        arguments: list[tuple[str, object]] = [(name, slot(name, keys)) for name, keys in op.inputs.items()]
         arguments += op.attributes.items()
         for body, name in zip(op.blocks, _BODIES.get(op.type) or ["body"] * len(op.blocks), strict=False):
             if body in self._pending:
                 arguments.append((name, self._block(name, body, values)))
-        outputs: list[Value] = [
-            replace(value, kind="placeholder") if name == _NEVER_FILLED else value
-            for name, keys in op.outputs.items()
-            for value in slot(keys)
-        ]
-        node = Node(op.type, arguments, outputs)
+        node = Node(op.type, arguments, [value for item in op.outputs.items() for value in slot(*item)])
         if op.type in _KINDS and not (op.type == "pd_op.data" and any(value.stored for value in node.outputs)):
             node.kind = _KINDS[op.type]
         return node
