@@ -172,3 +172,9 @@ class Shard:
     def add(self, number: int, outcome: bytes) -> None: ...
     def finish(self) -> tuple[dict[str, Batch], bytes]:
         """The rows, and the records for the plan."""
+
+def rebuild_ledger(rows: bytes) -> bytes:
+    """From the live files and their models, in MessagePack."""
+
+def distrust_ledger(ledger: bytes, crawls: list[tuple[int, int]]) -> tuple[bytes, list[str], list[int]]:
+    """Have the files read again whose rows these crawls wrote. Also gives their paths, and the ids of all live rows."""

@@ -2,6 +2,7 @@
 
 mod crawl;
 mod errors;
+mod mend;
 mod pickles;
 mod process;
 mod source;
@@ -22,6 +23,8 @@ mod _native {
     #[pymodule_export]
     use super::crawl::{Batch, Listing, Plan, Shard};
     use super::errors::{OrRaise, from_msgpack, to_msgpack};
+    #[pymodule_export]
+    use super::mend::{distrust_ledger, rebuild_ledger};
     #[pymodule_export]
     use super::pickles::Pickles;
     #[pymodule_export]
