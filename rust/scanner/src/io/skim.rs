@@ -14,11 +14,14 @@ const FIXED32: u64 = 5;
 const DEEPEST_MESSAGE: usize = 100;
 /// A nested message's length is written before it is known, in a varint of this fixed width.
 const LENGTH_BYTES: usize = 5;
+const SHORT_FIELD: u64 = 64;
 
 /// What becomes of a field. One that has no rule is dropped.
 #[derive(Clone, Copy)]
 pub enum Rule {
     Keep,
+    /// It is kept if it has at most `SHORT_FIELD` bytes, as a scalar or a shape has.
+    Short,
     /// Its bytes are replaced by their number.
     Size,
     /// It is a message, with the rules at this index.
@@ -115,7 +118,8 @@ impl Skimmer<'_> {
             };
             let field_end = self.input.after(size, end)?;
             match (self.rules[kind].iter().find(|rule| rule.0 == number).map(|rule| rule.1), wire_type) {
-                (Some(Rule::Keep), _) => {
+                (Some(Rule::Short), _) if size > SHORT_FIELD => self.input.skip(size, end)?,
+                (Some(Rule::Keep | Rule::Short), _) => {
                     self.write(tag);
                     value.into_iter().for_each(|value| self.write(value));
                     let start = self.check_room(size)?;
