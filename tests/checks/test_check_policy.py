@@ -10,7 +10,7 @@ import duckdb
 import modelindex
 import pytest
 from checking import FIXTURES, copy, found, pickle_calling, write
-from modelindex.checks.globs import matches
+from modelindex.checks.context import glob_condition
 from modelindex.checks.policy import load_policy
 
 pytestmark = pytest.mark.usefixtures("in_tmp_path")
@@ -57,7 +57,7 @@ def notices(result):
     ],
 )
 def test_globs(glob, matched, missed):
-    query = f"SELECT path FROM unnest($1) paths(path) WHERE {matches(glob, '/build/repo')}"
+    query = f"SELECT path FROM unnest($1) paths(path) WHERE {glob_condition(glob, '/build/repo')}"
     assert duckdb.execute(query, [[matched, missed]]).fetchall() == [(matched,)]
 
 

@@ -113,16 +113,6 @@ def test_a_crawl_speaks_only_for_its_roots(tmp_path, place, names):
     assert names() == ["run/a.pt", "run2/c.pt"]
 
 
-@pytest.mark.parametrize("glob", ["scratch", "scratch/", "*/scratch/*", "b.*", "team/scratch", "**/scratch/**"])
-def test_excluded_files_are_neither_read_nor_removed(tmp_path, place, names, glob):
-    place("team/a.pt"), place("team/scratch/b.pt")
-    modelindex.crawl(tmp_path, exclude=glob)
-    assert names() == ["team/a.pt"]
-    modelindex.crawl(tmp_path)
-    (tmp_path / "team/scratch/b.pt").unlink()
-    assert changes(modelindex.crawl(tmp_path, exclude=glob)) == {}
-
-
 def test_a_glob_does_not_match_the_folders_above_the_root(tmp_path, place, names):
     place("scratch/models/a.pt")
     modelindex.crawl(tmp_path / "scratch/models", exclude="scratch/**")
@@ -149,7 +139,7 @@ def test_links_to_folders_are_entered_on_request_and_loops_end(tmp_path, place, 
     (tmp_path / "root/link").symlink_to("../outside"), (tmp_path / "root/loop").symlink_to(".")
     modelindex.crawl(tmp_path / "root")
     assert names() == ["root/b.pt"]
-    assert sql("SELECT count(*) FROM files WHERE role = 'skipped' AND note LIKE '%--follow-links%'") == [(2,)]
+    assert sql("SELECT count(*) FROM files WHERE role = 'skipped' AND note LIKE '%--follow-links%'") == [(1,)]
     modelindex.crawl(tmp_path / "root", follow_links=True)
     assert names() == ["root/b.pt", "root/link/a.pt"]
     assert changes(modelindex.crawl(tmp_path / "root")) == {}
@@ -207,7 +197,7 @@ def test_what_may_not_be_read_removes_nothing(tmp_path, place, cli, sql, bound_b
     ]
     assert sql("SELECT note FROM files WHERE unread") == [("the folder cannot be listed: permission denied",)]
     (tmp_path / "closed").chmod(0o755), (tmp_path / "weights").chmod(0o644)
-    assert changes(modelindex.crawl(tmp_path)) == {}
+    assert changes(modelindex.crawl(tmp_path)) == {"modified": 1}
     assert sql("SELECT role, count(*) FROM files GROUP BY ALL") == [("artifact", 2)]
 
 
@@ -253,6 +243,36 @@ def test_a_lost_mount_removes_nothing(tmp_path, place, in_own_mounts, names, sql
     assert names("files") == ["root/local.pt"]
 
 
+@pytest.mark.parametrize("root", ["nfs/team/models", "link/models"])
+def test_a_lost_mount_above_a_root_removes_nothing(tmp_path, place, in_own_mounts, names, root):
+    place("a.pt"), place("nfs/team/models/stray.txt", b"x"), (tmp_path / "link").symlink_to("nfs/team")
+    in_own_mounts(f"mount -t tmpfs none nfs; mkdir -p nfs/team/models; cp a.pt {root}; modelindex crawl {root}")
+    for _ in range(2):
+        assert changes(modelindex.crawl(tmp_path / root)) == {}
+        (finding,) = modelindex.check(rules="unread").findings
+        assert f"{tmp_path}/nfs was a mount point" in finding.message
+    modelindex.forget(finding.path)
+    modelindex.crawl(tmp_path / root)
+    assert names("files") == [f"{root}/stray.txt"]
+
+
+@pytest.mark.parametrize("remedy", ["--allow-removal", "forget"])
+def test_most_of_a_large_root_is_removed_only_when_confirmed(tmp_path, place, cli, names, remedy):
+    place("kept.pt", "lite.ptl"), [place(f"runs/{number}.pt") for number in range(20)]
+    modelindex.crawl(tmp_path)
+    shutil.rmtree(tmp_path / "runs")
+    assert changes(modelindex.crawl(tmp_path)) == {}
+    (finding,) = modelindex.check(rules="unread").findings
+    assert "20 of its 21 models are missing" in finding.message
+    if remedy == "forget":
+        modelindex.forget(tmp_path / "runs")
+        modelindex.crawl(tmp_path)
+    else:
+        assert remedy in finding.message
+        assert "20 removed" in cli("crawl", tmp_path, remedy).stdout
+    assert names("files") == ["kept.pt"]
+
+
 def test_the_warehouse_is_never_crawled(tmp_path, place, cli):
     place("a.pt")
     for _ in range(2):
@@ -260,7 +280,7 @@ def test_the_warehouse_is_never_crawled(tmp_path, place, cli):
     assert "inside the warehouse" in cli("crawl", tmp_path, "-w", tmp_path, exit=2).stderr
 
 
-@pytest.mark.parametrize("seen_by", ["its own root", "an exclude of the model", "forget"])
+@pytest.mark.parametrize("seen_by", ["its own root", "forget"])
 def test_a_companions_change_is_not_lost_to_a_crawl_that_leaves_out_its_model(tmp_path, sql, seen_by):
     folder = shutil.copytree(FIXTURES / "neighbours/distributed", tmp_path / "checkpoint")
     shard = folder / "__0_0.distcp"
@@ -269,10 +289,8 @@ def test_a_companions_change_is_not_lost_to_a_crawl_that_leaves_out_its_model(tm
     if seen_by == "forget":
         shard.unlink()
         modelindex.forget(shard)
-    elif seen_by == "its own root":
-        modelindex.crawl(shard)
     else:
-        modelindex.crawl(folder, exclude=".metadata")
+        modelindex.crawl(shard)
     assert modelindex.crawl(folder).modified == 1
     assert sql("SELECT status FROM artifacts") == [("damaged",)]
     assert modelindex.crawl(folder).files_read == 0

@@ -1,10 +1,12 @@
 """A baseline: the findings that a fleet already had, which fail no check."""
 
 import os
+from collections import defaultdict
 from collections.abc import Iterable
 from pathlib import Path
 
 import msgspec
+from duckdb import DuckDBPyConnection
 from msgspec import Struct
 
 from modelindex.checks.findings import Key
@@ -50,6 +52,30 @@ def write_baseline(file: Path, keys: Iterable[Key]) -> None:
     lines = (b"\n  " + msgspec.json.encode(_Entry(rule, path, subject)) for path, rule, subject in entries)
     with replacing(file) as draft:
         draft.write_bytes(b'{"schema_version": %d, "findings": [%s\n]}\n' % (VERSION, b",".join(lines)))
+
+
+def follow_moves(connection: DuckDBPyConnection, keys: set[Key]) -> dict[Key, set[Key]]:
+    """For each finding whose model has moved since, what it is called at each later path."""
+    if not keys:
+        return {}
+    moves = connection.execute(
+        """SELECT list((before.path, move.path)) FROM stored.changes AS move
+           JOIN stored.artifacts AS before ON before.entry = move.previous_entry
+           WHERE move.change = 'moved' AND move.crawl_id <= last_crawl()
+           GROUP BY move.crawl_id ORDER BY move.crawl_id"""
+    )
+    earlier: dict[str, set[str]] = {}
+    for (pairs,) in moves.fetchall():
+        earlier |= {new: {old, *earlier.get(old, ())} for old, new in pairs}
+    later = defaultdict(set)
+    for new, olds in earlier.items():
+        for old in olds:
+            later[old].add(new)
+    return {
+        (rule, path, subject): {(rule, new, subject) for new in later[path]}
+        for rule, path, subject in keys
+        if path in later
+    }
 
 
 def _folder(file: Path) -> str:

@@ -15,8 +15,10 @@ from modelindex.checks.findings import SEVERITIES, CheckResult, FailOn, Finding,
 from modelindex.checks.policy import Policy, load_policy
 from modelindex.checks.reading import no_such
 from modelindex.checks.rules import find_rule
+from modelindex.crawler.options import RootOptions, decode
 from modelindex.errors import UsageError
-from modelindex.paths import PathLike, is_within, spell
+from modelindex.paths import PathLike, is_within, spell, spell_glob
+from modelindex.warehouse.store import Store
 from modelindex.warehouse.views import connect
 
 _NEVER_BASELINED = ("stale", "unmatched-target")
@@ -35,13 +37,14 @@ def check(
     fail_on: FailOn | None = None,
     as_of: int | str | date | None = None,
     exclude: str | Iterable[str] = (),
-    checksum: bool = False,
+    follow_links: bool | None = None,
+    checksum: bool | None = None,
 ) -> CheckResult:
     """Run the rules over the warehouse, or over `paths`, which are read afresh and leave no trace in it.
 
     `rules` names the only ones to run. `as_of` is a crawl's number, a date or a time, and gives the findings as they
     would have been right after that crawl. `write_baseline` first records the present findings in the baseline.
-    `exclude` and `checksum` say how `paths` are read, as they do for `crawl`.
+    `exclude`, `follow_links` and `checksum` say how `paths` are read, as they do for `crawl`.
     """
     policy = config if isinstance(config, Policy) else load_policy(config)
     settings, on_paths = policy.settings, paths is not None
@@ -55,9 +58,11 @@ def check(
     is_new = write_baseline and baseline_file and not baseline_file.exists()
     known = baselines.read_baseline(baseline_file) if baseline_file and not is_new else set()
 
-    with _connect(paths, warehouse, as_of, _listed(exclude), checksum) as connection:
-        ((models, crawled_at),) = connection.execute(
-            "SELECT (SELECT count(*) FROM artifacts), epoch(max(finished_at)) FROM crawls"
+    given = RootOptions(_listed(exclude), follow_links, checksum)
+    with _connect(paths, warehouse, as_of, given, policy) as connection:
+        ((models, skipped, crawled_at),) = connection.execute(
+            """SELECT (SELECT count(*) FROM artifacts), (SELECT count(*) FROM files WHERE role = 'skipped' OR unread),
+                      epoch(max(finished_at)) FROM crawls"""
         ).fetchall()
         now = datetime.now(UTC) if as_of is None else datetime.fromtimestamp(crawled_at, UTC)
         register_policy(connection, policy, scoped, now, on_paths)
@@ -70,10 +75,14 @@ def check(
         waived, notices = verdicts.apply_waivers(connection, waivers, policy, now.date(), on_paths)
         notices += _unused_runtimes(connection, on_paths)
         found = verdicts.fetch_findings(connection)
+        moved = baselines.follow_moves(connection, known)
 
     if baseline_file:
         present = {finding.key for finding in found if finding.rule not in _NEVER_BASELINED}
         was_checked = _coverage(chosen, runtime_names, roots if on_paths else None)
+        unknown = present - known
+        followed = {old: new & unknown for old, new in moved.items()}
+        known = (known - {old for old, new in followed.items() if new and old not in present}).union(*followed.values())
         fixed = set(filter(was_checked, known - present))
         if write_baseline:
             known = (known - fixed) | present
@@ -81,6 +90,9 @@ def check(
         elif fixed:
             message = f"{len(fixed):,} of the baseline's findings are gone; --write-baseline drops them from it"
             notices.append(Notice("fixed-in-baseline", message))
+        if not write_baseline and (count := sum(map(len, followed.values()))):
+            message = f"{count:,} of the baseline's findings moved with their models; --write-baseline records where to"
+            notices.append(Notice("moved-in-baseline", message))
         known &= present
     findings = [finding for finding in found if finding.key not in known] if known else found
 
@@ -97,6 +109,8 @@ def check(
         waived=waived,
         baselined=len(found) - len(findings),
         spared=spared,
+        skipped=skipped,
+        excluded=_excluded(policy, [given] if on_paths else _remembered(warehouse)),
         by_rule={name: by_rule[name] for name in chosen},
         runtimes=runtime_names,
         policy=spell(policy.file) if policy.file else None,
@@ -131,25 +145,37 @@ def _connect(
     paths: PathLike | Iterable[PathLike] | None,
     warehouse: PathLike | None,
     as_of: int | str | date | None,
-    exclude: list[str],
-    checksum: bool,
+    given: RootOptions,
+    policy: Policy,
 ) -> DuckDBPyConnection:
     if paths is None:
-        if exclude or checksum:
-            raise UsageError("--exclude and --checksum say how paths are read: for the warehouse, give them to `crawl`")
+        if given.exclude or given.follow_links or given.checksum:
+            raise UsageError("--exclude, --follow-links and --checksum say how paths are read: give them to `crawl`")
         return connect(warehouse, as_of=as_of)
     if as_of is not None:
         raise UsageError("--as-of looks back in the warehouse, and paths are read as they are now: give only one")
     from modelindex.crawler.ad_hoc import connect_paths
 
-    return connect_paths(paths, exclude=exclude, checksum=checksum)
+    return connect_paths(paths, given, policy.root_options)
+
+
+def _remembered(warehouse: PathLike | None) -> Iterable[RootOptions]:
+    return decode(Store(warehouse).require_manifest().roots).values()
+
+
+def _excluded(policy: Policy, roots: Iterable[RootOptions]) -> list[str]:
+    return sorted({*policy.settings.exclude, *(spell_glob(glob) for root in roots for glob in root.exclude)})
 
 
 def _refuse_nothing(connection: DuckDBPyConnection, roots: list[str]) -> None:
     """A folder that could not be listed is a finding, even where no model was seen."""
     if not connection.execute("SELECT 1 FROM files WHERE unread LIMIT 1").fetchall():
         where = ", ".join(roots[:3]) + ", ..." * (len(roots) > 3) if roots else "the warehouse"
-        raise UsageError(f"nothing was checked: there is no model in {where}")
+        skipped = connection.execute(
+            "SELECT path, note FROM files WHERE role = 'skipped' ORDER BY 1 LIMIT 1"
+        ).fetchall()
+        hint = "".join(f"; {path} was skipped ({note})" for path, note in skipped)
+        raise UsageError(f"nothing was checked: there is no model in {where}{hint}")
 
 
 def _unused_runtimes(connection: DuckDBPyConnection, on_paths: bool) -> Iterator[Notice]:

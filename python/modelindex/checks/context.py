@@ -4,16 +4,14 @@ from collections.abc import Iterable, Sequence
 from datetime import datetime
 from pathlib import Path
 
-import duckdb
 import msgspec
 from duckdb import DuckDBPyConnection
 from msgspec.structs import replace
 
-from modelindex.checks import globs
+from modelindex import globs
 from modelindex.checks.imports import standing
 from modelindex.checks.policy import Policy, Settings, Target, blaming
 from modelindex.checks.runtimes import Runtime, register_runtimes, resolve_runtime
-from modelindex.errors import UsageError
 from modelindex.paths import spell
 from modelindex.warehouse.engine import literal, open_engine
 
@@ -98,18 +96,24 @@ def create_table(connection: DuckDBPyConnection, name: str, columns: str, rows: 
 
 def select_matching(connection: DuckDBPyConnection, statement: str, glob: str, policy: Policy) -> int:
     """Run a statement that ends in WHERE or AND on the paths that a glob matches. Gives its count of rows."""
-    try:
-        ((count,),) = connection.execute(f"{statement} {globs.matches(glob, spell(policy.folder))}").fetchall()
-    except duckdb.InvalidInputException:
-        raise UsageError(f"{policy.file}: `{glob}` is no valid glob; look at its brackets and braces") from None
+    with blaming(policy.file):
+        condition = glob_condition(glob, spell(policy.folder))
+    ((count,),) = connection.execute(f"{statement} {condition}").fetchall()
     return int(count)
+
+
+def glob_condition(glob: str, folder: str) -> str:
+    """SQL on `path`. The folders above a checkout must not decide what matches inside it."""
+    inside, outside = (f"regexp_matches(path, {literal(globs.regex(glob, folder, below))})" for below in (folder, ""))
+    return f"({outside} AND ({inside} OR NOT starts_with(path, {literal(folder.rstrip('/') + '/')})))"
 
 
 def _register_targets(connection: DuckDBPyConnection, policy: Policy) -> None:
     connection.execute(
         f"""CREATE TABLE policy.matches (path VARCHAR, scope INTEGER);
             CREATE {"TABLE" if policy.settings.targets else "VIEW"} policy.paths AS
-            SELECT path FROM artifacts UNION ALL SELECT path FROM files WHERE role <> 'artifact' AND unread"""
+            SELECT path FROM artifacts UNION ALL SELECT path FROM files WHERE role <> 'artifact' AND unread
+                OR role = 'skipped'"""
     )
     rows = []
     for number, target in enumerate(policy.settings.targets, 1):

@@ -54,7 +54,7 @@ class Finding(Struct, frozen=True, gc=False):
 class Notice(Struct, frozen=True):
     """Something to tidy in the policy or the baseline. It fails no check."""
 
-    kind: Literal["expired-waiver", "unused-waiver", "unused-runtime", "fixed-in-baseline"]
+    kind: Literal["expired-waiver", "unused-waiver", "unused-runtime", "fixed-in-baseline", "moved-in-baseline"]
     message: str
 
 
@@ -71,6 +71,10 @@ class Summary(Struct, kw_only=True):
     baselined: int
     spared: int
     """Findings on files that were still being written."""
+    skipped: int = 0
+    """Files, folders, archives and links to folders that were not looked into."""
+    excluded: list[str] = []
+    """The globs that left paths out."""
     by_rule: dict[str, int]
     """For each rule that ran."""
     runtimes: list[str]

@@ -13,11 +13,13 @@ from typing import Any, Literal
 import msgspec
 from msgspec import Struct, inspect
 
+from modelindex import globs
 from modelindex.checks.findings import FailOn, Rule, Severity
 from modelindex.checks.reading import no_such, read_text
 from modelindex.checks.rules import PAGE, find_rule, load_rules, rules_in
+from modelindex.crawler.options import RootOptions
 from modelindex.errors import UsageError
-from modelindex.paths import PathLike
+from modelindex.paths import PathLike, spell
 
 Level = Literal[Severity, "off"]
 Versioned = Literal[
@@ -66,6 +68,9 @@ class Settings(Struct, rename="kebab"):
     grace_period: timedelta = timedelta()
     allowed_imports: list[str] = []
     rules: list[str] = []
+    exclude: list[str] = []
+    follow_links: bool = False
+    checksum: bool = False
     minimum_versions: dict[Versioned, str] = {}
     severity: dict[str, Level] = {}
     targets: list[Target] = []
@@ -82,6 +87,12 @@ class Policy(Struct):
     def folder(self) -> Path:
         """Where its relative paths start."""
         return self.file.parent if self.file else Path.cwd()
+
+    @property
+    def root_options(self) -> RootOptions:
+        """How every root is read, unless it has options of its own."""
+        exclude = [globs.anchored(pattern, spell(self.folder)) for pattern in self.settings.exclude]
+        return RootOptions(exclude, self.settings.follow_links or None, self.settings.checksum or None)
 
 
 def load_policy(config: PathLike | None = None) -> Policy:
@@ -206,6 +217,8 @@ def _validate(policy: Policy) -> None:
         for name, version in scope.minimum_versions.items():
             if not re.fullmatch(r"v?\d{1,9}(\.\d{1,9}){0,2}", version):
                 raise UsageError(f'minimum-versions.{name}: `{version}` is no version such as 8 or "2.6"')
+    for pattern in settings.exclude:
+        globs.regex(pattern, spell(policy.folder))
     for waiver in settings.waivers:
         find_rule(waiver.rule, policy.rules)
     for target in settings.targets:

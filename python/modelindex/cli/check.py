@@ -33,13 +33,15 @@ def check(
         str | None, Option(metavar="RULE", description="Show a rule's manual page; `all` lists the rules.")
     ] = None,
     exclude: Exclude = (),
+    follow_links: Annotated[bool, Option("--follow-links", description="Enter symlinks to folders.")] = False,
     checksum: Checksum = False,
     as_of: AsOf = None,
     warehouse: Warehouse = None,
     output: Output[Literal["table", "json", "jsonl", "csv", "markdown", "junit", "sarif"]],
 ) -> None:
-    """It checks the warehouse, or else reads the files and folders that are named. Only those take --exclude and
-    --checksum. It exits 1 on findings at or above --fail-on, and 2 if it could not run or found no model to check.
+    """It checks the warehouse, or else reads the files and folders that are named. Only those take --exclude,
+    --follow-links and --checksum. It exits 1 on findings at or above --fail-on, and 2 if it could not run or found no
+    model to check.
 
     \b
     Examples:
@@ -65,7 +67,8 @@ def check(
             fail_on=fail_on,
             as_of=as_of,
             exclude=exclude,
-            checksum=checksum,
+            follow_links=follow_links or None,
+            checksum=checksum or None,
         )
         _tell(result, everything, write_baseline)
         write_findings(result, output.format, stream, everything)

@@ -1,15 +1,20 @@
+import shlex
+from pathlib import Path
 from typing import IO, Annotated
 
 from msgspec.structs import astuple
 from typer import Argument, Option
 
 import modelindex
-from modelindex.cli.options import Checksum, Exclude, Jobs, Warehouse
-from modelindex.cli.output import Output, RowFormat
+from modelindex.checks.policy import load_policy
+from modelindex.cli.options import Exclude, Jobs, Warehouse
+from modelindex.cli.output import Output, RowFormat, note
 from modelindex.cli.progress import progress_bar
+from modelindex.crawler.options import RootOptions, decode
 from modelindex.reports.rows import to_json, write_rows
 from modelindex.schema import Crawl
 from modelindex.text import columns, plural, width_of
+from modelindex.warehouse.store import Store
 
 
 def crawl(
@@ -17,8 +22,22 @@ def crawl(
     roots: Annotated[tuple[str, ...], Argument(metavar="ROOT", hidden=True)],
     jobs: Jobs = None,
     exclude: Exclude = (),
-    follow_links: Annotated[bool, Option("--follow-links", description="Enter links to folders.")] = False,
-    checksum: Checksum = False,
+    follow_links: Annotated[
+        bool | None, Option("--follow-links/--no-follow-links", description="Enter symlinks to folders.")
+    ] = None,
+    checksum: Annotated[
+        bool | None,
+        Option("--checksum/--no-checksum", description="Read every byte: SHA-256, and every zip CRC."),
+    ] = None,
+    reset_options: Annotated[
+        bool, Option("--reset-options", description="First drop the options that are remembered for these roots.")
+    ] = False,
+    allow_removal: Annotated[
+        bool, Option("--allow-removal", description="Confirm that most of a large root's models are gone.")
+    ] = False,
+    config: Annotated[
+        Path | None, Option(metavar="FILE", readable=False, description="The policy.  [default: the nearest]")
+    ] = None,
     scheduler: Annotated[
         str | None, Option(metavar="ADDRESS", description="Have the workers of this Dask scheduler read the files.")
     ] = None,
@@ -31,7 +50,8 @@ def crawl(
     output: Output[RowFormat],
 ) -> None:
     """A root is a folder, a file, or an s3://, gs:// or az:// URL. A damaged or
-    unreadable file becomes a row with its cause, and the exit code stays 0.
+    unreadable file becomes a row with its cause, and the exit code stays 0. The warehouse
+    remembers --exclude, --follow-links and --checksum for each root.
 
     \b
     Example:
@@ -46,12 +66,27 @@ def crawl(
                 exclude=exclude,
                 follow_links=follow_links,
                 checksum=checksum,
+                reset_options=reset_options,
+                defaults=load_policy(config).root_options,
+                allow_removal=allow_removal,
                 scheduler=scheduler,
                 full=full,
                 keep_history=keep_history,
                 progress=progress,
             )
         _write_summary(done, output.format, stream)
+    store = Store(warehouse)
+    if done.crawl_id == 1:
+        note(f"made a new warehouse in {store.folder}")
+    for root, own in decode(store.require_manifest().roots).items():
+        if root in done.roots and (flags := _flags(own)):
+            note(f"{root} is crawled with {flags}, until --reset-options")
+
+
+def _flags(options: RootOptions) -> str:
+    switches = {"--follow-links": options.follow_links, "--checksum": options.checksum}
+    excludes = (f"--exclude {shlex.quote(glob)}" for glob in options.exclude)
+    return " ".join([*excludes, *(flag for flag, is_on in switches.items() if is_on)])
 
 
 def _write_summary(crawl: Crawl, format: str, stream: IO[str]) -> None:
@@ -73,7 +108,8 @@ def _write_summary(crawl: Crawl, format: str, stream: IO[str]) -> None:
 def _counts(crawl: Crawl) -> dict[str, list[str]]:
     kinds = {"companion": crawl.companions, "archive": crawl.archives, "other file": crawl.other_files}
     faults = {"damaged": crawl.damaged, "unreadable": crawl.unreadable, "refused": crawl.refused}
-    changes = f"{crawl.added:,} added, {crawl.modified:,} modified, {crawl.unchanged:,} unchanged"
+    moved = f"{crawl.moved:,} moved, " if crawl.moved else ""
+    changes = f"{crawl.added:,} added, {crawl.modified:,} modified, {moved}{crawl.unchanged:,} unchanged"
     return {
         "files": [
             plural(crawl.models, "model"),

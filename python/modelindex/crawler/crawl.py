@@ -1,6 +1,5 @@
 """`crawl` and `forget`: the two things that change a warehouse."""
 
-import os
 from collections.abc import Callable, Iterable
 from contextlib import ExitStack, closing
 from datetime import UTC, datetime
@@ -9,9 +8,12 @@ from typing import Literal
 from msgspec import msgpack
 
 from modelindex._native import Listing, Plan
+from modelindex.crawler import options
+from modelindex.crawler.options import RootOptions
 from modelindex.crawler.roots import Roots, spell_all
 from modelindex.errors import UsageError
 from modelindex.formats import READER_VERSIONS
+from modelindex.jobs import count_jobs
 from modelindex.paths import INSIDE, PathLike, is_within, spell_glob
 from modelindex.schema import Crawl
 from modelindex.warehouse.store import Store
@@ -33,8 +35,11 @@ def crawl(
     *,
     jobs: int | None = None,
     exclude: str | Iterable[str] = (),
-    follow_links: bool = False,
-    checksum: bool = False,
+    follow_links: bool | None = None,
+    checksum: bool | None = None,
+    reset_options: bool = False,
+    defaults: RootOptions | None = None,
+    allow_removal: bool = False,
     full: bool = False,
     scheduler: str | None = None,
     keep_history: int | str | None = None,
@@ -44,17 +49,28 @@ def crawl(
 
     A root is a path, or a URL of an object store. With the address of a Dask `scheduler`, its workers read the files.
     `keep_history` is a number of days or "forever", and holds for later crawls too. At first, all is kept.
+    The warehouse remembers `exclude`, `follow_links` and `checksum` for each root, until `reset_options` drops them.
+    `defaults` are a policy's `root_options`. `allow_removal` confirms that most of a large root's models are gone.
     """
     started = datetime.now(UTC)
-    store, jobs = Store(warehouse), _count_jobs(jobs)
+    store, jobs = Store(warehouse), count_jobs(jobs)
     places = Roots(roots, store)
-    listing = Listing(list(map(spell_glob, [exclude] if isinstance(exclude, str) else exclude)))
+    given = RootOptions(
+        list(map(spell_glob, [exclude] if isinstance(exclude, str) else exclude)), follow_links, checksum
+    )
     with writing(store) as transaction:
         if keep_history is not None:
             transaction.keep_history(keep_history)
-        places.add_to(listing, follow_links, jobs)
+        remembered, resolved = options.apply(
+            transaction.base.roots, places.paths, given, defaults or RootOptions(), reset_options
+        )
+        transaction.remember_roots(remembered)
+        listing = Listing(places.paths, resolved)
+        places.add_to(listing, jobs)
         ledger = transaction.read_ledger()
-        plan = Plan(transaction.crawl_id, ledger, listing, full=full, checksum=checksum, readers=READER_VERSIONS)
+        plan = Plan(
+            transaction.crawl_id, ledger, listing, full=full, allow_removal=allow_removal, readers=READER_VERSIONS
+        )
         if plan.files_to_read:
             _read_files(plan, places, transaction, jobs, scheduler, progress)
         return _commit(plan, transaction, "crawl", places.paths, started)
@@ -74,6 +90,10 @@ def forget(paths: PathLike | Iterable[PathLike], warehouse: PathLike | None = No
                 if INSIDE in path:
                     raise UsageError(f"an archive is forgotten as a whole: name {path.partition(INSIDE)[0]}")
                 raise UsageError(f"the warehouse knows nothing at or below {path}")
+        remembered = transaction.base.roots.items()
+        transaction.remember_roots(
+            {root: own for root, own in remembered if not any(is_within(root, path) for path in spelled)}
+        )
         return _commit(Plan.forget(transaction.crawl_id, ledger, spelled), transaction, "forget", spelled, started)
 
 
@@ -109,7 +129,8 @@ def _shard_size(total: int, jobs: int, largest: int, has_latency: bool) -> int:
 def _commit(
     plan: Plan, transaction: Transaction, command: Literal["crawl", "forget"], roots: list[str], started: datetime
 ) -> Crawl:
-    tables, ledger, counts, live_rows, retired_rows = plan.finish()
+    tables, ledger, counts, live_rows, retired_rows, carried = plan.finish()
+    transaction.carry(carried)
     transaction.write(tables)
     summary = Crawl(
         crawl_id=transaction.crawl_id,
@@ -121,11 +142,3 @@ def _commit(
     )
     transaction.commit_crawl(summary, ledger, live_rows, retired_rows)
     return summary
-
-
-def _count_jobs(jobs: int | None) -> int:
-    if jobs is None:
-        return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    if jobs < 1:
-        raise UsageError("--jobs must be 1 or more")
-    return jobs

@@ -33,9 +33,9 @@ class Roots:
             if Path(system_path(root)).resolve().is_relative_to(store.folder.resolve()):
                 raise UsageError(f"{root} is inside the warehouse, which is never crawled: choose another --warehouse")
 
-    def add_to(self, listing: Listing, follow_links: bool, threads: int) -> None:
+    def add_to(self, listing: Listing, threads: int) -> None:
         """A listing of objects that fails stops the crawl: half of one would look like deleted models."""
-        listing.walk(self._local, follow_links=follow_links, avoid=spell(self._store.folder), threads=threads)
+        listing.walk(self._local, avoid=spell(self._store.folder), threads=threads)
         for root in self.urls:
             is_empty = True
             try:
@@ -47,7 +47,6 @@ class Roots:
                 raise UnreadableError(f"cannot list {root}: {error}") from None
             if is_empty and root != bucket.url:
                 raise self._missing(root)
-            listing.add_objects(root, [])
 
     def _missing(self, root: str) -> UnreadableError:
         way_out = f"; if it is gone for good, run `modelindex forget {root}`" if self._store.manifest() else ""

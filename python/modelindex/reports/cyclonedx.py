@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from datetime import UTC, datetime
+from pathlib import Path
 from typing import IO, Any
 from urllib.parse import quote
 from uuid import uuid4
@@ -9,7 +10,9 @@ from uuid import uuid4
 from duckdb import DuckDBPyConnection
 
 from modelindex._native import __version__
+from modelindex.checks.context import glob_condition
 from modelindex.errors import UsageError
+from modelindex.paths import spell
 from modelindex.reports.rows import to_json
 from modelindex.warehouse.engine import columns
 
@@ -41,20 +44,18 @@ _MODELS = """
     FROM artifacts
     LEFT JOIN signatures USING (path) LEFT JOIN backends USING (path)
     LEFT JOIN companions USING (path) LEFT JOIN origins USING (path)
-    WHERE path GLOB $path
-    ORDER BY path
 """
 
 
 def write_bom(connection: DuckDBPyConnection, stream: IO[str], path: str = "*") -> None:
     """`path` is a glob for the models to list."""
+    matches = glob_condition(path, spell(Path.cwd()))
     [(models, unread, crawl_id)] = connection.execute(
-        """SELECT (SELECT count(*) FROM artifacts WHERE path GLOB $path), (SELECT count(*) FROM files WHERE unread),
-                  (SELECT max(crawl_id) FROM crawls)""",
-        {"path": path},
+        f"""SELECT (SELECT count(*) FROM artifacts WHERE {matches}), (SELECT count(*) FROM files WHERE unread),
+                  (SELECT max(crawl_id) FROM crawls)"""
     ).fetchall()
     if not models and path != "*":
-        raise UsageError(f"no model's path matches {path}: paths are absolute, so try /models/android/* or */android/*")
+        raise UsageError(f"no model's path matches {path}: try a folder, as in /models/android, or *.ptl")
     header = {
         "bomFormat": "CycloneDX",
         "specVersion": "1.6",
@@ -69,13 +70,13 @@ def write_bom(connection: DuckDBPyConnection, stream: IO[str], path: str = "*") 
         "compositions": [{"aggregate": "incomplete"}] if unread else [],
     }
     stream.write(to_json(header).removesuffix("}") + ',"components":[')
-    for number, model in enumerate(_models(connection, path)):
+    for number, model in enumerate(_models(connection, matches)):
         stream.write(f"{',' if number else ''}\n{to_json(_component(model))}")
     stream.write("\n]}\n")
 
 
-def _models(connection: DuckDBPyConnection, path: str) -> Iterator[Json]:
-    names = [column[0] for column in connection.execute(_MODELS, {"path": path}).description]
+def _models(connection: DuckDBPyConnection, matches: str) -> Iterator[Json]:
+    names = [column[0] for column in connection.execute(f"{_MODELS} WHERE {matches} ORDER BY path").description]
     while rows := connection.fetchmany(10_000):
         yield from (dict(zip(names, row, strict=True)) for row in rows)
 

@@ -10,7 +10,7 @@ use arrow_array::{Array, RecordBatch, StructArray};
 use pyo3::exceptions::PyRuntimeError;
 use pyo3::prelude::*;
 use pyo3::types::PyCapsule;
-use scanner::crawl::{self, Excludes, Ledger, Policy, Seen, Stamp, Tables, Walk};
+use scanner::crawl::{self, Ledger, Policy, Scope, Seen, Stamp, Tables, Walk};
 
 use crate::errors::{OrRaise, UsageError, WarehouseError, to_msgpack};
 
@@ -42,44 +42,40 @@ pub fn batches(tables: Tables) -> Batches {
 
 #[pyclass(module = "modelindex._native")]
 pub struct Listing {
-    roots: Vec<String>,
-    excludes: Excludes,
+    scope: Scope,
     listing: crawl::Listing,
 }
+
+/// The expressions to exclude, whether to follow links, and whether to take checksums.
+type Options = (Vec<String>, Option<bool>, bool);
 
 #[pymethods]
 impl Listing {
     #[new]
-    fn new(excludes: Vec<String>) -> PyResult<Self> {
-        let excludes = Excludes::new(&excludes).map_err(|error| UsageError::new_err(format!("--exclude: {error}")))?;
-        Ok(Self { roots: Vec::new(), excludes, listing: crawl::Listing::default() })
+    fn new(roots: Vec<String>, options: HashMap<String, Options>) -> PyResult<Self> {
+        let mut scope = Scope::default();
+        scope.roots = roots;
+        for (root, (exclude, follow_links, checksum)) in options {
+            let set = scope.set_options(root, &exclude, follow_links, checksum);
+            set.map_err(|error| UsageError::new_err(format!("--exclude: {error}")))?;
+        }
+        Ok(Self { scope, listing: crawl::Listing::default() })
     }
 
-    #[pyo3(signature = (roots, *, follow_links, avoid, threads))]
-    fn walk(
-        &mut self,
-        py: Python,
-        roots: Vec<String>,
-        follow_links: bool,
-        avoid: &str,
-        threads: usize,
-    ) -> PyResult<()> {
+    #[pyo3(signature = (roots, *, avoid, threads))]
+    fn walk(&mut self, py: Python, roots: Vec<String>, avoid: &str, threads: usize) -> PyResult<()> {
         let stop = AtomicBool::new(false);
-        let walk = Walk { roots: &roots, excludes: &self.excludes, follow_links, avoid, stop: &stop };
+        let walk = Walk { roots: &roots, scope: &self.scope, avoid, stop: &stop };
         let found = py.detach(|| interruptibly(&stop, || walk.run(threads)))?.map_err(internal)?;
         self.listing.seen.extend(found.seen);
         self.listing.mounts.extend(found.mounts);
-        self.roots.extend(roots);
         Ok(())
     }
 
     fn add_objects(&mut self, root: String, objects: Vec<(String, u64, i64, String)>) {
-        for (url, size, modified, etag) in objects.into_iter().filter(|(url, ..)| !self.excludes.hides(&root, url)) {
+        for (url, size, modified, etag) in objects.into_iter().filter(|(url, ..)| !self.scope.hides(&root, url)) {
             let stamp = Some(Stamp::of_object(&url, size, modified, &etag));
             self.listing.seen.push(Seen { path: url, stamp, obstacle: None });
-        }
-        if !self.roots.contains(&root) {
-            self.roots.push(root);
         }
     }
 }
@@ -121,22 +117,20 @@ fn decode(ledger: Option<&[u8]>) -> PyResult<Ledger> {
 #[pymethods]
 impl Plan {
     #[new]
-    #[pyo3(signature = (crawl_id, ledger, listing, *, full, checksum, readers))]
+    #[pyo3(signature = (crawl_id, ledger, listing, *, full, allow_removal, readers))]
     fn new(
         py: Python,
         crawl_id: i64,
         ledger: Option<&[u8]>,
         listing: &mut Listing,
         full: bool,
-        checksum: bool,
+        allow_removal: bool,
         mut readers: HashMap<String, u32>,
     ) -> PyResult<Self> {
         py.detach(|| {
-            let (roots, seen) = (listing.roots.clone(), std::mem::take(&mut listing.listing));
-            let policy = Policy { full, checksum, other_readers: readers.remove("").unwrap_or(0), readers };
-            Ok(Self(Some(
-                crawl::Plan::new(crawl_id, decode(ledger)?, roots, seen, &listing.excludes, policy).or_raise()?,
-            )))
+            let seen = std::mem::take(&mut listing.listing);
+            let policy = Policy { full, allow_removal, other_readers: readers.remove("").unwrap_or(0), readers };
+            Ok(Self(Some(crawl::Plan::new(crawl_id, decode(ledger)?, seen, &listing.scope, policy).or_raise()?)))
         })
     }
 
@@ -160,12 +154,19 @@ impl Plan {
     }
 
     #[allow(clippy::type_complexity)] // a Python tuple
-    fn finish(&mut self, py: Python) -> PyResult<(Batches, Option<Vec<u8>>, Vec<u8>, usize, usize)> {
+    fn finish(&mut self, py: Python) -> PyResult<(Batches, Option<Vec<u8>>, Vec<u8>, usize, usize, Vec<(i64, i64)>)> {
         let plan = self.0.take().ok_or_else(|| internal("the plan is finished"))?;
         py.detach(|| {
             let settled = plan.finish();
             let ledger = settled.ledger.as_ref().map(Ledger::encode);
-            Ok((batches(settled.tables), ledger, to_msgpack(&settled.counts)?, settled.live_rows, settled.retired_rows))
+            Ok((
+                batches(settled.tables),
+                ledger,
+                to_msgpack(&settled.counts)?,
+                settled.live_rows,
+                settled.retired_rows,
+                settled.carried,
+            ))
         })
     }
 }

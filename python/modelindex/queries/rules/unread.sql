@@ -3,27 +3,41 @@
 --
 -- ## What it finds
 -- A model or a file with a model's suffix that the system would not give (`unreadable`) or that is past one of the
--- stated limits (`refused`), and a folder or archive that could not be listed.
+-- stated limits (`refused`); a folder or archive that could not be listed; a lost mount; and a root that has lost most
+-- of its models at once. A symlink to a folder outside the roots that was not followed is a note, and a warning when
+-- `check` is given paths.
 --
 -- ## Why it matters
 -- No other rule can see what is in there, and what was not read must not pass as clean.
 --
 -- ## Remedy
 -- Give the crawl's user access, or repair the link or the mount: the next crawl tries again. Leave out what is not
--- meant to be read with `crawl --exclude`.
+-- meant to be read with `--exclude PATH`, which also removes its rows. An archive is excluded as a whole.
+WITH roots AS (SELECT DISTINCT unnest(roots) AS path FROM crawls WHERE command = 'crawl'),
+words AS (SELECT on_paths, if(on_paths, 'check', 'crawl') AS command FROM policy.settings),
+unseen (path, message, remedy, severity) AS (
+    SELECT path, 'it was refused: ' || error, 'look at it by other means and waive it', 'error'
+    FROM artifacts WHERE status = 'refused'
+    UNION ALL
+    SELECT path, 'it could not be read: ' || error, 'make it readable and ' || command || ' again', 'error'
+    FROM artifacts, words WHERE status = 'unreadable'
+    UNION ALL
+    SELECT path, 'models in it would go unseen: ' || note, 'make it readable and ' || command || ' again', 'error'
+    FROM files, words WHERE unread AND role <> 'artifact'
+    UNION ALL
+    SELECT
+        path, 'it is a link to a folder, and was not entered', 'enter it with `' || command || ' --follow-links`',
+        if(on_paths, 'warning', 'note')
+    FROM (FROM files ANTI JOIN roots USING (path)), words
+    WHERE role = 'skipped' AND note = 'a link to a folder: --follow-links enters it'
+)
 SELECT
     path,
-    if(status = 'refused', 'it was refused: ', 'it could not be read: ') || error AS message,
-    CASE status
-        WHEN 'refused' THEN 'look at it by other means, then waive it or leave it out with `crawl --exclude`'
-        ELSE 'make it readable and crawl again, or leave it out with `crawl --exclude`'
-    END AS fix
-FROM artifacts
-WHERE status IN ('unreadable', 'refused')
-UNION ALL
-SELECT
-    path,
-    'models in it would go unseen: ' || note,
-    'make it readable and crawl again, or leave it out with `crawl --exclude`'
-FROM files
-WHERE unread AND role <> 'artifact'
+    message,
+    remedy || CASE
+        WHEN split_part(path, '!/', 1) IN (FROM roots) THEN if(on_paths, '', ', or drop it with `modelindex forget ROOT`')
+        WHEN contains(path, '!/') THEN ', or leave its archive out with `' || command || ' --exclude ARCHIVE`'
+        ELSE ', or leave it out with `' || command || ' --exclude PATH`'
+    END AS fix,
+    severity
+FROM unseen, words

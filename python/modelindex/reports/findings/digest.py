@@ -72,7 +72,10 @@ def verdict(summary: Summary) -> str:
     hidden = {"in the baseline": summary.baselined, "waived": summary.waived, "still being written": summary.spared}
     aside = ", ".join(f"{count:,} {why}" for why, count in hidden.items() if count)
     outcome = "Failed" if summary.failed else "Passed"
-    return f"{outcome}: {found} in {plural(summary.models, 'model')}{f' (not shown: {aside})' if aside else ''}."
+    said = f"{outcome}: {found} in {plural(summary.models, 'model')}{f' (not shown: {aside})' if aside else ''}."
+    unseen = [plural(summary.skipped, "skipped path")] if summary.skipped else []
+    unseen += [f"what {plural(len(summary.excluded), 'glob')} excluded"] if summary.excluded else []
+    return f"{said} Not looked at: {', and '.join(unseen)}." if unseen else said
 
 
 def conditions(summary: Summary) -> str:

@@ -6,7 +6,7 @@ use std::os::unix::fs::MetadataExt;
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::is_local;
+use super::{is_local_file, split};
 use crate::Result;
 use crate::error::damaged;
 use crate::rows::model::{Status, hex};
@@ -16,8 +16,35 @@ use crate::text::Text;
 #[derive(Default, Serialize, Deserialize)]
 pub struct Ledger {
     pub(super) records: Vec<Record>,
-    /// Folders that were mount points when they were last listed.
-    pub(super) mounts: Vec<String>,
+    pub(super) mounts: Vec<Mount>,
+    /// Models that were lately removed or became unreadable. They may come back, under any name.
+    #[serde(default)]
+    pub(super) departed: Vec<Version>,
+}
+
+/// A folder, and the mount point at or above it when it was last listed.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(from = "StoredMount")]
+pub struct Mount {
+    pub folder: String,
+    pub point: String,
+}
+
+#[derive(Deserialize)]
+#[serde(untagged)]
+enum StoredMount {
+    /// As format version 1 has it.
+    Point(String),
+    Above(String, String),
+}
+
+impl From<StoredMount> for Mount {
+    fn from(stored: StoredMount) -> Self {
+        match stored {
+            StoredMount::Point(point) => Self { folder: point.clone(), point },
+            StoredMount::Above(folder, point) => Self { folder, point },
+        }
+    }
 }
 
 impl Ledger {
@@ -67,11 +94,24 @@ impl Stamp {
         (self.size, self.modified, self.changed) == (other.size, other.modified, other.changed)
     }
 
+    /// What a rename keeps: a file's mtime, an object's ETag, a member's CRC, or else its mtime and name.
+    pub(super) fn identity(&self, path: &str) -> Identity {
+        let mark = match self.changed {
+            _ if is_local_file(path) => self.modified,
+            0 => self.modified ^ xxh3_64(split(path).1.as_bytes()) as i64,
+            hash => hash,
+        };
+        (self.size, mark)
+    }
+
     /// Shared by the names of one file. A device number would not survive a remount, so size and mtime stand in.
     pub fn file_id(&self) -> Text {
         hex(xxh3_64([self.node, self.size, self.modified as u64].map(u64::to_le_bytes).as_flattened()))
     }
 }
+
+/// A size, and a mark of the content.
+pub(super) type Identity = (u64, i64);
 
 pub(super) fn nanoseconds(seconds: i64, fraction: i64) -> i64 {
     seconds.saturating_mul(1_000_000_000).saturating_add(fraction)
@@ -111,6 +151,38 @@ pub(super) struct Record {
     /// Why it is unread.
     #[serde(default)]
     pub error_kind: Option<Text>,
+    #[serde(default)]
+    pub evidence: Option<Box<Evidence>>,
+    /// When its model first had this path, in microseconds since 1970.
+    #[serde(default)]
+    pub since: i64,
+}
+
+/// Hashes that tell two contents apart where their stamps cannot. None is unknown.
+#[derive(Default, Clone, Copy, Serialize, Deserialize)]
+pub(super) struct Evidence {
+    pub sample: Option<u64>,
+    /// Of its companions' identities and samples, whatever their names.
+    pub companions: Option<u64>,
+    pub companion_sha256: Option<u64>,
+    /// Its facts include a CRC of every member.
+    pub has_crcs: bool,
+}
+
+/// A model as one crawl found it.
+#[derive(Serialize, Deserialize)]
+pub(super) struct Version {
+    pub path: String,
+    pub identity: Option<Identity>,
+    /// That of its outermost archive, or its own.
+    pub stored_in: Option<Identity>,
+    pub written: Option<(u64, i64, i64)>,
+    pub model: Indexed,
+    pub evidence: Evidence,
+    pub reader: u32,
+    pub checksummed: bool,
+    /// When it came to its path, or left it.
+    pub since: i64,
 }
 
 #[derive(Default, Clone, Serialize, Deserialize)]
@@ -155,8 +227,17 @@ impl Record {
     /// What a write changes and a `chmod` does not. Build tools give every member of a zip one fixed time, so there the
     /// CRC counts too; and on an object store, whose times are whole seconds, the ETag.
     pub fn written(&self) -> Option<(u64, i64, i64)> {
-        let has_ctime = is_local(&self.path) && !self.path.contains("!/");
+        let has_ctime = is_local_file(&self.path);
         self.stamp.map(|stamp| (stamp.size, stamp.modified, if has_ctime { 0 } else { stamp.changed }))
+    }
+
+    pub fn identity(&self) -> Option<Identity> {
+        self.stamp.map(|stamp| stamp.identity(&self.path))
+    }
+
+    /// How many it is or holds.
+    pub fn models(&self) -> usize {
+        self.with_inner().filter_map(Self::artifact).count()
     }
 
     pub fn format(&self) -> &str {
@@ -170,4 +251,26 @@ pub(super) fn to_msgpack(value: &impl Serialize) -> Vec<u8> {
 
 pub(super) fn from_msgpack<T: serde::de::DeserializeOwned>(bytes: &[u8]) -> Result<T> {
     rmp_serde::from_slice(bytes).map_err(|error| damaged!("{error}"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::testing::{file, ledger_of};
+    use super::*;
+
+    #[test]
+    fn a_flipped_bit_is_refused() {
+        let mut bytes = ledger_of(vec![file("/m/a.pt", 1)]).encode();
+        assert_eq!(Ledger::decode(&bytes).unwrap().encode(), bytes);
+        bytes[5] ^= 1;
+        assert!(Ledger::decode(&bytes).is_err());
+    }
+
+    #[test]
+    fn the_layout_of_format_version_1_decodes() {
+        let record = ("/m/a.pt", (), "other", (), false, false, 1, false, 7, (), (), ());
+        let ledger: Ledger = from_msgpack(&to_msgpack(&(vec![record], vec!["/m/nfs"]))).unwrap();
+        assert_eq!((ledger.records[0].row, &*ledger.mounts[0].point), (7, "/m/nfs"));
+        assert!(Ledger::decode(&ledger.encode()).unwrap().mounts == ledger.mounts);
+    }
 }

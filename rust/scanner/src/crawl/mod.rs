@@ -3,20 +3,26 @@
 //! The driver makes a [`Plan`], hands its shards to any thread or machine as [`Shard`]s, and gives their records
 //! back to the plan. Rows leave as Arrow batches.
 
+mod claims;
 mod columns;
-mod exclude;
+mod comparison;
+mod guards;
 mod ledger;
 mod mend;
+mod moves;
 mod plan;
+mod scope;
 mod settle;
 mod shard;
 mod snapshots;
+#[cfg(test)]
+mod testing;
 mod walk;
 
 pub use columns::Tables;
-pub use exclude::Excludes;
 pub use ledger::{Ledger, Stamp};
 pub use plan::{Plan, Policy};
+pub use scope::Scope;
 pub use settle::{Counts, Settled};
 pub use shard::{Outcome, Shard};
 pub use walk::{Listing, Seen, Walk};
@@ -29,6 +35,11 @@ fn below<'a>(path: &'a str, folder: &str) -> Option<&'a str> {
 
 fn is_local(path: &str) -> bool {
     path.starts_with('/')
+}
+
+/// Neither an object nor a member of an archive.
+fn is_local_file(path: &str) -> bool {
+    is_local(path) && !path.contains("!/")
 }
 
 /// A path's folder, with its slash, and its name.

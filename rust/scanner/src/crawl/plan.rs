@@ -1,29 +1,26 @@
 //! Which files a crawl must read, and which it may call gone.
 
-use foldhash::{HashMap, HashSet};
+use foldhash::HashSet;
 
-use super::ledger::{Ledger, Record, from_msgpack, to_msgpack};
-use super::settle::{Settled, settle};
+use super::comparison::Comparison;
+use super::ledger::{Ledger, Record, Version, from_msgpack, to_msgpack};
 use super::shard::{Job, Order};
-use super::snapshots::Snapshots;
-use super::walk::{Listing, Obstacle, Seen};
-use super::{Excludes, ancestors, below, is_local, split};
-use crate::detect::suffixes::suffix;
-use crate::hub;
+use super::walk::{Listing, Seen};
+use super::{Scope, below, guards, split};
+use crate::Result;
+use crate::formats::suffix;
 use crate::rows::model::Status;
-use crate::{Error, Result};
 
 /// An id is `crawl << 40 | shard << 20 | number`, so it says which crawl wrote the row. Shard 0 is the driver.
 pub(super) const CRAWL_SHIFT: u32 = 40;
 pub(super) const SHARD_SHIFT: u32 = 20;
-const LOST_MOUNT: &str = "it was a mount point and is one no longer: mount it again, or run `modelindex forget` on it";
-const NAMED_BLOB: &str = "a blob of a Hugging Face cache, which is read under its name in a snapshot";
 
-/// What makes a crawl read a file that has not changed.
+/// The choices that hold for all roots of one crawl.
 #[derive(Default)]
 pub struct Policy {
     pub full: bool,
-    pub checksum: bool,
+    /// The user confirms that most of a root may be gone.
+    pub allow_removal: bool,
     /// The version of each format's reader.
     pub readers: std::collections::HashMap<String, u32>,
     /// That of the formats not listed, and of recognition itself.
@@ -35,10 +32,10 @@ impl Policy {
         self.readers.get(format).copied().unwrap_or(self.other_readers)
     }
 
-    fn wants_again(&self, record: &Record) -> bool {
+    fn wants_again(&self, record: &Record, scope: &Scope) -> bool {
         self.full
             || record.retry
-            || (self.checksum && !record.checksummed && record.with_inner().any(|record| record.artifact().is_some()))
+            || (!record.checksummed && scope.has_checksums(&record.path) && record.models() > 0)
             || record.with_inner().any(|record| record.reader != self.reader(record.format()))
     }
 }
@@ -53,121 +50,36 @@ pub struct Plan {
     pub(super) replaced: Vec<Record>,
     pub(super) files_read: usize,
     pub(super) mounts_changed: bool,
-    jobs: Vec<Job>,
+    pub(super) jobs: Vec<Job>,
 }
 
 impl Plan {
-    /// Fails if a root is empty where the ledger knows models: that is what a lost mount looks like.
-    pub fn new(
-        crawl_id: i64,
-        ledger: Ledger,
-        roots: Vec<String>,
-        listing: Listing,
-        excludes: &Excludes,
-        policy: Policy,
-    ) -> Result<Self> {
-        let Ledger { mut records, mounts: old_mounts } = ledger;
-        let Listing { mut seen, mut mounts } = listing;
-        let covered = |path: &str| roots.iter().any(|root| below(path, root).is_some() && !excludes.hides(root, path));
-        for root in roots.iter().filter(|root| !seen.iter().any(|seen| below(&seen.path, root).is_some())) {
-            let in_root = records.iter().filter(|record| below(&record.path, root).is_some() && covered(&record.path));
-            let models = in_root.flat_map(Record::with_inner).filter_map(Record::artifact).count();
-            if models > 0 {
-                return Err(Error::Unreadable(format!(
-                    "{root} is empty, but the warehouse knows {models} models there. If it is a lost mount, mount it \
-                     again; if they are really gone, run `modelindex forget {root}`"
-                )));
-            }
+    pub fn new(crawl_id: i64, ledger: Ledger, listing: Listing, scope: &Scope, policy: Policy) -> Result<Self> {
+        let Ledger { records, mounts: old_mounts, departed } = ledger;
+        let mut files = Comparison::new(records, listing.seen, scope);
+        guards::refuse_empty_roots(&files, scope)?;
+        let mounts = guards::keep_lost_mounts(&mut files, scope, &old_mounts, listing.mounts);
+        if !policy.allow_removal {
+            guards::hold_mass_removals(&mut files, scope);
         }
 
-        pass_over_hub_files(&mut seen);
-        let mut matches = match_up(&records, &mut seen);
-        for mount in &old_mounts {
-            let misses = |(record, found): (&Record, &Option<usize>)| {
-                found.is_none()
-                    && record.path != *mount
-                    && below(&record.path, mount).is_some()
-                    && covered(&record.path)
-            };
-            if !covered(mount) {
-                mounts.push(mount.clone());
-            } else if !mounts.contains(mount) && records.iter().zip(&matches).any(misses) {
-                mounts.push(mount.clone());
-                if !seen.iter().any(|seen| seen.obstacle.is_some() && below(mount, &seen.path).is_some()) {
-                    seen.push(Seen {
-                        path: mount.clone(),
-                        stamp: None,
-                        obstacle: Some(Obstacle::Unlisted(LOST_MOUNT.into()).into()),
-                    });
-                    matches = match_up(&records, &mut seen);
-                }
-            }
+        let mut stale = files.are_outdated(scope);
+        add_dependents(&mut stale, &mut files, scope);
+        for (at, record) in files.records.iter().enumerate() {
+            stale[at] |= files.matches[at].is_some() && policy.wants_again(record, scope);
         }
-        mounts.sort_unstable();
-        mounts.dedup();
+        add_hidden_companions(&mut stale, &files);
 
-        let gaps: HashSet<&str> =
-            seen.iter().filter(|seen| seen.obstacle.is_some()).map(|seen| seen.path.as_str()).collect();
-        let is_gone =
-            |path: &str| covered(path) && (gaps.is_empty() || !ancestors(path).any(|above| gaps.contains(above)));
-        let mut stale: Vec<bool> = (records.iter().zip(&matches))
-            .map(|(record, found)| found.map_or_else(|| is_gone(&record.path), |at| !is_current(record, &seen[at])))
-            .collect();
-        let mut is_new = vec![true; seen.len()];
-        matches.iter().flatten().for_each(|&at| is_new[at] = false);
-
-        let mut touched = Touched::default();
-        if records.iter().any(|record| record.links.is_some()) {
-            seen.iter().zip(&is_new).filter(|(_, new)| **new).for_each(|(seen, _)| touched.add(&seen.path, true));
-            for at in (0..records.len()).filter(|&at| stale[at]) {
-                touched.add(&records[at].path, matches[at].is_none());
-            }
-        }
-        for (at, record) in records.iter().enumerate().filter(|(at, _)| matches[*at].is_some()) {
-            // A model that is itself a root has companions that no listing shows.
-            let depends_on_changes = || {
-                record.links.as_ref().is_some_and(|links| {
-                    touched.affects(&record.path, &links.watched)
-                        || (!links.watched.is_empty() && roots.contains(&record.path))
-                })
-            };
-            stale[at] |= policy.wants_again(record) || depends_on_changes();
-        }
-        let out_of_reach = records.iter_mut().zip(&matches).filter(|(_, found)| found.is_none());
-        out_of_reach.for_each(|(record, _)| touched.defer(record));
-        // A companion that reads as a model of its own has no rows. It needs them if its owner lets go of it.
-        let owners: HashSet<&str> = (records.iter().zip(&stale))
-            .filter(|(record, stale)| **stale && record.links.is_some())
-            .map(|(record, _)| record.path.as_str())
-            .collect();
-        for (at, record) in
-            records.iter().enumerate().filter(|(_, record)| record.model.as_ref().is_some_and(|model| model.hidden))
-        {
-            stale[at] |= matches[at].is_some() && record.owner.as_deref().is_some_and(|owner| owners.contains(owner));
-        }
-
-        let mut past = vec![(false, false); seen.len()];
-        let (mut kept, mut replaced) = (Vec::with_capacity(seen.len()), Vec::new());
-        for ((record, found), stale) in records.into_iter().zip(matches).zip(stale) {
-            if let (Some(at), true) = (found, stale) {
-                (is_new[at], past[at]) = (true, (record.artifact().is_some(), may_have_failed_checksum(&record)));
-            }
-            if stale { replaced.push(record) } else { kept.push(record) }
-        }
-        let to_read = seen.into_iter().zip(past).zip(is_new).filter(|(_, read)| *read);
-        let mut jobs: Vec<_> = to_read
-            .map(|((seen, (was_model, suspect)), _)| Job { seen, was_model, checksum: policy.checksum || suspect })
-            .collect();
-        jobs.sort_unstable_by(|a, b| a.seen.path.cmp(&b.seen.path));
-        let (files_read, mounts_changed) = (jobs.len(), mounts != old_mounts);
+        let (records, replaced, mut jobs) = divide(files, &stale);
+        choose_checksums(&mut jobs, records.iter().chain(&replaced), &departed, scope);
         Ok(Self {
             crawl_id,
-            roots,
+            roots: scope.roots.clone(),
             policy,
-            ledger: Ledger { records: kept, mounts },
+            files_read: jobs.len(),
+            mounts_changed: mounts != old_mounts,
+            ledger: Ledger { records, mounts, departed },
             replaced,
-            files_read,
-            mounts_changed,
             jobs,
         })
     }
@@ -179,7 +91,7 @@ impl Plan {
         let mut touched = Touched::default();
         replaced.iter().for_each(|record| touched.add(&record.path, true));
         ledger.records.iter_mut().for_each(|record| touched.defer(record));
-        let mounts_changed = ledger.mounts.extract_if(.., |mount| forgotten(mount)).count() > 0;
+        let mounts_changed = ledger.mounts.extract_if(.., |mount| forgotten(&mount.folder)).count() > 0;
         Self {
             crawl_id,
             roots: paths,
@@ -219,58 +131,80 @@ impl Plan {
         self.ledger.records.append(&mut records);
         Ok(count)
     }
+}
 
-    pub fn finish(self) -> Settled {
-        settle(self)
+/// A model is read again when a file that it opened, missed or listed has changed.
+fn add_dependents(stale: &mut [bool], files: &mut Comparison, scope: &Scope) {
+    if files.records.iter().all(|record| record.links.is_none()) {
+        return;
     }
-}
-
-fn pass_over_hub_files(seen: &mut [Seen]) {
-    let snapshots = Snapshots::new(seen.iter().map(|seen| (seen.path.as_str(), seen.stamp)));
-    let note =
-        |seen: &Seen| snapshots.name_of(&seen.path, seen.stamp).map(|_| NAMED_BLOB).or(hub::bookkeeping(&seen.path));
-    let passed: Vec<_> = seen.iter().enumerate().filter_map(|(at, seen)| Some((at, note(seen)?))).collect();
-    for (at, note) in passed {
-        seen[at].obstacle = Some(Obstacle::Passed(note.into()).into());
+    let mut touched = Touched::default();
+    files.new_files().for_each(|seen| touched.add(&seen.path, true));
+    for at in (0..stale.len()).filter(|&at| stale[at]) {
+        touched.add(&files.records[at].path, files.matches[at].is_none());
     }
-}
-
-/// For each record, its place in `seen`. Roots may overlap, so what was seen twice is dropped first.
-fn match_up(records: &[Record], seen: &mut Vec<Seen>) -> Vec<Option<usize>> {
-    let places: HashMap<&str, usize> = seen.iter().enumerate().map(|(at, seen)| (seen.path.as_str(), at)).collect();
-    if places.len() == seen.len() {
-        return records.iter().map(|record| places.get(record.path.as_str()).copied()).collect();
-    }
-    seen.sort_unstable_by(|a, b| a.path.cmp(&b.path));
-    seen.dedup_by(|a, b| a.path == b.path);
-    match_up(records, seen)
-}
-
-/// Such a file is checksummed whenever it is read again, or a `chmod` would make it sound.
-fn may_have_failed_checksum(record: &Record) -> bool {
-    let is_faulty = |record: &Record| record.artifact().map_or(record.unread, |model| model.status != Status::Ok);
-    record.checksummed && record.with_inner().any(is_faulty)
-}
-
-fn is_current(record: &Record, seen: &Seen) -> bool {
-    match (&record.stamp, &seen.stamp, seen.obstacle.as_deref()) {
-        (Some(old), Some(new), None) => {
-            old.is_same_version(new)
-                // An archived object stays skipped: asking again would cost a request for each, every night.
-                && (record.role != super::ledger::Role::Skipped || !is_local(&record.path))
-                && record.note.as_deref() != Some(NAMED_BLOB)
+    for ((record, found), stale) in files.records.iter_mut().zip(&files.matches).zip(stale) {
+        match (&record.links, found) {
+            // A model that is itself a root has companions that no listing shows.
+            (Some(links), Some(_)) => {
+                *stale |= touched.affects(&record.path, &links.watched)
+                    || (!links.watched.is_empty() && scope.roots.contains(&record.path));
+            }
+            _ => touched.defer(record),
         }
-        (
-            old,
-            new,
-            Some(
-                Obstacle::Skipped(note)
-                | Obstacle::Unreadable(note)
-                | Obstacle::Unlisted(note)
-                | Obstacle::Passed(note),
-            ),
-        ) => old == new && record.note.as_deref() == Some(note),
-        _ => false,
+    }
+}
+
+/// A companion that reads as a model of its own has no rows. It needs them if its owner lets go of it.
+fn add_hidden_companions(stale: &mut [bool], files: &Comparison) {
+    let owners: HashSet<&str> = (files.records.iter().zip(&*stale))
+        .filter(|(record, stale)| **stale && record.links.is_some())
+        .map(|(record, _)| record.path.as_str())
+        .collect();
+    for (at, record) in files.records.iter().enumerate() {
+        stale[at] |= files.matches[at].is_some()
+            && record.model.as_ref().is_some_and(|model| model.hidden)
+            && record.owner.as_deref().is_some_and(|owner| owners.contains(owner));
+    }
+}
+
+/// The records that stay, those that go, and the files to read.
+fn divide(files: Comparison, stale: &[bool]) -> (Vec<Record>, Vec<Record>, Vec<Job>) {
+    let mut past: Vec<_> = files.are_new().into_iter().map(|is_new| is_new.then_some((false, false))).collect();
+    let (mut kept, mut replaced) = (Vec::with_capacity(files.seen.len()), Vec::new());
+    for ((record, found), &stale) in files.records.into_iter().zip(files.matches).zip(stale) {
+        if let (Some(at), true) = (found, stale) {
+            past[at] = Some((record.artifact().is_some(), keeps_checksum(&record, &files.seen[at])));
+        }
+        if stale { replaced.push(record) } else { kept.push(record) }
+    }
+    let job = |(seen, past): (Seen, Option<_>)| past.map(|(was_model, checksum)| Job { seen, was_model, checksum });
+    let mut jobs: Vec<_> = files.seen.into_iter().zip(past).filter_map(job).collect();
+    jobs.sort_unstable_by(|a, b| a.seen.path.cmp(&b.seen.path));
+    (kept, replaced, jobs)
+}
+
+/// A checksum lasts while the content does, and only a new one proves that. Without one, a `chmod` would also make a
+/// file sound that had failed it.
+fn keeps_checksum(record: &Record, seen: &Seen) -> bool {
+    let is_faulty = |record: &Record| record.artifact().map_or(record.unread, |model| model.status != Status::Ok);
+    let same_size = record.stamp.map(|stamp| stamp.size) == seen.stamp.map(|stamp| stamp.size);
+    record.checksummed && (same_size || record.with_inner().any(is_faulty))
+}
+
+/// Where a root asks for them, and for what looks like a checksummed file under a new name.
+fn choose_checksums<'a>(
+    jobs: &mut [Job],
+    records: impl Iterator<Item = &'a Record>,
+    departed: &[Version],
+    scope: &Scope,
+) {
+    jobs.iter_mut().for_each(|job| job.checksum |= scope.has_checksums(&job.seen.path));
+    if jobs.iter().any(|job| !job.checksum) {
+        let departed = departed.iter().filter(|model| model.checksummed).map(|model| model.stored_in);
+        let known = records.filter(|record| record.checksummed).map(Record::identity);
+        let checksummed: HashSet<_> = known.chain(departed).collect();
+        jobs.iter_mut().for_each(|job| job.checksum |= checksummed.contains(&job.seen.identity()));
     }
 }
 
@@ -294,5 +228,82 @@ impl Touched {
 
     fn affects(&self, model: &str, watched: &[crate::text::Text]) -> bool {
         !self.0.is_empty() && watched.iter().any(|name| self.0.contains(&[split(model).0, name].concat()))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::ledger::{Links, Mount};
+    use super::super::testing::{file, ledger_of, plan, scope};
+    use super::*;
+
+    /// The paths to read, and those whose records go.
+    fn outline(ledger: Ledger, scope: &Scope, seen: Vec<Seen>) -> (String, String) {
+        let plan = plan(2, ledger, scope, seen).unwrap();
+        let read: Vec<_> = plan.jobs.iter().map(|job| job.seen.path.as_str()).collect();
+        let replaced: Vec<_> = plan.replaced.iter().map(|record| record.path.as_str()).collect();
+        (read.join(" "), replaced.join(" "))
+    }
+
+    fn many(folder: &str, count: i64) -> Vec<Seen> {
+        (0..count).map(|number| file(&format!("{folder}/{number}.pt"), number)).collect()
+    }
+
+    #[test]
+    fn only_new_and_changed_files_are_read() {
+        let ledger = ledger_of(vec![file("/m/edited", 1), file("/m/gone", 2), file("/m/kept", 3)]);
+        let seen = vec![file("/m/edited", 4), file("/m/kept", 3), file("/m/new", 5), file("/m/new", 5)];
+        assert_eq!(
+            outline(ledger, &scope(&["/m"], &[]), seen),
+            ("/m/edited /m/new".into(), "/m/edited /m/gone".into())
+        );
+    }
+
+    #[test]
+    fn excluded_records_go_and_those_of_other_roots_stay() {
+        let ledger = ledger_of(vec![file("/m/a/kept", 1), file("/m/a/tmp", 2), file("/m/b/tmp", 3)]);
+        let (read, replaced) = outline(ledger, &scope(&["/m/a"], &["/tmp$"]), vec![file("/m/a/kept", 1)]);
+        assert_eq!((&*read, &*replaced), ("", "/m/a/tmp"));
+    }
+
+    #[test]
+    fn a_model_is_read_again_when_a_file_that_it_watches_arrives() {
+        let mut ledger = ledger_of(vec![file("/m/a", 1)]);
+        ledger.records[0].links = Some(Links { watched: vec!["*.data".into()], ..Links::default() }.into());
+        let seen = vec![file("/m/a", 1), file("/m/b.data", 2)];
+        assert_eq!(outline(ledger, &scope(&["/m"], &[]), seen).0, "/m/a /m/b.data");
+    }
+
+    #[test]
+    fn an_empty_root_is_refused() {
+        assert!(plan(2, ledger_of(many("/m", 1)), &scope(&["/m"], &[]), Vec::new()).is_err());
+    }
+
+    #[test]
+    fn a_lost_mount_above_a_root_removes_nothing() {
+        for root in ["/m", "/m/team"] {
+            let mut ledger = ledger_of(many("/m/team", 2));
+            ledger.mounts.push(Mount { folder: "/m".into(), point: "/no/such/mount".into() });
+            let outline = outline(ledger, &scope(&[root], &[]), vec![file("/m/team/stray", 9)]);
+            assert_eq!(outline, (format!("{root} /m/team/stray"), String::new()));
+        }
+    }
+
+    #[test]
+    fn most_of_a_large_root_is_not_removed_unless_it_moved() {
+        let replaced = |known, seen| plan(2, ledger_of(known), &scope(&["/m"], &[]), seen).unwrap().replaced.len();
+        assert_eq!(replaced(many("/m", 41), many("/m", 20)), 0);
+        assert_eq!(replaced(many("/m", 40), many("/m", 20)), 20);
+        assert_eq!(replaced(many("/m", 20), many("/m", 1)), 19);
+        assert_eq!(replaced(many("/m/old", 40), many("/m/new", 40)), 40);
+    }
+
+    #[test]
+    fn a_checksum_is_taken_again_of_what_may_be_the_same_content() {
+        let mut ledger = ledger_of(vec![file("/m/a", 1), file("/m/b", 2)]);
+        ledger.records.iter_mut().for_each(|record| record.checksummed = true);
+        let seen = vec![file("/m/a", 3), file("/m/moved", 2), file("/m/new", 4)];
+        let jobs = plan(2, ledger, &scope(&["/m"], &[]), seen).unwrap().jobs;
+        assert_eq!(jobs.iter().map(|job| job.checksum).collect::<Vec<_>>(), [true, true, false]);
     }
 }

@@ -2,6 +2,8 @@
 
 use std::ffi::CStr;
 use std::os::fd::{AsFd, BorrowedFd};
+use std::os::unix::ffi::OsStrExt;
+use std::path::PathBuf;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
 
@@ -9,8 +11,8 @@ use rustix::fs::{AtFlags, CWD, Dir, FileType, Mode, OFlags, Stat};
 use rustix::io::Errno;
 use serde::{Deserialize, Serialize};
 
-use super::ledger::{Stamp, nanoseconds};
-use super::{Excludes, ancestors};
+use super::ledger::{self, Mount, Stamp, nanoseconds};
+use super::{Scope, ancestors};
 use crate::Error;
 use crate::text::{escape, to_path};
 
@@ -33,16 +35,28 @@ pub enum Obstacle {
     Passed(String),
 }
 
+impl Seen {
+    pub(super) fn identity(&self) -> Option<ledger::Identity> {
+        self.stamp.map(|stamp| stamp.identity(&self.path))
+    }
+}
+
+impl Obstacle {
+    pub(super) fn note(&self) -> &str {
+        let (Self::Skipped(note) | Self::Unreadable(note) | Self::Unlisted(note) | Self::Passed(note)) = self;
+        note
+    }
+}
+
 #[derive(Default)]
 pub struct Listing {
     pub seen: Vec<Seen>,
-    pub mounts: Vec<String>,
+    pub mounts: Vec<Mount>,
 }
 
 pub struct Walk<'a> {
     pub roots: &'a [String],
-    pub excludes: &'a Excludes,
-    pub follow_links: bool,
+    pub scope: &'a Scope,
     /// A folder to keep out of: the warehouse.
     pub avoid: &'a str,
     /// Set from outside to give up.
@@ -55,18 +69,22 @@ type Identity = (u64, u64);
 struct Walker<'a> {
     walk: &'a Walk<'a>,
     avoid: Option<Identity>,
+    /// With their links resolved.
+    real_roots: Vec<PathBuf>,
     listing: Mutex<Listing>,
 }
 
 impl Walk<'_> {
     pub fn run(&self, threads: usize) -> Result<Listing, rayon::ThreadPoolBuildError> {
         let avoid = rustix::fs::stat(to_path(self.avoid)).ok().map(|stat| identity(&stat));
-        let walker = Walker { walk: self, avoid, listing: Mutex::default() };
+        let real_roots = self.roots.iter().filter_map(|root| real_path(root)).collect();
+        let walker = Walker { walk: self, avoid, real_roots, listing: Mutex::default() };
         rayon::ThreadPoolBuilder::new().num_threads(threads).build()?.scope(|scope| {
             for root in self.roots {
                 match rustix::fs::stat(to_path(root)) {
                     Ok(stat) if kind(&stat) == FileType::Directory => {
                         let walker = &walker;
+                        walker.add(Vec::new(), mount_above(root));
                         let device = ancestors(root).nth(1).and_then(|parent| rustix::fs::stat(to_path(parent)).ok());
                         let above = device.iter().map(|parent| (identity(parent).0, 0)).collect();
                         scope.spawn(move |scope| walker.folder(scope, root, root.clone(), above));
@@ -88,11 +106,12 @@ impl<'a> Walker<'a> {
             if Some(own) == self.avoid {
                 return Ok(None);
             } else if above.contains(&own) {
-                return Ok(Some(Obstacle::Skipped("a link to a folder above it".into())));
+                return Ok(Some(Obstacle::Passed("a link to a folder above it".into())));
             } else if is_mount_root || above.last().is_some_and(|parent| parent.0 != own.0) {
-                mount = Some(path.clone());
+                mount = Some(Mount { folder: path.clone(), point: path.clone() });
             }
             above.push(own);
+            let options = self.walk.scope.options(&path);
             let mut entries = Dir::new(folder)?;
             while let Some(entry) = entries.read().filter(|_| !self.walk.stop.load(Ordering::Relaxed)) {
                 let entry = entry?;
@@ -101,7 +120,7 @@ impl<'a> Walker<'a> {
                     continue;
                 }
                 let child = [path.trim_end_matches('/'), "/", &escape(name)].concat();
-                if self.walk.excludes.matches(root, &child) {
+                if options.excludes(&child) {
                     continue;
                 }
                 match self.examine(entries.fd()?, entry.file_name(), entry.file_type(), child) {
@@ -137,19 +156,22 @@ impl<'a> Walker<'a> {
             Err(Errno::NOENT) if is_link => Obstacle::Unreadable("a link to a file that does not exist".into()),
             Err(Errno::NOENT) => return Child::Gone,
             Ok(stat) if kind(stat) == FileType::Directory => {
-                if !is_link || self.walk.follow_links {
+                if !is_link || self.walk.scope.options(&path).follow_links == Some(true) {
                     return Child::Folder(path);
                 } else if self.walk.roots.contains(&path) {
                     return Child::Gone;
                 }
-                Obstacle::Skipped("a link to a folder: --follow-links enters it".into())
+                match real_path(&path).is_some_and(|real| self.real_roots.iter().any(|root| real.starts_with(root))) {
+                    true => Obstacle::Passed("a link to a folder that is crawled under its own name".into()),
+                    false => Obstacle::Skipped("a link to a folder: --follow-links enters it".into()),
+                }
             }
             _ => return Child::Seen(file(path, examined)),
         };
         Child::Seen(Seen { path, stamp: None, obstacle: Some(obstacle.into()) })
     }
 
-    fn add(&self, mut seen: Vec<Seen>, mount: Option<String>) {
+    fn add(&self, mut seen: Vec<Seen>, mount: Option<Mount>) {
         let mut listing = self.listing.lock().unwrap_or_else(|poisoned| poisoned.into_inner());
         listing.seen.append(&mut seen);
         listing.mounts.extend(mount);
@@ -191,6 +213,26 @@ fn kind(stat: &Stat) -> FileType {
 #[allow(clippy::unnecessary_cast)] // the widths differ between systems
 fn identity(stat: &Stat) -> Identity {
     (stat.st_dev as u64, stat.st_ino as u64)
+}
+
+fn real_path(path: &str) -> Option<PathBuf> {
+    std::fs::canonicalize(to_path(path)).ok()
+}
+
+/// The mount that a root lies on, unless that is `/`.
+fn mount_above(root: &str) -> Option<Mount> {
+    let real = escape(real_path(root)?.as_os_str().as_bytes()).to_string();
+    let point = ancestors(&real).take_while(|above| *above != "/").find(|above| is_mount_point(above))?;
+    Some(Mount { folder: root.into(), point: point.into() })
+}
+
+pub(super) fn is_mount_point(path: &str) -> bool {
+    let examine = || -> Result<bool, Errno> {
+        let folder = rustix::fs::openat(CWD, to_path(path), OFlags::DIRECTORY | OFlags::CLOEXEC, Mode::empty())?;
+        let (own, is_mount_root) = examine_folder(folder.as_fd())?;
+        Ok(is_mount_root || identity(&rustix::fs::statat(&folder, c"..", AtFlags::empty())?).0 != own.0)
+    };
+    examine().unwrap_or(false)
 }
 
 /// A folder's identity, and whether the kernel calls it a mount point: a bind mount keeps its parent's device.

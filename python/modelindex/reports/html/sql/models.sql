@@ -12,7 +12,7 @@ WITH
         SELECT artifact AS path, sum(size_bytes) AS companion_bytes FROM files WHERE role = 'companion' GROUP BY ALL
     ),
     changed AS (
-        SELECT path, if(arg_min(change, crawl_id) = 'added', 'added', 'modified') AS change
+        SELECT path, if(arg_min(change, crawl_id) IN ('added', 'moved'), 'added', 'modified') AS change
         FROM changes WHERE crawl_id > $since GROUP BY path
     )
 SELECT

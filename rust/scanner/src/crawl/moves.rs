@@ -1,0 +1,139 @@
+//! Telling a model by its content: the same file read again, or under another name.
+
+use std::os::unix::fs::FileExt;
+
+use foldhash::HashMap;
+use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
+
+use super::ledger::{Evidence, Identity, Record, Version};
+use crate::io::source::open_file;
+use crate::rows::model::{Model, Status};
+use crate::text::to_path;
+
+const SAMPLES: u64 = 4;
+const SAMPLE_BYTES: u64 = 2048;
+/// Of the models that share a key, so many are compared in full.
+const MOST_CANDIDATES: usize = 64;
+
+impl Evidence {
+    pub fn of(path: &str, model: &Model) -> Self {
+        let companion_sha256 = model.metadata.iter().find(|row| row.key == "companion_sha256");
+        Self {
+            sample: sample(path),
+            companions: None,
+            companion_sha256: companion_sha256.map(|row| xxh3_64(row.value.as_bytes())),
+            has_crcs: model.content_fingerprint.is_some(),
+        }
+    }
+}
+
+/// A hash of a few blocks of a local file. It tells new weights from a `chmod` where size and mtime cannot.
+pub(super) fn sample(path: &str) -> Option<u64> {
+    let (file, metadata) = super::is_local_file(path).then(|| open_file(&to_path(path)).ok())??;
+    let mut block = [0; SAMPLE_BYTES as usize];
+    (1..=SAMPLES).try_fold(0, |hash, number| {
+        let end = (u128::from(metadata.len()) * u128::from(number) / u128::from(SAMPLES)) as u64;
+        let block = &mut block[..end.min(SAMPLE_BYTES) as usize];
+        file.read_exact_at(block, end - block.len() as u64).ok()?;
+        Some(xxh3_64_with_seed(block, hash))
+    })
+}
+
+impl Version {
+    pub fn of(record: &Record, stored_in: Option<Identity>) -> Option<Self> {
+        Some(Self {
+            path: record.path.clone(),
+            identity: record.identity(),
+            stored_in,
+            written: record.written(),
+            model: record.artifact()?.clone(),
+            evidence: record.evidence.as_deref().copied().unwrap_or_default(),
+            reader: record.reader,
+            checksummed: record.checksummed,
+            since: record.since,
+        })
+    }
+
+    /// Of each model in a file.
+    pub fn all_of(record: &Record) -> impl Iterator<Item = Self> {
+        record.with_inner().filter_map(|model| Self::of(model, record.identity()))
+    }
+
+    pub fn is_readable(&self) -> bool {
+        self.model.status != Status::Unreadable
+    }
+
+    /// A `chmod`, a newer reader or a first checksum has a model read again, and modifies nothing.
+    pub fn is_modified(&self, new: &Self) -> bool {
+        let companions_changed = self.reader == new.reader && self.model.companions != new.model.companions;
+        self.model.status != new.model.status
+            || !self.was_written_with(new)
+            || (self.is_readable() && !self.is_rebuilt() && (companions_changed || !self.has_content_of(new)))
+    }
+
+    /// The strongest evidence that both sides have decides.
+    pub fn has_content_of(&self, other: &Self) -> bool {
+        let agree = |a: Option<u64>, b: Option<u64>| Some(a? == b?);
+        let (ours, theirs) = (self.evidence, other.evidence);
+        let companions = agree(ours.companion_sha256, theirs.companion_sha256);
+        let read_alike = (self.reader, self.checksummed) == (other.reader, other.checksummed);
+        let facts = (read_alike && !self.is_rebuilt()).then_some(self.model.facts == other.model.facts);
+        let looks_alike = self.identity == other.identity
+            || (self.path == other.path && self.was_written_with(other))
+            || (ours.has_crcs && facts == Some(true));
+        self.is_readable()
+            && other.is_readable()
+            && companions.or(agree(ours.companions, theirs.companions)) != Some(false)
+            && agree(self.model.sha256, other.model.sha256)
+                .unwrap_or(looks_alike && facts != Some(false) && agree(ours.sample, theirs.sample) != Some(false))
+    }
+
+    /// Made from the tables after the ledger was lost. They hold only a size, and a time in microseconds.
+    fn is_rebuilt(&self) -> bool {
+        self.model.facts == 0
+    }
+
+    fn was_written_with(&self, other: &Self) -> bool {
+        let rough = |version: &Self| version.written.map(|(size, modified, _)| (size, modified.div_euclid(1000)));
+        self.written == other.written || (self.is_rebuilt() && rough(self) == rough(other))
+    }
+
+    /// Two versions with the same content share at least one.
+    fn keys(&self) -> [Option<Identity>; 3] {
+        let crcs = self.evidence.has_crcs.then_some(self.model.facts);
+        let key = |hash: Option<u64>| Some((self.identity?.0, hash? as i64));
+        [self.identity, key(self.model.sha256), key(crcs)]
+    }
+}
+
+/// For each of `new`, the one of `old` that it continues. Among equal copies, the most similar path wins.
+pub(super) fn pair(old: &[Version], new: &[Version], may_follow: fn(&Version, &Version) -> bool) -> Vec<Option<usize>> {
+    let (mut origins, mut taken) = (vec![None; new.len()], vec![false; old.len()]);
+    for (depth, key) in [usize::MAX, 3, 2, 1, 0].into_iter().flat_map(|depth| (0..3).map(move |key| (depth, key))) {
+        let mut waiting: HashMap<_, Vec<usize>> = HashMap::default();
+        for (at, version) in old.iter().enumerate().rev().filter(|(at, _)| !taken[*at]) {
+            if let Some(key) = version.keys()[key] {
+                waiting.entry((key, tail(&version.path, depth))).or_default().push(at);
+            }
+        }
+        if waiting.is_empty() {
+            continue;
+        }
+        for (version, origin) in new.iter().zip(&mut origins).filter(|(_, origin)| origin.is_none()) {
+            let key = version.keys()[key].map(|key| (key, tail(&version.path, depth)));
+            let Some(candidates) = key.and_then(|key| waiting.get_mut(&key)) else { continue };
+            let fits = |&at: &usize| may_follow(&old[at], version) && old[at].has_content_of(version);
+            if let Some(back) = candidates.iter().rev().take(MOST_CANDIDATES).position(fits) {
+                let at = candidates.remove(candidates.len() - 1 - back);
+                (*origin, taken[at]) = (Some(at), true);
+            }
+        }
+    }
+    origins
+}
+
+/// The last `depth` names of a path.
+fn tail(path: &str, depth: usize) -> &str {
+    let Some(skip) = depth.checked_sub(1) else { return "" };
+    path.rmatch_indices('/').nth(skip).map_or(path, |(slash, _)| &path[slash..])
+}
