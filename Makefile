@@ -19,7 +19,7 @@ export WEED ?= $(SERVICES)/bin/weed
 
 NATIVE := python/modelindex/_native.abi3.so
 
-.PHONY: build demo test test-browser test-frameworks test-services lint docs fixtures
+.PHONY: build demo test test-browser test-frameworks test-minimums test-services lint docs fixtures
 
 # Python may be told to write no bytecode, and would then compile the package at every start.
 build: $(NATIVE)
@@ -41,6 +41,12 @@ test-browser: build
 test-frameworks: build $(FRAMEWORK_PYTHON) $(RUNTIME_PYTHON)
 	pytest --quiet -m frameworks
 
+# A quick pass on the oldest release of each dependency that pyproject.toml allows.
+test-minimums: build .minimums/installed
+	PYTHONPATH=$(CURDIR)/python .minimums/bin/python -m pytest --quiet tests/test_smoke.py tests/test_secrets.py \
+		tests/storage/test_stores.py tests/crawler/test_cluster.py \
+		-k 'smoke or version_1 or odd_key or azure or google or rows_of_a_local_crawl'
+
 test-services: build $(WEED)
 	pytest --quiet -m services
 
@@ -61,6 +67,12 @@ fixtures: $(FRAMEWORK_PYTHON)
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --disable-pip-version-check 'maturin>=1.9,<2'
 	$(BIN)/maturin develop --release --quiet --extras dev > /dev/null
+	touch $@
+
+.minimums/installed: pyproject.toml tools/minimums.py
+	$(PYTHON) -m venv --clear .minimums
+	$(PYTHON) tools/minimums.py > .minimums/requirements.txt
+	.minimums/bin/pip install --quiet --disable-pip-version-check --no-compile -r .minimums/requirements.txt pytest
 	touch $@
 
 $(NATIVE): .venv/installed Cargo.toml $(shell find rust -name '*.rs' -o -name Cargo.toml)
