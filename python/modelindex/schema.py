@@ -4,9 +4,9 @@
 """
 
 from datetime import datetime
-from typing import Literal
+from typing import Annotated, Literal
 
-from msgspec import Struct
+from msgspec import Meta, Struct
 
 from modelindex.errors import DamagedError, ErrorKind, FileError, RefusedError, UnreadableError
 from modelindex.errors import Status as Status
@@ -21,6 +21,21 @@ Aspect = Literal[
     "file", "version", "model", "import", "graph", "input", "output", "operator", "delegate", "tensor", "weights",
     "metadata", "member", "companion",
 ]  # fmt: skip
+
+
+def _noted(key: str) -> Meta:
+    """A column that holds the value of a `metadata` key. The SQL fills it in older warehouses."""
+    return _noted_after(key, "")
+
+
+def _noted_after(key: str, prefix: str) -> Meta:
+    values = f"key = '{key}' AND starts_with(value, '{prefix}')"
+    return Meta(extra={"key": key, "backfill": f"min(value[{len(prefix) + 1}:]) FILTER ({values})"})
+
+
+def _noted_all(key: str) -> Meta:
+    """The same for a key that repeats: its values, sorted."""
+    return Meta(extra={"key": key, "backfill": f"list_sort(list(value) FILTER (key = '{key}'))"})
 
 
 class Member(Struct):
@@ -154,6 +169,49 @@ class Artifact(Struct, kw_only=True):
     sha256: str | None = None
     """Filled by `crawl --checksum`."""
 
+    # Facts that rules use. A reader notes each under its key, so `metadata` has them too.
+    file_layout: Annotated[str | None, _noted("layout")] = None
+    """Which of its format's layouts it has, where there are several."""
+    opset: Annotated[int | None, _noted_after("opset", "ai.onnx:")] = None
+    """Of an ONNX model's default domain."""
+    outdated: Annotated[list[str] | None, _noted_all("outdated")] = None
+    """Why its framework's current loader refuses it."""
+    frozen: Annotated[bool | None, _noted("frozen")] = None
+    """Of TorchScript: true, or NULL."""
+    prepacked: Annotated[bool | None, _noted("prepacked")] = None
+    """True if it has weights that are packed for XNNPACK, or NULL."""
+    source_code: Annotated[str | None, _noted("source_code")] = None
+    """`stripped` for a lite model without its code."""
+    debug_format: Annotated[str | None, _noted("debug_format")] = None
+    script_calls: Annotated[str | None, _noted("script_calls")] = None
+    """The calls in TorchScript code, separated by spaces."""
+    script_syntax: Annotated[list[str] | None, _noted_all("script_syntax")] = None
+    bytecode_types: Annotated[list[str] | None, _noted_all("bytecode_type")] = None
+    custom_classes: Annotated[list[str] | None, _noted_all("custom_class")] = None
+    default_model: Annotated[bool | None, _noted("default_model")] = None
+    """Whether a .pt2 holds a model under the name that `torch.export.load` wants."""
+    aotinductor_models: Annotated[list[str] | None, _noted_all("aotinductor_model")] = None
+    constant_segment: Annotated[bool | None, _noted("constant_segment")] = None
+    """Whether a .pte has one."""
+    heavy_kernels: Annotated[list[str] | None, _noted_all("heavy_kernel")] = None
+    """Convolutions and matrix products outside any delegate."""
+    vendor_kernels: Annotated[list[str] | None, _noted_all("vendor_kernel")] = None
+    data_files: Annotated[list[str] | None, _noted_all("data_file")] = None
+    """The .ptd files that hold a .pte's weights."""
+    outdated_data_files: Annotated[list[str] | None, _noted_all("outdated_data_file")] = None
+    missing_keys: Annotated[list[str] | None, _noted_all("missing_key")] = None
+    """Weights that no .ptd holds."""
+    generation: Annotated[str | None, _noted("generation")] = None
+    """Of an ETRecord."""
+    reference_outputs: Annotated[str | None, _noted("reference_outputs")] = None
+    """How an ETRecord stores them."""
+    representative_inputs: Annotated[str | None, _noted("representative_inputs")] = None
+    program_kind: Annotated[str | None, _noted("program_kind")] = None
+    """Of a Paddle program: `inference` or `training`."""
+    backward_operators: Annotated[list[str] | None, _noted_all("backward_operator")] = None
+    optimizer_operators: Annotated[list[str] | None, _noted_all("optimizer_operator")] = None
+    fused_operators: Annotated[list[str] | None, _noted_all("fused_operator")] = None
+
     members: list[Member] = []
     pickles: list[Pickle] = []
     imports: list[Import] = []
@@ -194,6 +252,8 @@ class File(Struct):
     """True where models may be hiding: `note` says why this could not be read."""
     error_kind: ErrorKind | None = None
     """The same as a stable word, as in `artifacts`."""
+    file_id: str | None = None
+    """As in `artifacts`."""
 
 
 class Change(Struct):

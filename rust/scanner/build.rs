@@ -16,6 +16,7 @@ const TYPES: &[[&str; 4]] = &[
     ["Crc", "u32", "Int", "|it| i64::from(*it)"],
     ["Hash", "u64", "Hash", "|it| *it"],
     ["list[int]", "Shape", "Dimensions", "|it| it.as_slice()"],
+    ["list[str]", "Vec<Text>", "Texts", "|it| it.as_slice()"],
 ];
 
 /// The columns of `artifacts` that describe the file, and so come from the crawl.
@@ -34,7 +35,12 @@ fn main() -> io::Result<()> {
     let schema = fs::read_to_string(SCHEMA)?;
     let (mut rows, mut tables) = (String::new(), String::new());
     let (mut fields, mut columns, mut builders, mut pushes) = <(String, String, String, String)>::default();
-    for (name, kind) in fields_of(&schema, "Artifact") {
+    let mut noted = String::new();
+    for (name, mut kind) in fields_of(&schema, "Artifact") {
+        if let Some((plain, call)) = kind.strip_prefix("Annotated[").and_then(|rest| rest.split_once(", _")) {
+            noted += &format!("self.{name} = self.{};\n", call.trim_end_matches(']'));
+            kind = plain;
+        }
         let listed = kind.strip_prefix("list[").and_then(|rest| rest.strip_suffix(']'));
         if let Some((_, column)) = FROM_THE_CRAWL.iter().find(|(known, _)| *known == name) {
             columns += &format!("{name}: {column},\n");
@@ -52,6 +58,7 @@ fn main() -> io::Result<()> {
         }
     }
     rows += &structure("Model", "", &fields);
+    rows += &format!("impl Model {{ pub(crate) fn fill_noted_columns(&mut self) {{\n{noted}}} }}");
     tables += &table("Artifacts", "(entry, path, stamp, row): (i64, &str, Option<Stamp>, &Model)", &columns);
     tables += &format!(
         "tables!(ModelRows {{ artifacts: Artifacts, {builders} }});

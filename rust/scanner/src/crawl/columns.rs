@@ -11,6 +11,7 @@ use arrow_array::{Array, ArrayRef, RecordBatch};
 
 use super::ledger::{Record, Role, Stamp};
 use crate::rows::model::{self, Model};
+use crate::text::Text;
 
 /// The tables that have rows, by name.
 pub type Tables = Vec<(&'static str, RecordBatch)>;
@@ -44,6 +45,7 @@ type Hash = UInt64Builder;
 type Flag = BooleanBuilder;
 type Str = StringBuilder;
 type Time = TimestampMicrosecondBuilder;
+type Texts = ListBuilder<StringBuilder>;
 type Dimensions = ListBuilder<Int64Builder>;
 
 plain_columns!(Int: i64, Hash: u64, Flag: bool, Str: &'a str);
@@ -68,6 +70,14 @@ impl Column for Dimensions {
     fn push(&mut self, shape: Option<&[i64]>) {
         shape.into_iter().flatten().for_each(|&size| self.values().append_value(size));
         self.append(shape.is_some());
+    }
+}
+
+impl Column for Texts {
+    type Value<'a> = &'a [Text];
+
+    fn push(&mut self, texts: Option<&[Text]>) {
+        self.append_option(texts.map(|texts| texts.iter().map(Some)));
     }
 }
 
@@ -109,6 +119,7 @@ table!(Files, |record: &Record| {
     note: Str = record.note.as_deref(),
     unread: Flag = record.unread,
     error_kind: Str = record.error_kind.as_deref(),
+    file_id: Str = record.stamp.map(|stamp| stamp.file_id()).as_deref(),
 });
 
 pub(super) struct Change<'a> {

@@ -1,5 +1,7 @@
 //! The facts of one model. `build.rs` makes the structs from Python's `modelindex.schema`, which documents them.
 
+use std::str::FromStr;
+
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
@@ -21,6 +23,25 @@ impl Model {
 
     pub fn note(&mut self, key: &str, value: &str) {
         self.metadata.push(Metadata { key: key.into(), value: value.into() });
+    }
+
+    // These three fill the columns that `modelindex.schema` declares with the functions of the same names.
+    fn noted<T: FromStr>(&self, key: &str) -> Option<T> {
+        self.noted_after(key, "")
+    }
+
+    fn noted_after<T: FromStr>(&self, key: &str, prefix: &str) -> Option<T> {
+        self.values(key).filter_map(|value| value.strip_prefix(prefix)).min()?.parse().ok()
+    }
+
+    fn noted_all(&self, key: &str) -> Option<Vec<Text>> {
+        let mut values: Vec<_> = self.values(key).cloned().collect();
+        values.sort_unstable();
+        (!values.is_empty()).then_some(values)
+    }
+
+    fn values(&self, key: &str) -> impl Iterator<Item = &Text> {
+        self.metadata.iter().filter(move |row| row.key == key).map(|row| &row.value)
     }
 }
 

@@ -32,6 +32,8 @@ pub fn tensor_fingerprint(
 impl Model {
     /// Fill in the sizes of tensors, and the totals that the reader left open. A model that failed has no totals.
     pub fn complete(&mut self) {
+        self.mask_secrets();
+        self.fill_noted_columns();
         self.imports.sort_unstable();
         self.imports.dedup();
         let format = self.format.as_deref().unwrap_or_default();

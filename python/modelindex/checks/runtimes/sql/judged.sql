@@ -5,7 +5,7 @@ FROM stored.live_artifacts a
 JOIN (SELECT DISTINCT loader, unnest(formats) AS format FROM runtimes) l USING (format)
 WHERE a.status = 'ok'
   -- Code compiled by AOTInductor has a loader of its own.
-  AND NOT (a.format = 'torch_export' AND a.entry IN (SELECT entry FROM stored.metadata WHERE key = 'aotinductor_model'));
+  AND NOT (a.format = 'torch_export' AND a.aotinductor_models IS NOT NULL);
 
 CREATE OR REPLACE VIEW judged AS
 SELECT m.path, r.runtime

@@ -2,63 +2,61 @@
 CREATE OR REPLACE VIEW runtime_needs AS
 WITH
     models AS NOT MATERIALIZED (FROM runtime_models),
-    facts AS NOT MATERIALIZED (SELECT m.*, key, value FROM models m JOIN stored.metadata USING (entry)),
+    facts AS NOT MATERIALIZED (SELECT loader, a.* FROM models JOIN stored.live_artifacts a USING (entry)),
     pickled AS NOT MATERIALIZED (SELECT m.*, member, name FROM models m JOIN stored.imports USING (entry)),
 
-    features_by_format(loader, format, feature) AS (VALUES
-        ('torch', 'torch_lite_flatbuffer', 'flatbuffer'),
-        ('torch', 'torch_package', 'package'),
-        ('torch', 'torch_export', 'export'),
-        ('torch-lite', 'torch_lite_flatbuffer', 'flatbuffer'),
-        ('torch-lite', 'torchscript', 'no_bytecode'),
-        ('paddle', 'paddle_pir', 'pir')
-    ),
-    features_by_fact(loader, key, value, feature) AS (VALUES
-        ('torch', 'prepacked', 'true', 'prepacked'),
-        ('torch', 'layout', 'model_json', 'model_json'),
-        ('torch', 'layout', 'tensors_folder', 'tensors_folder'),
-        ('torch', 'layout', 'pickled_weights', 'export_archive'),
-        ('torch', 'layout', 'raw_weights', 'export_raw_weights'),
-        ('torch', 'default_model', 'false', 'export_other_name'),
-        ('torch', 'source_code', 'stripped', 'no_source_code'),
-        ('torch-lite', 'prepacked', 'true', 'prepacked'),
-        ('torch-lite', 'debug_format', 'string_table', 'debug_string_table'),
-        ('executorch', 'constant_segment', 'false', 'constant_buffer'),
-        ('executorch', 'layout', 'tensor_table', 'ptd_tensors'),
-        ('executorch', 'layout', 'named_data', 'ptd_named_data'),
-        ('executorch', 'generation', '2023', 'etrecord_2023'),
-        ('executorch', 'generation', '0.x', 'etrecord_unnamed_nodes'),
-        ('executorch', 'generation', '1.0', 'etrecord_named_nodes'),
-        ('executorch', 'generation', '1.2', 'etrecord_named_nodes'),
-        ('executorch', 'reference_outputs', 'pickle', 'etrecord_pickled_values'),
-        ('executorch', 'reference_outputs', 'torch_save', 'etrecord_saved_values'),
-        ('executorch', 'representative_inputs', 'pickle', 'etrecord_inputs'),
-        ('executorch', 'representative_inputs', 'pickle', 'etrecord_pickled_values'),
-        ('executorch', 'representative_inputs', 'torch_save', 'etrecord_saved_values')
-    ),
     features(path, loader, format, feature) AS (
-        SELECT path, loader, format, feature FROM models JOIN features_by_format USING (loader, format)
-        UNION ALL
-        SELECT path, loader, format, feature FROM facts JOIN features_by_fact USING (loader, key, value)
-        WHERE key IN (
-            'prepacked', 'layout', 'default_model', 'source_code', 'debug_format', 'constant_segment', 'generation',
-            'reference_outputs', 'representative_inputs'
-        )
-        UNION ALL
-        SELECT path, loader, format, value FROM facts WHERE key = 'script_syntax' AND loader = 'torch'
-        UNION ALL
-        SELECT path, loader, format, value FROM facts WHERE key = 'bytecode_type' AND loader = 'torch-lite'
+        SELECT path, loader, format, unnest(CASE loader
+            WHEN 'torch' THEN [
+                CASE format
+                    WHEN 'torch_lite_flatbuffer' THEN 'flatbuffer'
+                    WHEN 'torch_package' THEN 'package'
+                    WHEN 'torch_export' THEN 'export'
+                END,
+                CASE file_layout
+                    WHEN 'model_json' THEN 'model_json'
+                    WHEN 'tensors_folder' THEN 'tensors_folder'
+                    WHEN 'pickled_weights' THEN 'export_archive'
+                    WHEN 'raw_weights' THEN 'export_raw_weights'
+                END,
+                CASE WHEN prepacked THEN 'prepacked' END,
+                CASE WHEN NOT default_model THEN 'export_other_name' END,
+                CASE WHEN source_code = 'stripped' THEN 'no_source_code' END
+            ].list_concat(script_syntax)
+            WHEN 'torch-lite' THEN [
+                CASE format WHEN 'torch_lite_flatbuffer' THEN 'flatbuffer' WHEN 'torchscript' THEN 'no_bytecode' END,
+                CASE WHEN prepacked THEN 'prepacked' END,
+                CASE WHEN debug_format = 'string_table' THEN 'debug_string_table' END
+            ].list_concat(bytecode_types)
+            WHEN 'executorch' THEN [
+                CASE WHEN NOT constant_segment THEN 'constant_buffer' END,
+                CASE
+                    WHEN file_layout = 'tensor_table' OR outdated_data_files IS NOT NULL THEN 'ptd_tensors'
+                    WHEN file_layout = 'named_data' OR data_files IS NOT NULL THEN 'ptd_named_data'
+                END,
+                CASE
+                    WHEN generation = '2023' THEN 'etrecord_2023'
+                    WHEN generation = '0.x' THEN 'etrecord_unnamed_nodes'
+                    WHEN generation IN ('1.0', '1.2') THEN 'etrecord_named_nodes'
+                END,
+                CASE WHEN representative_inputs = 'pickle' THEN 'etrecord_inputs' END,
+                CASE WHEN 'pickle' IN (reference_outputs, representative_inputs) THEN 'etrecord_pickled_values' END,
+                CASE WHEN 'torch_save' IN (reference_outputs, representative_inputs) THEN 'etrecord_saved_values' END
+            ]
+            WHEN 'paddle' THEN [
+                CASE WHEN format = 'paddle_pir' THEN 'pir' END,
+                CASE WHEN list_bool_or([starts_with(it, 'onednn_op.') FOR it IN fused_operators]) THEN 'onednn_dialect' END
+            ]
+        END)
+        FROM facts
         UNION ALL
         SELECT path, loader, format, 'enum_constant' FROM pickled
         WHERE loader = 'torch-lite' AND member = 'bytecode.pkl'
           AND starts_with(name, '__torch__.') AND NOT starts_with(name, '__torch__.torch.classes.')
-          AND path IN (SELECT path FROM metadata WHERE key = 'script_syntax' AND value = 'Enum')
+          AND entry IN (SELECT entry FROM facts WHERE list_contains(script_syntax, 'Enum'))
         UNION ALL
         SELECT path, loader, format, 'object_constants' FROM pickled
         WHERE loader = 'torch' AND member = 'constants.pkl' AND starts_with(name, '__torch__.')
-        UNION ALL
-        SELECT path, loader, format, 'onednn_dialect' FROM facts
-        WHERE key = 'fused_operator' AND starts_with(value, 'onednn_op.')
         UNION ALL
         SELECT path, loader, format, 'pir_wide_pooling' FROM models JOIN stored.operators USING (entry)
         WHERE format = 'paddle_pir' AND try_cast(format_version AS BIGINT) >= 2 AND name = 'pd_op.pool2d'
@@ -67,9 +65,6 @@ WITH
         WHERE format_version <> CASE format
             WHEN 'executorch_pte' THEN 'ET12' WHEN 'executorch_ptd' THEN 'FT01' WHEN 'executorch_bundled' THEN 'BP08'
         END
-        UNION ALL
-        SELECT path, loader, format, if(bool_or(key = 'outdated_data_file'), 'ptd_tensors', 'ptd_named_data')
-        FROM facts WHERE key IN ('data_file', 'outdated_data_file') GROUP BY path, loader, format
     ),
 
     versions(path, loader, format, name, version) AS (
@@ -83,13 +78,13 @@ WITH
         WHERE format = 'torch_export'
     )
 
-SELECT path, loader, format, 'feature' AS kind, feature AS subject, 0::BIGINT AS amount FROM features
+SELECT path, loader, format, 'feature' AS kind, feature AS subject, 0::BIGINT AS amount
+FROM features WHERE feature IS NOT NULL
 UNION ALL
 SELECT path, loader, format, 'version', name, version FROM versions WHERE version IS NOT NULL
 UNION ALL
 -- The full torch compiles a zip's source code, and never reads its bytecode.
-SELECT path, loader, format, 'call', unnest(string_split(value, ' ')), 0 FROM facts
-WHERE key = 'script_calls' AND loader = 'torch'
+SELECT path, loader, format, 'call', unnest(string_split(script_calls, ' ')), 0 FROM facts WHERE loader = 'torch'
 UNION ALL
 SELECT path, loader, format, 'operator', if(format = 'torch_export', exported, name), coalesce(arguments, 0)
 FROM models
@@ -104,7 +99,7 @@ WHERE CASE format
     ELSE format IN ('torch_lite_flatbuffer', 'executorch_pte', 'executorch_bundled', 'paddle_program')
 END
 UNION ALL
-SELECT path, loader, format, 'class', value, 0 FROM facts WHERE key = 'custom_class' AND format <> 'torch_export'
+SELECT path, loader, format, 'class', unnest(custom_classes), 0 FROM facts WHERE format <> 'torch_export'
 UNION ALL
 SELECT path, loader, format, 'global', name, 0 FROM pickled
 WHERE format IN ('torch_checkpoint', 'torch_legacy') AND starts_with(name, 'torch.')
@@ -115,5 +110,4 @@ UNION ALL
 SELECT path, loader, format, 'xnnpack_node', name, 0 FROM models JOIN stored.operators USING (entry)
 WHERE format IN ('executorch_pte', 'executorch_bundled') AND delegate = 'XnnpackBackend' AND name NOT LIKE 'XNNNode%'
 UNION ALL
-SELECT path, loader, format, 'data', min(value), count(*) FROM facts WHERE key = 'missing_key'
-GROUP BY path, loader, format;
+SELECT path, loader, format, 'data', missing_keys[1], len(missing_keys) FROM facts WHERE missing_keys IS NOT NULL;

@@ -17,15 +17,11 @@ WITH kinds(name, format, label) AS (VALUES
     SELECT name, arg_max(minimum, scope) AS minimum FROM minimums WHERE scope <= 0 GROUP BY name
 ), target_minimums AS (
     SELECT path, name, arg_max(minimum, scope) AS minimum FROM minimums JOIN policy.matches USING (scope) GROUP BY ALL
-), opsets AS (
-    SELECT entry, min(split_part(value, ':', 2)) AS opset FROM stored.metadata
-    WHERE key = 'opset' AND starts_with(value, 'ai.onnx:')
-    GROUP BY entry
 ), held AS (
     SELECT path, name, label,
         CASE
             WHEN name = 'bytecode' THEN bytecode_version::VARCHAR
-            WHEN name = 'onnx-opset' THEN opset
+            WHEN name = 'onnx-opset' THEN opset::VARCHAR
             WHEN name IN ('paddle-pir', 'onnx', 'gguf', 'tflite') THEN format_version
             ELSE producer_version
         END AS version,
@@ -35,7 +31,6 @@ WITH kinds(name, format, label) AS (VALUES
     JOIN (FROM kinds SEMI JOIN minimums USING (name)) USING (format)
     LEFT JOIN fleet_minimums USING (name)
     LEFT JOIN target_minimums USING (path, name)
-    LEFT JOIN opsets USING (entry)
     LEFT JOIN ceilings USING (path)
     WHERE status = 'ok'
 ), compared AS (

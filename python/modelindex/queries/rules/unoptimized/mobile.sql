@@ -1,10 +1,4 @@
-WITH facts AS (
-    SELECT entry, bool_or(key = 'frozen') AS is_frozen, bool_or(key <> 'frozen') AS is_prepared
-    FROM stored.metadata
-    WHERE key IN ('frozen', 'prepacked', 'custom_class')
-      AND (key <> 'custom_class' OR regexp_matches(value, '^(vulkan|metal|_nnapi|__backends__)\.'))
-    GROUP BY entry
-), mobile AS (
+WITH mobile AS (
     SELECT path FROM policy.targets WHERE mobile
     UNION ALL
     SELECT path FROM policy.runtimes JOIN runtimes USING (runtime)
@@ -19,10 +13,10 @@ WITH facts AS (
     GROUP BY path
 ), untagged AS (
     SELECT path, runtime, bytecode, format <> 'torchscript' AS is_lite,
-        (bytecode_version = 3 AND is_frozen) IS true AS is_doubtful
-    FROM stored.live_artifacts
-    LEFT JOIN facts USING (entry) LEFT JOIN without_xnnpack USING (path) LEFT JOIN old_loaders USING (path)
-    WHERE status = 'ok' AND NOT mobile_optimized AND is_prepared IS NOT true
+        (bytecode_version = 3 AND frozen) IS true AS is_doubtful
+    FROM artifacts LEFT JOIN without_xnnpack USING (path) LEFT JOIN old_loaders USING (path)
+    WHERE status = 'ok' AND NOT mobile_optimized AND prepacked IS NULL
+      AND list_bool_or([regexp_matches(it, '^(vulkan|metal|_nnapi|__backends__)\.') FOR it IN custom_classes]) IS NOT true
 )
 SELECT
     path,

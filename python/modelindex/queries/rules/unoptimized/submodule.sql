@@ -4,7 +4,5 @@ SELECT
     'a submodule has prepacked weights, but its root module was never optimized' AS message,
     'if the rest of it does much of the work, optimize the whole module, not its parts' AS fix,
     'note' AS severity
-FROM stored.live_artifacts
-WHERE status = 'ok' AND format = 'torchscript' AND NOT mobile_optimized
-  AND entry IN (SELECT entry FROM stored.metadata WHERE key = 'prepacked')
-  AND entry NOT IN (SELECT entry FROM stored.metadata WHERE key = 'frozen')
+FROM artifacts
+WHERE status = 'ok' AND format = 'torchscript' AND NOT mobile_optimized AND prepacked AND frozen IS NULL
