@@ -110,6 +110,7 @@ BAD_PAGES = {
     "no token": without_token,
     "no mark": lambda page: without_token(page).replace("<IsTruncated>true</IsTruncated>", ""),
     "loop": lambda page: page.replace(">4</Next", ">2</Next"),
+    "miscounted": lambda page: page.replace("<IsTr", "<KeyCount>3</KeyCount><IsTr").replace("Blobs>", "Others>"),
     "other prefix": lambda page: page.replace("net/", "other/"),
     "no size": lambda page: page.replace(f">{len(MODEL)}<", "><"),
 }
@@ -206,6 +207,12 @@ def test_a_bucket_is_followed_to_its_region(store, answer):
     store.guard = lambda request: "/eu-west-1/s3/" not in request.headers["Authorization"] and answer
     assert modelindex.crawl("s3://models").ok == 5
     assert modelindex.inspect("s3://models/net/0.pt").status == "ok"
+
+
+def test_keys_may_end_with_a_line_break(store):
+    os.environ.update(AWS_ACCESS_KEY_ID="key\n", AWS_SESSION_TOKEN="token\n")
+    assert modelindex.crawl("s3://models").ok == 5
+    assert {request.headers["x-amz-security-token"] for request in store.requests} == {"token"}
 
 
 def test_a_private_certificate_is_trusted_through_the_profile(store, tmp_path, place):

@@ -113,4 +113,7 @@ def _find_identity() -> Any:
     from azure.identity import DefaultAzureCredential
 
     logging.getLogger("azure").addHandler(logging.NullHandler())  # its warnings quote the servers' answers
-    return DefaultAzureCredential()
+    try:
+        return DefaultAzureCredential()
+    except ValueError:
+        raise UsageError("the Azure identity is set up wrongly: check the AZURE_ variables") from None

@@ -15,7 +15,7 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 from urllib.parse import unquote, urlsplit
-from urllib.request import getproxies, proxy_bypass
+from urllib.request import getproxies
 
 import urllib3
 
@@ -117,8 +117,8 @@ class Client(ABC):
 
 
 def setting(*names: str) -> str | None:
-    """The first of some environment variables that is set."""
-    return next(filter(None, map(os.environ.get, names)), None)
+    """The first of some environment variables that is set, without the line break that ends a mounted secret."""
+    return next(filter(None, (os.environ.get(name, "").strip() for name in names)), None)
 
 
 def is_on(*names: str) -> bool:
@@ -127,9 +127,12 @@ def is_on(*names: str) -> bool:
 
 def _connections(url: str, ca_bundle: str | None) -> urllib3.PoolManager:
     options: dict[str, Any] = {"maxsize": 256, "ca_certs": ca_bundle}
-    parts, proxies = urlsplit(url), getproxies()
-    proxy = proxies.get(parts.scheme) or proxies.get("all")
-    if not proxy or proxy_bypass(parts.netloc):
+    proxy = None
+    if getproxies():
+        from requests.utils import get_environ_proxies, select_proxy  # these know address ranges in NO_PROXY
+
+        proxy = select_proxy(url, get_environ_proxies(url))
+    if not proxy:
         return urllib3.PoolManager(**options)
     address = urllib3.util.parse_url(proxy if "://" in proxy else f"http://{proxy}")
     login = urllib3.make_headers(proxy_basic_auth=address.auth and unquote(address.auth))

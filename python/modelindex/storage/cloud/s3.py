@@ -15,7 +15,7 @@ from botocore.exceptions import BotoCoreError, ClientError
 from botocore.session import Session
 from obstore.store import S3Store
 
-from modelindex.errors import UsageError
+from modelindex.errors import ModelIndexError, UsageError
 from modelindex.storage.cloud.client import Client, Request, T, is_on, setting
 from modelindex.storage.cloud.failures import CredentialsError, DeniedError, StoreError
 
@@ -30,6 +30,8 @@ _SETTING_ERRORS = {
     "ValueError": "the endpoint is no URL",
     "ParamValidationError": "the bucket's name is not valid",
     "CredentialRetrievalError": "the profile's credential source failed",
+    "JSONDecodeError": "the profile's credential_process prints no JSON",
+    "FileNotFoundError": "the profile's credential_process or token file is missing",
     "SSOTokenLoadError": "run `aws sso login`",
     "TokenRetrievalError": "run `aws sso login`",
     "UnauthorizedSSOTokenError": "run `aws sso login`",
@@ -46,6 +48,8 @@ class Connection(Client):
         self._lock, self._is_located = Lock(), False
         try:
             self._session = Session()
+            if (key := setting("AWS_ACCESS_KEY_ID")) and (secret := setting("AWS_SECRET_ACCESS_KEY")):
+                self._session.set_credentials(key, secret, setting("AWS_SESSION_TOKEN", "AWS_SECURITY_TOKEN"))
             self._credentials = self._session.get_credentials() if self._is_signed else None
             if self._is_signed and self._credentials is None:
                 raise UsageError(
@@ -55,9 +59,9 @@ class Connection(Client):
             self.credential()
             ca_bundle = self._ca_bundle_file()
             self._resolve(setting("AWS_REGION") or self._session.get_config_variable("region") or "us-east-1")
-        except UsageError:
+        except ModelIndexError:
             raise
-        except (BotoCoreError, ValueError) as error:
+        except (BotoCoreError, OSError, ValueError) as error:
             raise UsageError(f"the AWS settings cannot be used: {_cause(error)}") from None
         super().__init__(f"s3://{bucket}", self.url, ca_bundle)
         self._open()
