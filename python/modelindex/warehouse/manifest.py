@@ -72,16 +72,18 @@ class Manifest(Struct, kw_only=True):
     def tables(self) -> Iterator[tuple[str, Part]]:
         return ((table, part) for parts in (self.parts, self.history) for table in parts for part in parts[table])
 
+    def all_parts(self) -> list[Part]:
+        return [*filter(None, [self.log, self.ledger]), *(part for _, part in self.tables())]
+
     def has_version_1_parts(self) -> bool:
         return any(part.columns is None for _, part in self.tables())
 
     def files(self) -> set[str]:
         own = [f"{commit_name(self.commit)}/{name}" for name in (MANIFEST, SOURCES)]
-        parts = [self.log, self.ledger, *(part for _, part in self.tables())]
-        return {*own, *(part.name for part in parts if part)}
+        return {*own, *(part.name for part in self.all_parts())}
 
     def encode(self) -> bytes:
-        text = msgspec.json.format(msgspec.json.encode(replace(self, format_version=FORMAT_VERSION, crc32="0" * 8)))
+        text = msgspec.json.format(msgspec.json.encode(replace(self, crc32="0" * 8)))
         return text.replace(_UNSEALED, b'"crc32": "%08x"' % zlib.crc32(text), 1)
 
 

@@ -16,10 +16,11 @@ import msgspec
 from msgspec.structs import replace
 
 from modelindex.errors import BusyError, ModelIndexError, WarehouseError
+from modelindex.paths import is_within
 from modelindex.schema import Crawl
 from modelindex.warehouse import cleanup, retention
-from modelindex.warehouse.manifest import CRAWLS, LEDGER, MANIFEST, Manifest, Part, Parts, commit_name
-from modelindex.warehouse.store import Store
+from modelindex.warehouse.manifest import CRAWLS, FORMAT_VERSION, LEDGER, MANIFEST, Manifest, Part, Parts, commit_name
+from modelindex.warehouse.store import DamagedWarehouseError, Store, needs_mending
 from modelindex.warehouse.tables_sql import write_tables_sql
 
 if TYPE_CHECKING:
@@ -43,10 +44,14 @@ def writing(store: Store) -> Iterator[Transaction]:
                 raise BusyError(f"another crawl is writing to {store.folder}: wait until it is done") from None
             try:
                 cleanup.remove_abandoned(store)
-                base = store.manifest() or Manifest()
+                base = _sound_state(store)
                 with Transaction(store, base) as transaction:
                     yield transaction
                 _tidy(store, base, transaction.manifest)
+                if transaction.manifest.roots_to_mend:
+                    raise WarehouseError(
+                        f"this is committed to {store.folder}, but {needs_mending(transaction.manifest)}"
+                    )
             except BaseException:
                 # Ctrl-C may strike as a draft is made or removed, where its own transaction cannot clean up.
                 cleanup.remove_abandoned(store)
@@ -56,6 +61,37 @@ def writing(store: Store) -> Iterator[Transaction]:
             raise
         cause = os.strerror(error.errno) if error.errno else error
         raise WarehouseError(f"cannot write to the warehouse {store.folder}: {cause}") from None
+
+
+def _sound_state(store: Store) -> Manifest:
+    """The newest state, mended first if any of its files is missing or corrupt."""
+    commits, base, news = store.commit_numbers(), Manifest(), []
+    for commit in reversed(commits):
+        try:
+            base = store.manifest(commit) or base
+            break
+        except DamagedWarehouseError:
+            news = [f"the manifest of commit {commits[-1]} is missing or corrupt"]
+    if news:
+        news.append(
+            f"any crawl after crawl {base.crawl_id} is gone" if base.crawl_id else "all earlier crawls are gone"
+        )
+        base = replace(base, commit=commits[-1])
+    faults = {part: fault for part in base.all_parts() if (fault := store.fault(part))}
+    if faults or base.format_version < FORMAT_VERSION:
+        from modelindex.warehouse.mending import mend
+
+        mended = mend(store, base, faults)
+        with Transaction(store, mended.manifest) as transaction:
+            for batch in mended.retired:
+                transaction.write({"retired": batch})
+            transaction.commit_rows(mended.ledger)
+        base, news = transaction.manifest, news + mended.news
+    if news:
+        import logging
+
+        logging.getLogger("modelindex").warning("Mended the warehouse %s:\n  %s", store.folder, "\n  ".join(news))
+    return base
 
 
 def _tidy(store: Store, before: Manifest, after: Manifest) -> None:
@@ -124,10 +160,12 @@ class Transaction:
             self._parts.write(table, batch)
 
     def commit_crawl(self, crawl: Crawl, ledger: bytes | None, live_rows: int, retired_rows: int) -> None:
+        to_mend = [root for root in self.base.roots_to_mend if not any(is_within(root, done) for done in crawl.roots)]
         manifest = replace(
-            self._with_new_parts(),
+            self._with_new_parts(ledger),
             crawl_id=crawl.crawl_id,
-            ledger=self.base.ledger if ledger is None else self.add_file(LEDGER, ledger),
+            roots_to_mend=to_mend,
+            lost_crawls=self.base.lost_crawls + ([crawl.crawl_id] if to_mend else []),
             live_rows=live_rows,
             retired_rows=self.base.retired_rows + retired_rows,
         )
@@ -135,15 +173,15 @@ class Transaction:
         if ledger is not None:
             cleanup.remove_old_ledgers(self.store)
 
-    def commit_rows(self) -> None:
+    def commit_rows(self, ledger: bytes | None = None) -> None:
         """Rows that hang on artifacts of earlier crawls. This is no crawl."""
-        self.commit(self._with_new_parts())
+        self.commit(self._with_new_parts(ledger))
 
-    def add_file(self, name: str, content: bytes) -> Part:
+    def _add_file(self, name: str, content: bytes) -> Part:
         (self.folder / name).write_bytes(content)
         return Part(f"{self.name}/{name}", len(content), zlib.crc32(content))
 
-    def _with_new_parts(self) -> Manifest:
+    def _with_new_parts(self, ledger: bytes | None) -> Manifest:
         added = self._parts.close() if self._parts else {}
         parts: Parts = {table: list(names) for table, names in self.base.parts.items()}
         for table, names in added.items():
@@ -151,11 +189,12 @@ class Transaction:
             for name in names:
                 part = Part(f"{self.name}/{name}", columns=self._parts.columns[table], crawls=(self.crawl_id,) * 2)
                 parts.setdefault(table, []).append(part.measured(self.folder / name))
-        return replace(self.base, parts=parts, segments=self.base.segments + bool(added))
+        kept = self.base.ledger if ledger is None else self._add_file(LEDGER, ledger)
+        return replace(self.base, ledger=kept, parts=parts, segments=self.base.segments + bool(added))
 
     def commit(self, manifest: Manifest, new_crawls: bytes = b"") -> None:
-        log = self.add_file(CRAWLS, self.store.crawl_log(manifest) + new_crawls)
-        manifest = replace(manifest, commit=self.base.commit + 1, log=log)
+        log = self._add_file(CRAWLS, self.store.crawl_log(manifest) + new_crawls)
+        manifest = replace(manifest, format_version=FORMAT_VERSION, commit=self.base.commit + 1, log=log)
         (self.folder / MANIFEST).write_bytes(manifest.encode())
         write_tables_sql(self.store, manifest, self.folder)
         for path in [*self.folder.iterdir(), self.folder]:

@@ -27,7 +27,7 @@ def connect(
     if manifest.roots_to_mend:
         raise WarehouseError(f"the warehouse {store.folder} is damaged: {needs_mending(manifest)}")
     with ThreadPoolExecutor() as pool:  # the checksums are taken while DuckDB starts
-        faults = pool.map(store.fault, filter(None, [manifest.log, *(part for _, part in manifest.tables())]))
+        faults = pool.map(store.fault, [part for part in manifest.all_parts() if part != manifest.ledger])
         connection = open_engine()
         if fault := next(filter(None, faults), None):
             raise store.damaged(fault)
