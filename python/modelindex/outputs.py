@@ -54,7 +54,7 @@ def _kinds(path: Path) -> Iterator[Kept]:
     with target.open("rb") as file:
         head = file.read(_HEAD)
     if _is_binary(head):
-        yield from [] if head.startswith(_BINARY_RESULTS) else [Kept.MODEL]
+        yield from [] if head.startswith(_BINARY_RESULTS) or head[8:12] == b"DUCK" else [Kept.MODEL]
     elif kind := _kind_of_json(target, head):
         yield kind
     elif any(_COMPANIONS.fullmatch(each.name) for each in (path, target)):

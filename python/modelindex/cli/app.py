@@ -34,7 +34,7 @@ COMMANDS = {
     "probe": "Run a model in its framework and show any intermediate value.",
     "verify": "Load indexed models in their real loaders and store the results.",
     "fix": "Write a repaired copy of a model.",
-    "export": "Write the inventory as a CycloneDX ML-BOM.",
+    "export": "Write the inventory as an ML-BOM, or as Parquet or DuckDB tables.",
     "forget": "Retire what is really gone from the warehouse.",
 }
 """Command `a-b` is the function `a_b` in the module `a_b`, which may list `SUBCOMMANDS`.

@@ -8,7 +8,6 @@ from modelindex.cli.options import AsOf, Warehouse
 from modelindex.cli.output import Destination, Output, RowFormat
 from modelindex.errors import UsageError
 from modelindex.reports.rows import write_rows
-from modelindex.storage.writing import replacing
 
 
 def query(
@@ -19,7 +18,7 @@ def query(
     ] = (),
     as_of: AsOf = None,
     warehouse: Warehouse = None,
-    output: Output[Literal[RowFormat, "parquet"]],
+    output: Output[Literal[RowFormat, "parquet", "duckdb"]],
 ) -> None:
     """It takes SQL, the name of a saved query, or - for SQL on stdin. With no argument,
     it lists the saved queries and the tables.
@@ -34,8 +33,8 @@ def query(
     from modelindex.warehouse.queries import explain, run_query
 
     format = output.format
-    if format == "parquet" and (output.file is None or sql is None):
-        raise UsageError("--format parquet needs a query and --output FILE")
+    if format in ("parquet", "duckdb") and (output.file is None or sql is None):
+        raise UsageError(f"--format {format} needs a query and --output FILE")
     if sql is None:
         _write_catalogue(format, output)
         return
@@ -43,9 +42,10 @@ def query(
     with modelindex.connect(warehouse, as_of=as_of) as connection:
         result = run_query(connection, text, _parameters(param))
         try:
-            if format == "parquet" and output.file:
-                with replacing(output.file) as draft:
-                    result.write_parquet(str(draft), use_tmp_file=False)
+            if format in ("parquet", "duckdb") and output.file:
+                from modelindex.reports.tables import write_result
+
+                write_result(connection, result, format, output.file)
             else:
                 with output.open() as stream:
                     write_rows(result.columns, result.iter_rows(), format, stream)
