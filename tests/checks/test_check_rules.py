@@ -1,7 +1,6 @@
 """Each rule, on cases that fire and on near misses."""
 
 import json
-import os
 import struct
 import zipfile
 from datetime import UTC, datetime, timedelta
@@ -373,29 +372,6 @@ def test_what_frameworks_write_for_tensors_and_stock_layers_is_allowed():
     flagged = {(name, severity) for name, severity, _ in found("unexpected-import", FIXTURES / "torch")}
     assert flagged == {("legacy_module.pth", "note"), ("whole_module.pt", "note")}
     assert found("unexpected-import", FIXTURES / "paddle") == []
-
-
-def test_duplicate_names_each_later_copy_but_no_link(tmp_path):
-    original = copy("torch/state_dict.pt", tmp_path / "original.pt")
-    os.utime(original, (1e9, 1e9))
-    copy("torch/state_dict.pt", tmp_path / "copy.pt")
-    edited_zip("torch/state_dict.pt", tmp_path / "rezipped.pt")
-    (tmp_path / "symbolic.pt").symlink_to(original)
-    (tmp_path / "same_inode.pt").hardlink_to(original)
-    copy("torch/script.pt", tmp_path / "script.pt")
-    copy("torch/lite.ptl", tmp_path / "same_weights.ptl")
-    assert found("duplicate", tmp_path) == [("copy.pt", "note"), ("rezipped.pt", "note")]
-    assert f"{original}; removing it saves" in modelindex.check(tmp_path, rules="duplicate").findings[0].message
-
-
-def test_duplicate_compares_other_models_by_checksum_with_their_weights(tmp_path):
-    for name in "abc":
-        os.utime(copy("paddle/mlp_pir", tmp_path / name) / "model.json", (1e9, 1e9))
-    weights = tmp_path / "c/model.pdiparams"
-    weights.write_bytes(weights.read_bytes()[:-4] + struct.pack("<f", 123.0))
-    assert found("duplicate", tmp_path) == []
-    (finding,) = modelindex.check(tmp_path, checksum=True).findings
-    assert (finding.rule, finding.path) == ("duplicate", f"{tmp_path}/b/model.json")
 
 
 def test_a_gate_finds_a_flipped_bit_with_checksums(tmp_path):

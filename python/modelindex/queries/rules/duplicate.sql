@@ -1,37 +1,37 @@
--- A model that is a copy of another file.
+-- A whole model that is a copy of another.
 -- severity: note
 --
 -- ## What it finds
--- Different files with an equal `sha256` (after `crawl --checksum`), or zips whose members all have equal names, sizes
--- and CRCs. The oldest is taken for the original, and each other copy is a finding. Links to one file are no copies.
--- A model with weights in other files is a copy only if those are equal too. Models with equal weights and different
--- code are left out: `modelindex query same-weights` lists those.
+-- A model is a file with its companions, a set of shards with their index, or a folder that a loader takes whole, such
+-- as one with a config.json. One shard or part is never a finding. Of each set of copies one is kept: one that links
+-- lead to, or else the oldest. The others are findings, unless a link leads to them, they share a file with another
+-- model, or they lie in an archive or a cache. `modelindex query duplicates` lists those too.
+--
+-- Without `--checksum` it compares only zips, by the sizes and CRCs in their directories. That shows a probable copy,
+-- since either one's weights may be corrupt. `modelindex query same-weights` lists equal weights with different code.
+--
+-- ## Example
+-- After `cp best.pt final.pt`, final.pt is a finding. A fine-tuned model that shares a shard with its base is not.
 --
 -- ## Why it matters
 -- Copies cost storage and backup time.
 --
 -- ## Remedy
--- Delete the copy, or replace it with a link.
-WITH companions AS (
-    SELECT artifact AS path, sum(size_bytes) AS companion_bytes FROM files WHERE role = 'companion' GROUP BY artifact
-), one_name_each AS (
-    SELECT coalesce(content_fingerprint, sha256) AS content, min(path) AS path, min(modified_at) AS modified_at,
-        min(size_bytes + coalesce(companion_bytes, 0))::BIGINT AS size_bytes
-    FROM artifacts LEFT JOIN companions USING (path)
-    WHERE content IS NOT NULL AND status = 'ok'
-    GROUP BY content, coalesce(file_id, path)
-), originals AS (
-    SELECT content, min({in_archive: contains(path, '!/'), modified_at: modified_at, path: path}).path AS original
-    FROM one_name_each
-    GROUP BY content
-    HAVING count(*) > 1
-)
+-- Run `crawl --checksum`. A finding advises deletion only where SHA-256 has shown every file of the two models equal.
+-- A link from outside the crawled folders cannot be seen, so a link in the copy's place is the safer way.
 SELECT
-    path,
-    'it has the same content as ' || original || '; removing it saves ' || format_bytes(size_bytes) AS message,
-    CASE
-        WHEN contains(path, '!/') THEN 'drop it from the archive, if it need not be there'
-        ELSE 'delete it, or replace it with a link'
+    unnest(spare) AS path,
+    CASE equality
+        WHEN 'probable' THEN if(file_count > 1, 'its model', 'it') || ' is probably a copy of ' || keep
+        WHEN 'weights' THEN 'by SHA-256, its model has the same weights as that of ' || keep
+            || '; the other files in their folders were not compared'
+        ELSE if(file_count > 1, format('by SHA-256, all {} files of its model equal those of ', file_count),
+            'it has the same SHA-256 as ') || keep || '; removing the copy saves ' || format_bytes(size_bytes)
+    END AS message,
+    CASE equality
+        WHEN 'probable' THEN 'keep both until `--checksum` has compared every byte'
+        WHEN 'weights' THEN 'compare the two folders with `diff -r`, and keep both if anything differs'
+        ELSE if(file_count > 1, 'delete all of its files together, or replace them with links',
+            'delete it, or replace it with a link')
     END AS fix
-FROM one_name_each JOIN originals USING (content)
-WHERE path <> original
+FROM saved_query('duplicates')
