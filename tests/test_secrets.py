@@ -120,23 +120,26 @@ def test_a_frameworks_message_is_masked():
     assert cause_of(f"ValueError: bad config {{'api_key': 'abc'}} for {HF}").endswith("{'api_key': '***'} for ***")
 
 
-def test_what_version_1_stored_is_masked_and_not_copied_on(scratch_warehouse, sql, tmp_path, place):
+def test_what_version_1_stored_is_masked_and_not_copied_on(scratch_warehouse, sql, place):
     shutil.copytree(FIXTURES / "warehouses/1", scratch_warehouse, dirs_exist_ok=True)
     for table, column in [("metadata", "value"), ("verifications", "message"), ("tensors", "name")]:
         for part in scratch_warehouse.rglob(f"{table}.*parquet"):
             rows = pq.read_table(part, partitioning=None)
-            secrets = pa.array([f"a {HF}"] * len(rows), rows[column].type)
+            texts = [
+                f"a {HF}" if row.get("key", "root_class") == "root_class" else row[column] for row in rows.to_pylist()
+            ]
+            secrets = pa.array(texts, rows[column].type)
             pq.write_table(rows.set_column(rows.column_names.index(column), column, secrets), part)
 
     def shown():
-        union = "SELECT value FROM stored.metadata UNION SELECT message FROM stored.verifications"
-        return sql(f"{union} UNION SELECT name FROM tensors WHERE name LIKE 'a %'", as_of=1)
+        union = "SELECT value FROM stored.metadata UNION ALL SELECT message FROM stored.verifications"
+        return sql(
+            f"SELECT DISTINCT value FROM ({union} UNION ALL SELECT name FROM tensors) WHERE value LIKE 'a %'", as_of=1
+        )
 
     assert (shown(), HF in stored_text(scratch_warehouse)) == ([("a ***",)], True)
     before = set(scratch_warehouse.rglob("*.parquet"))
-    while not any(".history." in part.name for part in set(scratch_warehouse.rglob("*.parquet")) - before):
-        place("new.pt")
-        modelindex.crawl(tmp_path)
+    modelindex.crawl(place("new.pt"))
     copied = stored_text(scratch_warehouse, but=before)
     assert (shown(), "a ***" in copied, HF in copied) == ([("a ***",)], True, False)
 
