@@ -1,6 +1,5 @@
 """What the decoders of these formats share."""
 
-import re
 from collections.abc import Mapping
 
 from msgspec.structs import replace
@@ -8,7 +7,7 @@ from msgspec.structs import replace
 from modelindex._native import Source
 from modelindex.errors import DamagedError
 from modelindex.formats import scan as scanner
-from modelindex.paths import INSIDE, spell
+from modelindex.paths import INSIDE
 from modelindex.schema import Artifact
 from modelindex.storage.folder import Folder
 from modelindex.text import some
@@ -19,16 +18,12 @@ MAX_TENSORS = 1_000_000
 MAX_RANK = 64
 LONGEST_NOTE = 256
 MAX_NOTES = 1000
-_URL = re.compile(r"""[A-Za-z][A-Za-z0-9+.-]+://[^\s"'\\]+""")
 
 
 def add_property(artifact: Artifact, key: str, value: object) -> None:
-    """Note what a writer said of its model. A long text, such as a template or a picture, is content and no fact.
-
-    A URL loses its user, password and query.
-    """
+    """Note what a writer said of its model. A long text, such as a template or a picture, is content and no fact."""
     if value != "" and max(len(key), len(str(value))) <= LONGEST_NOTE and len(artifact.metadata) < MAX_NOTES:
-        artifact.note(key, _URL.sub(lambda url: spell(url[0]), value) if isinstance(value, str) else value)
+        artifact.note(key, value)
 
 
 def add_nested(
