@@ -105,6 +105,7 @@ class Placement:
         for index in sorted(room.keys() - calls):
             kernels[family(self._kernels.get(index, ""))].append(index)
         left, chosen, ready = Counter(families.values()), dict[int, int](), dict[int, int]()
+        has_room_for_views = sum(room.values()) >= len(families)
 
         def choose(place: int, options: list[int]) -> None:
             if options:
@@ -115,12 +116,12 @@ class Placement:
         for place, name in families.items():
             ready[place] = max((ready.get(source, 0) for source in sources.get(place, ())), default=0)
             options = [index for index in kernels[name] if room[index] > 0]
-            if len(options) < left[name] and name != _VIEW:
+            if len(options) < left[name] and (name != _VIEW or has_room_for_views):
                 options = sorted(options + [index for index in calls if room[index] > 0]) or calls
             left[name] -= 1
             choose(place, options)
 
-        # Views fill the room that is left: first beside a piece of the same call, then anywhere.
+        # If only some views were delegated, they fill the room that is left: first beside a piece of the same call, then anywhere.
         beside = defaultdict(set)
         for place in families:
             for source in sources.get(place, ()):
