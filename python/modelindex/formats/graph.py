@@ -6,13 +6,14 @@ A graph's ports and operator counts are read at once. Its nodes are read on firs
 from __future__ import annotations
 
 import re
-from collections import Counter, defaultdict
+import struct
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from msgspec import Struct
 
@@ -20,6 +21,8 @@ from modelindex import schema
 
 _FRAME = r'(?m)^ *File "(.*)", line (\d{1,9}), in (.*)(?:\n(?! *File ")(.*))?'
 _LIBRARY_FILE = r"(^|/)(torch|torchao|executorch/(exir|backends))/|^<"
+_STRUCT_CODES = {"bool": "?", "int32": "i", "int64": "q", "float32": "f", "float64": "d"}
+MAX_LITERAL_BYTES = 64
 _collected: ContextVar[list[Graph] | None] = ContextVar("graphs", default=None)
 
 
@@ -35,6 +38,8 @@ class Value(Struct, eq=False, gc=False):
     """For a weight, its `tensors.name`, or its `tensors.storage` if it has no name."""
     id: str = ""
     """Its number in a file that numbers its values, as `%7`."""
+    literal: list[Any] | None = None
+    """The elements of a tiny constant that ONNX or TFLite passes as a tensor: a flag, axes or a shape."""
 
     @property
     def label(self) -> str:
@@ -143,9 +148,9 @@ class Graph:
     read: Callable[[], Body] | None = field(default=None, repr=False)
     """None for a format whose operators are only counted."""
     kind: str = "body"
-    operators: Mapping[str | None, Counter[str]] = field(default_factory=dict, repr=False)
+    operators: Mapping[str | None, Mapping[str, int]] = field(default_factory=dict, repr=False)
     """The calls of each operator, those in bodies too, by the delegate that runs them. Empty in a body."""
-    delegate_calls: Counter[str] = field(default_factory=Counter, repr=False)
+    delegate_calls: Mapping[str, int] = field(default_factory=dict, repr=False)
     node_count: int | None = None
     """Where the format counts otherwise than `operators`."""
 
@@ -166,7 +171,7 @@ class Graph:
 
     @cached_property
     def users(self) -> dict[Value, list[Node]]:
-        """The nodes that read each value. One that nothing reads is no key."""
+        """The nodes that read each value. One that is unused, or is only returned, is no key."""
         found = defaultdict(list)
         for node in self.walk():
             for value in dict.fromkeys(node.inputs):
@@ -186,14 +191,21 @@ def values_in(items: Iterable[object]) -> Iterator[Value]:
             yield from values_in(item)
 
 
+def unpack_literal(dtype: str | None, data: bytes) -> list[Any] | None:
+    code = _STRUCT_CODES.get(dtype or "")
+    if not (code and data) or len(data) % struct.calcsize(f"<{code}"):
+        return None
+    return [number for (number,) in struct.iter_unpack(f"<{code}", data)]
+
+
 def add_graph(artifact: schema.Artifact, graph: Graph) -> None:
     """Add its rows of `graphs`, `operators`, `delegates` and `ports`."""
     name, count = graph.name, graph.node_count
     if count is None and graph.operators:
-        count = sum(map(Counter.total, graph.operators.values()))
+        count = sum(sum(calls.values()) for calls in graph.operators.values())
     artifact.graphs.append(schema.Graph(name, graph.kind, count))
     for delegate, calls in graph.operators.items():
-        artifact.operators += [schema.Operator(name, *call, delegate) for call in calls.items()]
+        artifact.operators += [schema.Operator(name, operator, times, delegate) for operator, times in calls.items()]
     artifact.delegates += [schema.Delegate(name, *calls) for calls in graph.delegate_calls.items()]
     add_ports(artifact, graph)
     if graph.read and (collected := _collected.get()) is not None:

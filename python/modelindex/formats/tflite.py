@@ -5,7 +5,7 @@ from collections import Counter
 from modelindex._native import Source
 from modelindex.errors import DamagedError
 from modelindex.formats.facts import LONGEST_NOTE, add_property
-from modelindex.formats.graph import Body, Graph, Node, Value, add_graph
+from modelindex.formats.graph import MAX_LITERAL_BYTES, Body, Graph, Node, Value, add_graph, unpack_literal
 from modelindex.formats.tflite_codes import BUILTIN_OPERATORS, DTYPES, OPTIONS
 from modelindex.formats.wire.flatbuffer import Table, pick, root_table
 from modelindex.schema import Artifact, Tensor
@@ -32,7 +32,7 @@ def decode(file: ModelFile, artifact: Artifact) -> None:
         names.add(name)
         calls = [pick(codes, operator.number(0, "I"), "operator code") for operator in subgraph.tables(3)]
         used.update(calls)
-        reader = _Subgraph(subgraph, [operator for operator, _ in calls], buffers)
+        reader = _Subgraph(subgraph, [operator for operator, _ in calls], buffers, file.source)
         add_graph(artifact, reader.graph(name))
         artifact.tensors += reader.weights.values()
 
@@ -66,7 +66,8 @@ def _buffer(buffer: Table, source: Source) -> tuple[int, int]:
 
 
 class _Subgraph:
-    def __init__(self, table: Table, operators: list[str], buffers: list[tuple[int, int]]) -> None:
+    def __init__(self, table: Table, operators: list[str], buffers: list[tuple[int, int]], source: Source) -> None:
+        self._buffers, self._source = buffers, source
         self._table, self._operators, self._tensors = table, operators, table.tables(0)
         self._values: dict[int, Value] = {}
         self.weights: dict[int, Tensor] = {}
@@ -82,6 +83,10 @@ class _Subgraph:
         return Graph(name, inputs, outputs, self._body, "subgraph", {None: Counter(self._operators)})
 
     def _body(self) -> Body:
+        for index, weight in self.weights.items():
+            if (weight.size_bytes or 0) <= MAX_LITERAL_BYTES:
+                data = self._source.read(*self._buffers[self._tensors[index].number(2, "I")])
+                self._value(index).literal = unpack_literal(weight.dtype, data)
         return Body(list(map(self._node, self._operators, self._table.tables(3))), list(map(self._value, self.weights)))
 
     def _node(self, operator: str, call: Table) -> Node:

@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from itertools import cycle
 
+from modelindex._native import mask_secrets
 from modelindex.formats.graph import Value
 from modelindex.graph.flow import Flow, Group, Vertex, type_of
 from modelindex.text import printable
@@ -102,6 +103,7 @@ def _faint(text: str) -> str:
 
 def _text(text: str) -> str:
     """Graphviz reads markup in a label, expands `\\N` and its like, and rejects empty or unprintable text."""
+    text = mask_secrets(printable(text))
     if len(text) > _LONGEST_TEXT:
         text = f"{text[: _LONGEST_TEXT // 2 - 1]}…{text[-_LONGEST_TEXT // 2 :]}"
-    return html.escape(printable(text)).replace("\\", "\\\\") or " "
+    return html.escape(text).replace("\\", "\\\\") or " "

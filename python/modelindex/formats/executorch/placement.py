@@ -121,7 +121,7 @@ class Placement:
             left[name] -= 1
             choose(place, options)
 
-        # If only some views were delegated, they fill the room that is left: first beside a piece of the same call, then anywhere.
+        # Other views fill the room that is left: first beside a piece of the same call, then anywhere.
         beside = defaultdict(set)
         for place in families:
             for source in sources.get(place, ()):

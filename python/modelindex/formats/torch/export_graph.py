@@ -31,17 +31,18 @@ class GraphReader:
 
     def graph(self, name: str, kind: str, placer: Placer | None = None) -> Graph:
         nodes = list(self._source.walk())
-        operators: dict[str | None, Counter[str]] = defaultdict(Counter)
-        for node, delegate in zip(nodes, placer.delegates(nodes) if placer else [None] * len(nodes), strict=True):
+        delegates = placer.delegates(nodes) if placer else [None] * len(nodes)
+        calls = [(delegate, node.operator) for delegate, node in zip(delegates, nodes, strict=True)]
+        for place, node in enumerate(nodes):
             if module := node.lowered():
                 self.lowered.append(module.original_module)
-                delegate = module.backend_id
-                operators[delegate].update(inner.operator for inner in module.original_module.graph.walk())
-            operators[delegate][node.operator] += 1
+                calls[place] = module.backend_id, node.operator
+                calls += [(module.backend_id, inner.operator) for inner in module.original_module.graph.walk()]
+        operators: dict[str | None, dict[str, int]] = defaultdict(dict)
+        for (delegate, operator), count in Counter(calls).items():
+            operators[delegate][operator] = count
         outputs = list(map(self._value, self._signature.outputs))
-        return Graph(
-            name, self.inputs, outputs, lambda: self._body(outputs, placer), kind, operators, Counter(), len(nodes)
-        )
+        return Graph(name, self.inputs, outputs, lambda: self._body(outputs, placer), kind, operators, {}, len(nodes))
 
     def _body(self, outputs: list[Value], placer: Placer | None = None) -> Body:
         stored = self._signature.stored
