@@ -252,6 +252,8 @@ class File(Struct):
     """True where models may be hiding: `note` says why this could not be read."""
     error_kind: ErrorKind | None = None
     """The same as a stable word, as in `artifacts`."""
+    link_target: str | None = None
+    """For a symlink to a folder that was not entered, that folder."""
     file_id: str | None = None
     """As in `artifacts`."""
 
@@ -262,6 +264,8 @@ class Change(Struct):
     crawl_id: int
     path: str
     change: Literal["added", "modified", "moved", "removed"]
+    moved_from: str | None = None
+    """Where a moved model was last seen."""
 
 
 class Difference(Struct, kw_only=True):

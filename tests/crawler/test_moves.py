@@ -123,6 +123,7 @@ def test_a_renamed_folder_takes_everything_along(tmp_path, place, refuse, proofs
         assert proofs() == {f"m/{new}/{name}": (True, True)}
         result = modelindex.check(baseline=baseline)
         assert (result.findings, [notice.kind for notice in result.summary.notices]) == ([], ["moved-in-baseline"])
+    assert sql("SELECT moved_from FROM changes WHERE crawl_id = 3") == [(f"{root}/two/{name}",)]
     assert sql("FROM differences") == []
     modelindex.check(baseline=baseline, write_baseline=True)
     assert "m/three/" in baseline.read_text()

@@ -114,3 +114,12 @@ def test_each_printed_remedy_works(tmp_path, place, cli, bound_by_permissions, c
     assert remedies
     for remedy in remedies:
         assert findings(*remedy.replace("PATH", finding["path"]).split()) == []
+
+
+def test_a_retargeted_link_is_noticed(tmp_path, place, sql):
+    place("m/v1/a.pt"), place("m/v2/a.pt")
+    for version in ("v1", "v2"):
+        Path("m/latest").unlink(missing_ok=True), Path("m/latest").symlink_to(version)
+        modelindex.crawl("m")
+        assert sql("SELECT link_target FROM files WHERE link_target NOTNULL") == [(f"{tmp_path}/m/{version}",)]
+    assert modelindex.crawl("m").files_read == 0

@@ -127,6 +127,15 @@ def test_changes_are_found_by_etag(s3, upload, prefix, sql):
     }
 
 
+def test_a_moved_object_is_known_by_its_etag(s3, upload, prefix, sql):
+    url = upload({"old/a.pt": MODEL})
+    modelindex.crawl(url, checksum=True)
+    upload({"new/b.pt": MODEL})
+    s3.bucket("models").delete(f"{prefix}/old/a.pt")
+    assert modelindex.crawl(url, checksum=False).moved == 1
+    assert sql("SELECT path FROM artifacts WHERE sha256 IS NOT NULL") == [(f"{url}/new/b.pt",)]
+
+
 def test_many_objects_are_in_flight_with_one_job(upload, proxy):
     url, proxy.latency = upload({f"{number}.pt": MODEL for number in range(100)}), 0.3
     assert modelindex.crawl(url, jobs=1).ok == 100

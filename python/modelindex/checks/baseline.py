@@ -59,10 +59,7 @@ def follow_moves(connection: DuckDBPyConnection, keys: set[Key]) -> dict[Key, se
     if not keys:
         return {}
     moves = connection.execute(
-        """SELECT list((before.path, move.path)) FROM stored.changes AS move
-           JOIN stored.artifacts AS before ON before.entry = move.previous_entry
-           WHERE move.change = 'moved' AND move.crawl_id <= last_crawl()
-           GROUP BY move.crawl_id ORDER BY move.crawl_id"""
+        "SELECT list((moved_from, path)) FROM changes WHERE change = 'moved' GROUP BY crawl_id ORDER BY crawl_id"
     )
     earlier: dict[str, set[str]] = {}
     for (pairs,) in moves.fetchall():

@@ -16,7 +16,7 @@ from modelindex.checks.policy import Policy, load_policy
 from modelindex.checks.reading import no_such
 from modelindex.checks.rules import find_rule
 from modelindex.crawler.options import RootOptions, decode
-from modelindex.errors import UsageError
+from modelindex.errors import UnreadableError, UsageError
 from modelindex.paths import PathLike, is_within, spell, spell_glob
 from modelindex.warehouse.store import Store
 from modelindex.warehouse.views import connect
@@ -69,6 +69,8 @@ def check(
         roots = [root for (root,) in connection.execute("SELECT root FROM policy.roots ORDER BY root").fetchall()]
         if not models and as_of is None:
             _refuse_nothing(connection, roots)
+        if on_paths:
+            _refuse_unjudged(connection)
         verdicts.run_rules(connection, chosen.values(), policy)
         spared = 0 if on_paths else verdicts.spare_fresh_files(connection, settings.grace_period)
         waivers = [waiver for waiver in settings.waivers if waiver.rule in chosen]
@@ -176,6 +178,13 @@ def _refuse_nothing(connection: DuckDBPyConnection, roots: list[str]) -> None:
         ).fetchall()
         hint = "".join(f"; {path} was skipped ({note})" for path, note in skipped)
         raise UsageError(f"nothing was checked: there is no model in {where}{hint}")
+
+
+def _refuse_unjudged(connection: DuckDBPyConnection) -> None:
+    """A gate tells a bad model from a check that could not run."""
+    unjudged = "SELECT path, error FROM artifacts WHERE error_kind IN ('out-of-memory', 'internal') ORDER BY path"
+    for path, error in connection.execute(unjudged).fetchmany(1):
+        raise UnreadableError(f"{path} could not be checked: {error}")
 
 
 def _unused_runtimes(connection: DuckDBPyConnection, on_paths: bool) -> Iterator[Notice]:

@@ -26,10 +26,11 @@ unseen (path, message, remedy, severity) AS (
     FROM files, words WHERE unread AND role <> 'artifact'
     UNION ALL
     SELECT
-        path, 'it is a link to a folder, and was not entered', 'enter it with `' || command || ' --follow-links`',
+        path, 'it is a link to the folder ' || link_target || ', and was not entered',
+        'enter it with `' || command || ' --follow-links`',
         if(on_paths, 'warning', 'note')
     FROM (FROM files ANTI JOIN roots USING (path)), words
-    WHERE role = 'skipped' AND note = 'a link to a folder: --follow-links enters it'
+    WHERE role = 'skipped' AND link_target IS NOT NULL AND NOT unread
 )
 SELECT
     path,

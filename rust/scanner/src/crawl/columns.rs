@@ -119,6 +119,7 @@ table!(Files, |record: &Record| {
     note: Str = record.note.as_deref(),
     unread: Flag = record.unread,
     error_kind: Str = record.error_kind.as_deref(),
+    link_target: Str = record.link_target.as_deref(),
     file_id: Str = record.stamp.map(|stamp| stamp.file_id()).as_deref(),
 });
 
@@ -128,12 +129,14 @@ pub(super) struct Change<'a> {
     pub change: &'static str,
     pub entry: Option<i64>,
     pub previous_entry: Option<i64>,
+    pub moved_from: Option<&'a str>,
 }
 
 table!(Changes, |row: &Change| {
     crawl_id: Int = row.crawl_id,
     path: Str = row.path,
     change: Str = row.change,
+    moved_from: Str = row.moved_from,
     entry: Int = row.entry,
     previous_entry: Int = row.previous_entry,
 });

@@ -4,7 +4,7 @@ use foldhash::{HashMap, HashSet};
 
 use super::ledger::{Record, Role};
 use super::snapshots::Snapshots;
-use super::walk::{Obstacle, Seen};
+use super::walk::{Obstacle, Seen, link_target};
 use super::{Scope, ancestors, below, is_local};
 use crate::hub;
 
@@ -103,7 +103,11 @@ fn is_current(record: &Record, seen: &Seen) -> bool {
                 && (record.role != Role::Skipped || !is_local(&record.path))
                 && record.note.as_deref() != Some(NAMED_BLOB)
         }
-        (old, new, Some(obstacle)) => old == new && record.note.as_deref() == Some(obstacle.note()),
+        (old, new, Some(obstacle)) => {
+            old == new
+                && record.note.as_deref() == Some(obstacle.note())
+                && (new.is_some() || record.link_target == link_target(&seen.path))
+        }
         _ => false,
     }
 }

@@ -5,7 +5,7 @@ use foldhash::HashSet;
 use super::comparison::Comparison;
 use super::ledger::{Ledger, Record, Version, from_msgpack, to_msgpack};
 use super::shard::{Job, Order};
-use super::walk::{Listing, Seen};
+use super::walk::{Listing, Seen, link_target};
 use super::{Scope, below, guards, split};
 use crate::Result;
 use crate::formats::suffix;
@@ -125,6 +125,7 @@ impl Plan {
         for record in &mut records {
             self.files_read += record.inner().len();
             sign(record);
+            record.link_target = record.stamp.is_none().then(|| link_target(&record.path)).flatten();
             record.links.iter_mut().flat_map(|links| &mut links.inner).for_each(sign);
         }
         let count = records.len();

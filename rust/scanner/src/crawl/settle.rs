@@ -145,7 +145,7 @@ impl Settler {
             }
             match origin.map(|at| &old[at]).filter(|old| old.path != new.path) {
                 _ if !has_new_path => {}
-                Some(old) => self.change(&new.path, "moved", Some(&new.model), Some(&old.model)),
+                Some(old) => self.change(&new.path, "moved", Some(&new.model), Some(old)),
                 None => self.change(&new.path, "added", Some(&new.model), None),
             }
         }
@@ -174,10 +174,10 @@ impl Settler {
             is_found[at] = true;
             self.carried.push((removed[at].model.entry, new.model.entry));
             // It was counted when it was added.
-            self.write_change(&new.path, "moved", Some(&new.model), Some(&removed[at].model));
+            self.write_change(&new.path, "moved", Some(&new.model), Some(&removed[at]));
         }
         for (old, is_found) in removed.into_iter().zip(is_found) {
-            self.change(&old.path, "removed", None, Some(&old.model));
+            self.change(&old.path, "removed", None, Some(&old));
             ledger.departed.extend((!is_found).then_some(Version { since: self.now, ..old }));
         }
     }
@@ -189,7 +189,7 @@ impl Settler {
         let Some(new) = Version::of(record, stored_in) else { return };
         let Some(old) = old else { return self.arrivals.push(new) };
         if old.is_modified(&new) {
-            self.change(&new.path, "modified", Some(&new.model), Some(&old.model));
+            self.change(&new.path, "modified", Some(&new.model), Some(&old));
         }
         if old.has_content_of(&new) {
             self.carried.push((old.model.entry, new.model.entry));
@@ -213,11 +213,11 @@ impl Settler {
         let hide = owner.is_some() && !ALSO_ARTIFACTS.contains(&record.format());
         match record.model.as_deref_mut() {
             Some(model) if hide && !model.hidden => {
-                model.hidden = true;
                 self.retire(model.entry);
                 if !is_new {
-                    self.change(&record.path, "removed", None, Some(model));
+                    self.change(&record.path, "removed", None, Version::of(record, None).as_ref());
                 }
+                record.model.iter_mut().for_each(|model| model.hidden = true);
             }
             Some(model) if model.hidden => record.retry |= !hide,
             Some(model) if is_new => {
@@ -243,7 +243,7 @@ impl Settler {
         self.rows.get_or_insert_default().retired.push(&(entry, self.crawl_id));
     }
 
-    fn change(&mut self, path: &str, change: &'static str, now: Option<&Indexed>, before: Option<&Indexed>) {
+    fn change(&mut self, path: &str, change: &'static str, now: Option<&Indexed>, before: Option<&Version>) {
         *match change {
             "added" => &mut self.counts.added,
             "modified" => &mut self.counts.modified,
@@ -253,14 +253,15 @@ impl Settler {
         self.write_change(path, change, now, before);
     }
 
-    fn write_change(&mut self, path: &str, change: &'static str, now: Option<&Indexed>, before: Option<&Indexed>) {
-        let (entry, previous_entry) = (now.map(|model| model.entry), before.map(|model| model.entry));
+    fn write_change(&mut self, path: &str, change: &'static str, now: Option<&Indexed>, before: Option<&Version>) {
+        let (entry, previous_entry) = (now.map(|model| model.entry), before.map(|old| old.model.entry));
         self.rows.get_or_insert_default().changes.push(&Change {
             crawl_id: self.crawl_id,
             path,
             change,
             entry,
             previous_entry,
+            moved_from: before.map(|old| old.path.as_str()).filter(|old| *old != path),
         });
     }
 }

@@ -219,6 +219,13 @@ fn real_path(path: &str) -> Option<PathBuf> {
     std::fs::canonicalize(to_path(path)).ok()
 }
 
+/// Where a link to a folder leads.
+pub(super) fn link_target(path: &str) -> Option<Box<str>> {
+    let is_link = super::is_local(path) && to_path(path).is_symlink();
+    let target = is_link.then(|| real_path(path))?.filter(|target| target.is_dir())?;
+    Some(escape(target.as_os_str().as_bytes()).to_string().into())
+}
+
 /// The mount that a root lies on, unless that is `/`.
 fn mount_above(root: &str) -> Option<Mount> {
     let real = escape(real_path(root)?.as_os_str().as_bytes()).to_string();
