@@ -12,7 +12,7 @@ from pathlib import Path
 import modelindex
 import pytest
 from modelindex.checks.runtimes import known_runtimes, register_runtimes, resolve_runtime
-from modelindex.checks.runtimes.features import FEATURES
+from modelindex.checks.runtimes.families import FAMILIES
 from modelindex.checks.runtimes.releases import pack, releases_of, unpack
 from modelindex.crawler.ad_hoc import connect_paths
 
@@ -204,7 +204,7 @@ def test_no_runtime_leaves_the_views_empty():
 def test_shipped_facts_survive_packing_and_every_feature_is_worded(framework):
     releases = releases_of(framework)
     assert [facts.operators for facts in unpack(pack(releases[::2]))] == [facts.operators for facts in releases[::2]]
-    assert {feature for facts in releases for feature in facts.features} <= FEATURES.keys()
+    assert {feature for facts in releases for feature in facts.features} <= FAMILIES[framework].FEATURES.keys()
 
 
 def with_bytecode(target, operators=(), types=()):

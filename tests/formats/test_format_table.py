@@ -1,11 +1,9 @@
 """The format table, and the words that faults are recorded under."""
 
-import typing
-
 import modelindex
 import pytest
 from modelindex import formats
-from modelindex.checks.runtimes.facts import LoaderName
+from modelindex.checks.runtimes.families import FAMILIES
 
 POINTER = b"version https://git-lfs.github.com/spec/v1\noid sha256:" + b"0" * 64 + b"\nsize 12345\n"
 SUFFIXES = [suffix for row in formats.FORMATS.values() for suffix, _ in row.suffixes]
@@ -14,7 +12,7 @@ SUFFIXES = [suffix for row in formats.FORMATS.values() for suffix, _ in row.suff
 def test_every_decoder_and_loader_in_the_table_exists():
     for row in formats.FORMATS.values():
         assert not row.decoder or callable(formats.decoder_for(row.name))
-        assert set(row.loaders) <= set(typing.get_args(LoaderName))
+        assert set(row.loaders) <= FAMILIES.keys()
 
 
 def test_an_lfs_pointer_is_seen_under_every_model_and_archive_suffix(tmp_path, sql):

@@ -2,6 +2,7 @@
 
 This file runs alone, on Python 3.6 or later, where modelindex is not installed. Limits are found by offering tiny
 models to the real loaders, so a custom build is described as it is. `checks/runtimes/facts.py` reads the result.
+Frameworks other than torch, ExecuTorch and Paddle each have a script in the folder `describers` beside this file.
 """
 
 import argparse
@@ -15,6 +16,7 @@ import os
 import pickle
 import pkgutil
 import re
+import runpy
 import struct
 import sys
 import tempfile
@@ -296,21 +298,35 @@ def describe_paddle() -> Facts:
     }
 
 
-DESCRIBE = {"torch": describe_torch, "executorch": describe_executorch, "paddle": describe_paddle}
+DESCRIBE: Dict[str, Tuple[str, Callable[[], Facts]]] = {
+    "torch": ("torch", describe_torch),
+    "executorch": ("executorch", describe_executorch),
+    "paddle": ("paddle", describe_paddle),
+}
+
+
+def describers() -> Dict[str, Tuple[str, Callable[[], Facts]]]:
+    """Each framework's module and describing function. A script in `describers` lists its own in `DESCRIBE`."""
+    found = dict(DESCRIBE)
+    for script in sorted(Path(__file__).with_name("describers").glob("*.py")):
+        found.update(runpy.run_path(str(script))["DESCRIBE"])
+    return found
 
 
 def main() -> None:
+    known = describers()
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("output", type=Path)
-    parser.add_argument("--framework", choices=list(DESCRIBE), required=True)
+    parser.add_argument("--framework", choices=list(known), required=True)
     parser.add_argument("--import", dest="modules", action="append", default=[], help="registers more operators")
     arguments = parser.parse_args()
     warnings.simplefilter("ignore")
     found = []
-    if importlib.util.find_spec(arguments.framework):
+    package, describe = known[arguments.framework]
+    if importlib.util.find_spec(package):
         for module in arguments.modules:
             importlib.import_module(module)
-        found.append({"framework": arguments.framework, **DESCRIBE[arguments.framework]()})
+        found.append({"framework": arguments.framework, **describe()})
     dump = {"modelindex_runtime": 1, "frameworks": found}
     arguments.output.write_text(json.dumps(dump, sort_keys=True), encoding="utf-8")
 

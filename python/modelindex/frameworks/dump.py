@@ -26,6 +26,8 @@ def dump_runtime(python: str, loaders: Sequence[LoaderName], imports: Sequence[s
 
     The list says why an installed framework that was not named is left out.
     """
+    if unknown := [name for name in loaders if name not in FRAMEWORKS]:
+        raise UsageError(f"--loader takes one of {', '.join(FRAMEWORKS)}, not {unknown[0]!r}")
     frameworks = dict.fromkeys(FRAMEWORKS[name] for name in loaders or FRAMEWORKS)
     found, failures = [], []
     for framework in frameworks:

@@ -3,25 +3,19 @@
 import re
 from collections.abc import Iterable
 from functools import cached_property
-from typing import Literal
 
 from msgspec import Struct
 
-from modelindex.formats import loaded_by
+from modelindex import formats
 
-Framework = Literal["torch", "executorch", "paddle"]
-LoaderName = Literal["torch", "torch-lite", "executorch", "paddle"]
+Framework = LoaderName = str
 
 DUMP_VERSION = 1
 ANY_ARGUMENTS = "..."
-FRAMEWORKS: dict[LoaderName, Framework] = {
-    "torch": "torch",
-    "torch-lite": "torch",
-    "executorch": "executorch",
-    "paddle": "paddle",
-}
+FRAMEWORKS = {name: name.removesuffix("-lite") for row in formats.FORMATS.values() for name in row.loaders}
+"""The loaders that the format table names, each with the framework whose facts it goes by."""
 LITE_FORMATS = ("torch_lite", "torch_lite_flatbuffer")
-FORMATS = {name: loaded_by(name) for name in FRAMEWORKS}
+FORMATS = {name: formats.loaded_by(name) for name in FRAMEWORKS}
 _ALWAYS_LINKED = re.compile(
     r"executorch_prim::.*|aten::(sym_.*|_local_scalar_dense)"
     r"|prim::(TupleIndex|NumToTensor\.Scalar|RaiseException|device|dtype|Uninitialized|is_cuda|unchecked_cast)"

@@ -12,7 +12,8 @@ from typing import TYPE_CHECKING
 import msgspec
 
 from modelindex.checks.runtimes.facts import Loader, Runtime
-from modelindex.checks.runtimes.judge import Need, fix_for, gaps
+from modelindex.checks.runtimes.families import FAMILIES, fix_for, gaps
+from modelindex.checks.runtimes.judge import Need
 from modelindex.formats import FORMATS
 
 if TYPE_CHECKING:
@@ -34,7 +35,9 @@ def register_runtimes(connection: "DuckDBPyConnection", runtimes: Iterable[Runti
     connection.execute(read_sql("suffixes"), [_json(suffixes)])
     connection.execute(read_sql("runtimes"), [_json(_runtime_row(name, loader) for name, loader in loaders)])
     connection.execute(read_sql("judged"))
-    connection.execute(read_sql("needs"))
+    names = sorted({loader.name for _, loader in loaders}) or ["paddle"]  # the view needs one, if only for its columns
+    parts = (read_sql("needs").format(loader=name, needs=FAMILIES[name].NEEDS) for name in names)
+    connection.execute(f"CREATE OR REPLACE VIEW runtime_needs AS ({') UNION ALL ('.join(parts)})")
     needs = connection.execute(read_sql("distinct_needs")).fetchall() if loaders else []
     connection.execute(read_sql("gaps"), [_json(_gap_rows(needs, loaders))])
     connection.execute(read_sql("refusals"))

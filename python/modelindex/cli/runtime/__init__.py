@@ -1,11 +1,11 @@
 from collections.abc import Iterable, Sequence
-from typing import Annotated, get_args
+from typing import Annotated
 
 import msgspec
 from typer import Argument, Option
 
 from modelindex.checks.runtimes import Runtime, known_runtimes, resolve_runtime
-from modelindex.checks.runtimes.facts import Loader, LoaderName
+from modelindex.checks.runtimes.facts import FRAMEWORKS, Loader
 from modelindex.cli.options import Imports
 from modelindex.cli.output import Destination, Output, RowFormat, note
 from modelindex.cli.runtime.verdicts import write_verdicts
@@ -68,10 +68,10 @@ def dump(
     *,
     python: Annotated[str, Option(metavar="PATH", description="A Python, 3.7 or later, that has the framework.")],
     loader: Annotated[
-        tuple[LoaderName, ...],
+        tuple[str, ...],
         Option(
             metavar="NAME",
-            description=f"{', '.join(get_args(LoaderName))}. May be repeated.  [default: all that are installed]",
+            description=f"{', '.join(FRAMEWORKS)}. May be repeated.  [default: all that are installed]",
         ),
     ] = (),
     imports: Imports = (),

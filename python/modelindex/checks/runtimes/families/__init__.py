@@ -1,0 +1,40 @@
+"""A module for each family of loaders: what its models need, and whether a release meets each need."""
+
+import pkgutil
+from importlib import import_module
+from typing import Protocol
+
+from modelindex.checks.runtimes.facts import Loader, series_of
+from modelindex.checks.runtimes.judge import Gap, Judge, Need
+from modelindex.checks.runtimes.releases import name_series, runtimes_of
+
+
+class Family(Protocol):
+    """What each module defines."""
+
+    LOADERS: tuple[str, ...]
+    NEEDS: str
+    """SQL over the tables of `sql/needs.sql` that gives path, loader, format, kind, subject and amount."""
+    JUDGES: dict[str, Judge]
+    """By kind."""
+
+
+_MODULES: list[Family] = [import_module(f"{__name__}.{module.name}") for module in pkgutil.iter_modules(__path__)]
+FAMILIES = {loader: family for family in _MODULES for loader in family.LOADERS}
+
+
+def gaps(need: Need, loader: Loader) -> list[Gap]:
+    return list(FAMILIES[loader.name].JUDGES[need.kind](need, loader))
+
+
+def fix_for(need: Need, gap: Gap, loader: Loader) -> str:
+    """The remedy, and the releases that need none: later ones if there are any, as earlier ones have other limits."""
+    if gap.reason == "not-selected":
+        return gap.remedy
+    releases = runtimes_of(loader.name)
+    able = [not gaps(need, runtime.loaders[0]) for runtime in releases.values()]
+    series = series_of(loader.facts.release or "")
+    own = list(releases).index(series) if series in releases else -1
+    later = [flag and position > own for position, flag in enumerate(able)]
+    named = name_series(loader.name, later if any(later) else able)
+    return f"{gap.remedy}; or use a release that has no such limit: {loader.name} {named}" if named else gap.remedy
