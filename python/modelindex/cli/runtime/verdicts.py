@@ -1,4 +1,4 @@
-"""Which releases load a model, for a terminal. Neighbouring releases with the same verdict share a line."""
+"""Which releases load a model, for a terminal. Consecutive releases with the same verdict share a line."""
 
 import textwrap
 from collections.abc import Iterable
