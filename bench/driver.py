@@ -3,10 +3,7 @@
 import resource
 import time
 
-from modelindex._native import Listing, Plan, Shard
-from modelindex.inspection.reading import Outcome
-from modelindex.schema import Artifact
-from msgspec import msgpack
+from modelindex._native import Listing, Plan, Reader, Source
 
 OBJECTS, PAGE, ROOT = 1_000_000, 1000, "s3://bucket/models"
 
@@ -19,13 +16,17 @@ def plan(crawl_id, ledger):
     return Plan(crawl_id, ledger, listing, full=False, checksum=False, readers={})
 
 
+class Store:
+    """Answers every request with one tiny pickle."""
+
+    def open(self, path):
+        return Source(b"\x80\x02].")
+
+
 def main():
-    first, outcome = plan(1, None), msgpack.encode(Outcome(Artifact(format="torch_checkpoint")))
+    first, reader = plan(1, None), Reader(1)
     for order in first.take_shards(2048):
-        shard = Shard(order)
-        for number, *_ in shard.scan():
-            shard.add(number, outcome)
-        first.record(shard.finish()[1])
+        first.record(reader.index(order, Store(), lambda tables: None))
     ledger = first.finish()[1]
     started = time.process_time()
     second = plan(2, ledger)

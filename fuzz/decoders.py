@@ -1,6 +1,6 @@
 """Fuzz `inspect` and the public readers from seeds of one family. Usage: decoders.py CORPUS [libFuzzer's options]
 
-Any exception but modelindex's own is a finding, and so is a run past libFuzzer's limits on time and memory.
+An `internal` error or any exception but modelindex's own is a finding, and so is a run past libFuzzer's limits.
 """
 
 import contextlib
@@ -26,8 +26,9 @@ def try_input(data: bytes) -> None:
     # A CRC of zero is not checked, so mutated members reach their readers.
     data = DIRECTORY_CRC.sub(rb"\1\0\0\0\0", data)
     with contextlib.suppress(modelindex.ModelIndexError):
-        found = modelindex.inspect(data).format or ""
-        if reader := READERS.get(found.partition("_")[0]):
+        model = modelindex.inspect(data)
+        assert model.error_kind != "internal", model.error
+        if reader := READERS.get((model.format or "").partition("_")[0]):
             reader(data)
 
 

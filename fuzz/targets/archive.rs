@@ -10,8 +10,8 @@ libfuzzer_sys::fuzz_target!(|data: &[u8]| {
     let source = Source::from(data.to_vec());
     let _ = scan(&source, "model.joblib");
     for kind in ["zip", "tar", "tar.gz"] {
-        if let Ok(archive) = Archive::new(&source, kind) {
-            for member in archive.candidates().into_iter().filter_map(|name| archive.find(name)) {
+        if let Ok(archive) = Archive::new(&source, kind, 0) {
+            for member in archive.candidates() {
                 let _ = archive.open(member).and_then(|content| content.peek(0, 1 << 16).map(drop));
             }
         }

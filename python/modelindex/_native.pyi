@@ -1,7 +1,7 @@
 """The Rust scanner. Facts cross this border as MessagePack, and a crawl's rows as Arrow columns."""
 
 from collections.abc import Callable, Sequence
-from typing import final
+from typing import Protocol, final
 
 __version__: str
 
@@ -24,25 +24,22 @@ class Source:
         """All the bytes, with no limit: for weights that the user asked for."""
     def slice(self, offset: int, size: int | None = None) -> Source:
         """A range, without reading it: DamagedError past the end."""
-    def checksum(self, extents: list[tuple[int, int]]) -> tuple[str, list[str], list[int]]:
-        """Read every byte: the SHA-256, a zip's members that fail their CRC, and the CRC of each offset and size."""
 
 @final
 class Archive:
     """The files in a zip or a tar, of the kind that `scan` gave."""
 
-    def __new__(cls, source: Source, kind: str) -> Archive: ...
+    def __new__(cls, source: Source, kind: str, depth: int) -> Archive:
+        """`depth` is the number of archives around it."""
     def check_complete(self) -> None:
         """Raise the fault that ended the listing early, if one did. The members before it are sound."""
-    def find(self, name: str) -> tuple[str, int, int, int] | None:
-        """A member's name with links resolved, its size, its time in nanoseconds, and its CRC."""
+    def find(self, name: str) -> tuple[str, int, int] | None:
+        """A member's name with links resolved, its size, and its time in nanoseconds."""
     def names_in(self, folder: str) -> list[str]:
         """The files directly in a folder, which is empty or ends with a slash."""
     def open(self, name: str) -> Source | None: ...
     def candidates(self) -> list[str]:
-        """In the archive's order, the members that are models or archives, or that cannot be told from one."""
-    def corrupt_members(self) -> list[str]:
-        """Read every byte of a zip, and name the members that fail their CRC."""
+        """In the archive's order, all members but the pictures and sounds of a data set."""
 
 @final
 class Zip:
@@ -64,7 +61,8 @@ def tensor_fingerprint(
 def skim_protobuf(source: Source, rules: list[list[tuple[int, int]]], root: int) -> bytes:
     """A protobuf with only the fields that `rules[root]` lists, each as its number and what becomes of it.
 
-    -1 keeps it, -2 replaces its bytes by their number, and any other is the index of a nested message's rules.
+    -1 keeps it, -2 replaces its bytes by their number, -3 keeps it if it is short, and any other is the index of a
+    nested message's rules.
     """
 
 def skim_strings(source: Source, count: int, width: int, big_endian: bool) -> int:
@@ -76,11 +74,21 @@ def item_size(dtype: str) -> int | None:
 def scan(source: Source, name: str) -> tuple[str, bytes | None]:
     """`model` or `nominated` with an encoded `Artifact`; or else `nothing`, or the kind of container that this is."""
 
-def complete(artifact: bytes) -> bytes:
-    """Fill in the sizes of tensors, and the totals."""
+class _Host(Protocol):
+    """What the reader asks of Python. A FileError costs one file, and any other exception ends the call."""
 
-def format_table() -> bytes:
-    """The reader version and the rows of the format table, as MessagePack."""
+    def open(self, path: str) -> Source:
+        """A file that is not local."""
+    def decode(self, source: Source, path: str, archive: Archive | None, nominated: bytes) -> bytes:
+        """From an encoded `Artifact` to an encoded `Decoded`. For a member, `path` is its name in `archive`."""
+
+def read(
+    source: Source, path: str, archive: Archive | None, checksum: bool, host: _Host
+) -> tuple[bytes | None, str | None]:
+    """An encoded `Artifact` with its totals, or the kind of archive that this is, or neither."""
+
+def memory_budget() -> int:
+    """In bytes: the least of `ulimit -d`, `ulimit -v`, the cgroup's limit and the machine's memory."""
 
 def has_model_suffix(path: str) -> bool: ...
 def hub_origin(path: str) -> list[tuple[str, str]]:
@@ -113,6 +121,9 @@ class Pickles:
     """The pickles of a zip, a legacy file or a plain one."""
 
     def __new__(cls, source: Source) -> Pickles: ...
+    @staticmethod
+    def check(source: Source, name: str) -> None:
+        """Raise the damage that `inspect` would report."""
     @property
     def names(self) -> list[str]: ...
     @property
@@ -133,8 +144,9 @@ class Batch:
 class Listing:
     """What lies under the roots of a crawl."""
 
-    def __new__(cls, excludes: list[str]) -> Listing: ...
-    def walk(self, roots: list[str], *, follow_links: bool, avoid: str, threads: int) -> None: ...
+    def __new__(cls, roots: list[str], options: dict[str, tuple[list[str], bool | None, bool]]) -> Listing:
+        """A root's options are the expressions to exclude, whether to follow links, and whether to take checksums."""
+    def walk(self, roots: list[str], *, avoid: str, threads: int) -> None: ...
     def add_objects(self, root: str, objects: Sequence[tuple[str, int, int, str]]) -> None:
         """Each object's URL, size, time in nanoseconds, and ETag."""
 
@@ -149,7 +161,7 @@ class Plan:
         listing: Listing,
         *,
         full: bool,
-        checksum: bool,
+        allow_removal: bool,
         readers: dict[str, int],
     ) -> Plan: ...
     @staticmethod
@@ -158,20 +170,23 @@ class Plan:
     def files_to_read(self) -> int: ...
     def take_shards(self, files_per_shard: int) -> list[bytes]: ...
     def record(self, records: bytes) -> int:
-        """Take what `Shard.finish` gave, and say how many files that was."""
-    def finish(self) -> tuple[dict[str, Batch], bytes | None, bytes, int, int]:
-        """The last rows, the new ledger if it differs, the encoded counts, and the numbers of live and retired rows."""
+        """Take what `Reader.index` gave, and say how many files that was."""
+    def finish(self) -> tuple[dict[str, Batch], bytes | None, bytes, int, int, list[tuple[int, int]]]:
+        """The last rows, the new ledger if it differs, the encoded counts, the numbers of live and retired rows, and
+        the old and new entry of each model whose content is as it was."""
 
 @final
-class Shard:
-    """Files to read, on any machine."""
+class Reader:
+    """Reads shards on any machine. The members of archives are shared among `jobs` threads."""
 
-    def __new__(cls, order: bytes) -> Shard: ...
-    def scan(self) -> list[tuple[int, str, int, bool]]:
-        """Read what needs no Python. Each other file comes back as its number, path, size, and whether to hash it."""
-    def add(self, number: int, outcome: bytes) -> None: ...
-    def finish(self) -> tuple[dict[str, Batch], bytes]:
-        """The rows, and the records for the plan."""
+    def __new__(cls, jobs: int) -> Reader: ...
+    def index(self, order: bytes, host: _Host, write: Callable[[dict[str, Batch]], None]) -> bytes:
+        """Write a shard's rows, from any thread, and give its records for the plan."""
+    @staticmethod
+    def objects(order: bytes) -> list[tuple[str, int]]:
+        """The URL and size of each object in a shard."""
+    def stop(self) -> None:
+        """End every shard at its next read."""
 
 def rebuild_ledger(rows: bytes) -> bytes:
     """From the live files and their models, in MessagePack."""

@@ -1,5 +1,6 @@
 """A decoder that raises, hangs, runs out of memory or dies costs one file."""
 
+import shutil
 from pathlib import Path
 
 import modelindex
@@ -35,26 +36,40 @@ formats.decoder_for = decoder_for
 
 
 @pytest.mark.parametrize(
-    ("name", "status", "cause"),
+    ("name", "status", "kind", "cause"),
     [
-        ("raises", "damaged", "its content is not what its format prescribes (KeyError)"),
-        ("imports", "unreadable", "its decoder needs the module lost, which is missing: install modelindex again"),
-        ("hangs", "refused", "decoding it takes more than 3 seconds"),
-        ("grows", "refused", "decoding it needs more memory than a worker may use"),
-        ("dies", "unreadable", "its decoder's process ended (Aborted)"),
-        ("overflows", "damaged", "it holds a number or a name that no table can"),
-        ("prints", "ok", None),
+        ("raises", "refused", "internal", "a bug in modelindex's decoder (KeyError): upgrade, or report this file"),
+        ("imports", "unreadable", "io", "its decoder needs the module lost, which is missing"),
+        ("hangs", "refused", "timeout", "decoding it takes more than 3 seconds"),
+        ("grows", "refused", "out-of-memory", "decoding it needs more memory than a worker may use"),
+        ("dies", "unreadable", "io", "its decoder's process ended (Aborted)"),
+        ("overflows", "damaged", "corrupt", "it holds a number or a name that no table can"),
+        ("prints", "ok", None, ""),
     ],
 )
-def test_a_failing_decoder_costs_one_file(tmp_path, place, sql, monkeypatch, name, status, cause):
-    monkeypatch.syspath_prepend(place("hook/sitecustomize.py", SABOTAGE.encode()).parent)
+def test_a_failing_decoder_costs_one_file(tmp_path, place, sql, monkeypatch, name, status, kind, cause):
+    hook = place("hook/sitecustomize.py", SABOTAGE.encode())
+    monkeypatch.syspath_prepend(hook.parent)
     monkeypatch.setattr(pool, "SECONDS_PER_FILE", 3)
     for stem in (name, *"abcdefghijklmnopqrstuvwxyz"):
         place(f"models/{stem}.pte", PROGRAM.read_bytes())
     assert modelindex.crawl(tmp_path / "models", jobs=1).ok == 26 + (status == "ok")
-    assert sql("SELECT format, status, error FROM artifacts WHERE path LIKE ?", f"%/{name}.pte") == [
-        ("executorch_pte", status, cause)
-    ]
+    ((*row, error),) = sql("SELECT format, status, error_kind, error FROM artifacts WHERE path LIKE ?", f"%/{name}.pte")
+    assert row == ["executorch_pte", status, kind]
+    assert (error or "").startswith(cause)
+
+    hook.write_text("")  # as an upgrade or a quieter night would
+    is_retried = status not in ("ok", "damaged")
+    again = modelindex.crawl(tmp_path / "models", jobs=1)
+    assert (again.files_read, again.ok) == (is_retried, 26 + (status != "damaged"))
+
+
+def test_a_decoder_that_dies_in_an_archive_costs_one_member(tmp_path, place, sql, monkeypatch):
+    monkeypatch.syspath_prepend(place("hook/sitecustomize.py", SABOTAGE.encode()).parent)
+    for stem in ("dies", *"abcxyz"):
+        place(f"models/{stem}.pte", PROGRAM.read_bytes())
+    assert modelindex.crawl(shutil.make_archive(tmp_path / "a", "gztar", tmp_path / "models"), jobs=2).ok == 6
+    assert sql("SELECT parse_filename(path) FROM artifacts WHERE status = 'unreadable'") == [("dies.pte",)]
 
 
 def test_a_worker_imports_nothing_from_the_working_folder(tmp_path, place, cli, sql):

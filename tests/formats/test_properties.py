@@ -21,6 +21,7 @@ def facts(data):
         model = modelindex.inspect(data)
     except modelindex.FormatError:
         return None
+    assert model.error_kind != "internal", model.error
     return [getattr(model, fact) for fact in FACTS] if model.status == "ok" else model.status
 
 

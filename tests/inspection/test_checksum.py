@@ -62,7 +62,7 @@ def test_only_new_models_are_summed(place, tmp_path):
     place("a.pt"), place("notes.txt", b"notes")
     assert modelindex.crawl(tmp_path, checksum=True).files_read == 2
     place("b.pt")
-    assert modelindex.crawl(tmp_path).files_read == 1
+    assert modelindex.crawl(tmp_path, checksum=False).files_read == 1
     assert modelindex.crawl(tmp_path, checksum=True).files_read == 1
     assert modelindex.crawl(tmp_path, checksum=True).files_read == 0
 

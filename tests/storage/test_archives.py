@@ -7,14 +7,17 @@ import os
 import random
 import shutil
 import tarfile
+import threading
 import zipfile
 
 import modelindex
 import pytest
 from fleets import FIXTURES, copy_fleet, rows_below, write_checkpoint
 from modelindex._native import Archive, Source
+from modelindex.crawler.pool import Pool
 from modelindex.inspection.reading import read_file
 from modelindex.storage import local_path, open_model
+from modelindex.warehouse.transaction import Transaction
 
 LITE = (FIXTURES / "torch/lite.ptl").read_bytes()
 PADDLE = {path.name: path.read_bytes() for path in (FIXTURES / "paddle/mlp").iterdir()}
@@ -186,11 +189,35 @@ def test_an_archive_that_cannot_be_read_today_removes_nothing(place, found, unre
     assert found() == before == {"a.zip!/m.ptl": "ok", "a.zip!/big.pt": "ok"}
 
 
+def test_an_archive_that_changes_while_it_is_read_leaves_no_rows(place, found, unread, sql, monkeypatch):
+    archive, decode = place("a.tar", tarred({"m.ptl": LITE, **PADDLE})), Pool.decode
+    monkeypatch.setattr(Pool, "decode", lambda *given: os.utime(archive, (1, 1)) or decode(*given))
+    assert found() == {}
+    assert unread() == {"a.tar": "the file changed while it was read"}
+    assert sql("SELECT count(*) FROM tensors") == [(0,)]
+
+
+def test_the_members_of_one_archive_are_shared_among_the_jobs(place, found, monkeypatch):
+    program, both, decode = (FIXTURES / "executorch/conv.pte").read_bytes(), threading.Barrier(2), Pool.decode
+    place("a.tar", tarred({"a.pte": program, "b.pte": program}))
+    monkeypatch.setattr(Pool, "decode", lambda *given: (both.wait(30), decode(*given))[1])
+    assert found(jobs=2) == {"a.tar!/a.pte": "ok", "a.tar!/b.pte": "ok"}
+
+
+def test_the_rows_of_a_large_archive_are_written_as_it_is_read(place, found, monkeypatch):
+    model = write_checkpoint(io.BytesIO(), {f"w{number}": b"" for number in range(1000)}).getvalue()
+    place("a.tar", tarred({f"{number}.pt": model for number in range(200)}))
+    batches, write = [], Transaction.write
+    monkeypatch.setattr(Transaction, "write", lambda self, rows: batches.append("tensors" in rows) or write(self, rows))
+    assert len(found(jobs=1)) == 200
+    assert sum(batches) >= 3
+
+
 def test_the_pictures_of_a_data_set_are_not_read():
     data = zipped({**{f"{n}.jpg": random.randbytes(10_000) for n in range(3000)}, "m.mp3": LITE}, zipfile.ZIP_STORED)
     sizes = []
     source = Source.from_callback(len(data), lambda at, size: sizes.append(size) or data[at : at + size])
-    assert Archive(source, "zip").candidates() == ["m.mp3"]
+    assert Archive(source, "zip", 0).candidates() == ["m.mp3"]
     assert sum(sizes) < len(data) / 50
 
 

@@ -8,7 +8,7 @@ from time import monotonic
 from typing import Any
 from uuid import uuid4
 
-from modelindex._native import __version__
+from modelindex._native import Reader, __version__
 from modelindex.crawler.pool import Pool
 from modelindex.crawler.roots import require
 from modelindex.crawler.shards import Tables, index_shard
@@ -64,9 +64,10 @@ class Cluster:
                 with running.thread_condition:
                     running.thread_condition.wait_for(running.has_ready, _LOOK_AROUND_SECONDS / 10)
                 for future in running.next_batch(block=False):
-                    tables, records = future.result()
+                    batches, records = future.result()
                     future.release()
-                    write(tables)
+                    for tables in batches:
+                        write(tables)
                     yield records
                 if monotonic() - last_look > _LOOK_AROUND_SECONDS:
                     threads, last_look = self.count_threads(), monotonic()
@@ -85,22 +86,23 @@ class Cluster:
             raise ModelIndexError(f"the scheduler at {self._address} was lost, and nothing was committed") from None
 
 
-def _index(order: bytes, roots: tuple[str, ...], crawl: str, version: str) -> tuple[Tables, bytes]:
+def _index(order: bytes, roots: tuple[str, ...], crawl: str, version: str) -> tuple[list[Tables], bytes]:
     import pyarrow as pa
 
     if version != __version__:
         raise UsageError(f"a worker has modelindex {__version__}: install {version} on all of them")
     _check_roots(roots, crawl)
+    batches: list[Tables] = []
     with _pool_of(crawl) as pool:
-        tables, records = index_shard(order, pool)
-    return {table: pa.record_batch(batch) for table, batch in tables.items()}, records
+        records = index_shard(order, Reader(1), pool, batches.append)
+    return [{table: pa.record_batch(batch) for table, batch in tables.items()} for tables in batches], records
 
 
 @contextmanager
 def _pool_of(crawl: str) -> Iterator[Pool]:
     """A decoder process waits a while for the crawl's next shard. No other crawl gets it: it remembers listings."""
     with _lock:
-        pool = next((pool for pool, (owner, _) in _idle_pools.items() if owner == crawl), None) or Pool()
+        pool = next((pool for pool, (owner, _) in _idle_pools.items() if owner == crawl), None) or Pool(jobs=1)
         if pool in _idle_pools:
             _idle_pools.pop(pool)[1].cancel()
     try:

@@ -1,16 +1,28 @@
-"""Messages on a pipe: a length, then that many bytes."""
+"""Messages on a socket: a length, then that much MessagePack."""
 
-from typing import IO
+from socket import socket
+from typing import Any
 
-
-def send(pipe: IO[bytes], message: bytes) -> None:
-    pipe.write(len(message).to_bytes(8, "little") + message)
-    pipe.flush()
+from msgspec import msgpack
 
 
-def receive(pipe: IO[bytes]) -> bytes | None:
-    """None once the other side is gone."""
-    header = pipe.read(8)
-    size = int.from_bytes(header, "little")
-    message = pipe.read(size)
-    return message if len(header) == 8 and len(message) == size else None
+class Channel:
+    def __init__(self, connection: socket) -> None:
+        self.socket, self._input = connection, connection.makefile("rb")
+
+    def send(self, *message: object) -> None:
+        data = msgpack.encode(message)
+        self.socket.sendall(len(data).to_bytes(8, "little") + data)
+
+    def receive(self) -> list[Any]:
+        """EOFError once the other side is gone."""
+        header = self._input.read(8)
+        size = int.from_bytes(header, "little")
+        data = self._input.read(size)
+        if len(header) + len(data) != 8 + size:
+            raise EOFError
+        return msgpack.decode(data, type=list[Any])
+
+    def close(self) -> None:
+        self._input.close()
+        self.socket.close()

@@ -3,37 +3,58 @@
 from collections.abc import Callable, Generator, Mapping
 from concurrent.futures import ThreadPoolExecutor, as_completed
 
-from modelindex._native import Batch, Shard
+from modelindex._native import Archive, Batch, Reader, Source, memory_budget
 from modelindex.crawler.pool import Pool
-from modelindex.crawler.worker import Task
+from modelindex.inspection.reading import vouched
+from modelindex.storage.archives import ArchiveFolder
+from modelindex.storage.folder import Folder
+from modelindex.storage.objects import StoreDownError
 
 Tables = Mapping[str, Batch]
 
+_MEMORY_PER_JOB = 256 << 20
 
-def index_shard(order: bytes, pool: Pool) -> tuple[Tables, bytes]:
-    """A shard's rows, and its records for the plan. Rust reads what it can, and the pool's decoders the rest."""
-    shard = Shard(order)
-    waiting = shard.scan()
-    outcomes = pool.read([Task(path, size, checksum) for _, path, size, checksum in waiting])
-    for (number, *_), outcome in zip(waiting, outcomes, strict=True):
-        shard.add(number, outcome)
-    return shard.finish()
+
+def index_shard(order: bytes, reader: Reader, pool: Pool, write: Callable[[Tables], None]) -> bytes:
+    """Write a shard's rows, and give its records for the plan."""
+    host, objects = _Host(pool), Reader.objects(order)
+    pool.buckets.sizes.update(objects)
+    records = reader.index(order, host, write)
+    for url, _ in objects:
+        del pool.buckets.sizes[url]
+    for folder in host.folders.values():
+        if folder and isinstance(folder.fault, StoreDownError):
+            raise folder.fault
+    return records
 
 
 def index_locally(orders: list[bytes], write: Callable[[Tables], None], jobs: int) -> Generator[bytes, None, None]:
     """Each shard's records, once its rows are written. A thread writes its own, so few are ever in memory."""
-    pool = Pool()
-
-    def index(order: bytes) -> bytes:
-        tables, records = index_shard(order, pool)
-        write(tables)
-        return records
-
-    threads = ThreadPoolExecutor(jobs)
+    jobs = max(1, min(jobs, memory_budget() // _MEMORY_PER_JOB))
+    reader, pool, threads = Reader(jobs), Pool(jobs), ThreadPoolExecutor(jobs)
     try:
-        for future in as_completed([threads.submit(index, order) for order in orders]):
+        for future in as_completed([threads.submit(index_shard, order, reader, pool, write) for order in orders]):
             yield future.result()
     finally:
         threads.shutdown(wait=False, cancel_futures=True)
+        reader.stop()
         pool.close()
         threads.shutdown()
+
+
+class _Host:
+    """What the scanner's reader asks of Python, from any of its threads."""
+
+    def __init__(self, pool: Pool) -> None:
+        self._pool = pool
+        self.folders: dict[str, Folder | None] = {}
+        """Of the objects that were opened."""
+
+    def open(self, path: str) -> Source:
+        file = self._pool.buckets.open(path)
+        self.folders.setdefault(path, file.folder)
+        return file.source
+
+    def decode(self, source: Source, path: str, archive: Archive | None, nominated: bytes) -> bytes:
+        folder = ArchiveFolder(archive, path[: path.rfind("/") + 1]) if archive else self.folders.get(path)
+        return vouched(self._pool.decode(source, path, folder, nominated), folder)

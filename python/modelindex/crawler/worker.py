@@ -1,133 +1,99 @@
-"""The process that decodes files for a crawl: `python -m modelindex.crawler.worker`.
+"""The process that decodes files for a crawl: `python -m modelindex.crawler.worker MEMORY_BYTES`.
 
-It takes a list of files on stdin and answers for each in turn, so that its death names the file at fault. Objects in a
-store are read many at a time, since most of their time is spent waiting.
+Its stdin is a socket, on which it is handed further ones. Each of those gets a thread, and brings one file at a time.
+It opens only local files: the crawl serves the bytes of objects and of the members of archives.
 """
 
 import gc
 import os
 import resource
-import signal
+import socket
 import sys
-from collections import deque
-from collections.abc import Callable, Iterator
+import threading
+from contextlib import suppress
 from functools import partial
+from typing import Any
 
-from msgspec import Struct, msgpack
-
-from modelindex.crawler import frames
-from modelindex.errors import ArchivedError
-from modelindex.inspection.contents import Contents
-from modelindex.inspection.reading import Outcome, explain, without_facts
-from modelindex.paths import is_url
-from modelindex.storage.local import open_local
-from modelindex.storage.objects import Buckets
-
-MEMORY_BYTES = 8 << 30
-SLOWEST_BYTES_PER_SECOND = 2 << 20
-"""An archive or a checksum takes time in step with its size."""
-IN_FLIGHT = 32
-READ_EARLY = 4 * IN_FLIGHT
-"""How far the threads may get ahead of the file that is answered next."""
-
-_buckets = Buckets()
+from modelindex import errors
+from modelindex._native import Source
+from modelindex.crawler.frames import Channel
+from modelindex.inspection.reading import decode, explain
+from modelindex.storage.folder import Folder, ModelFile
+from modelindex.storage.local import LocalFolder
 
 
-class Task(Struct, array_like=True):
-    path: str
-    size: int
-    checksum: bool
-
-
-class Request(Struct):
-    tasks: list[Task]
-    seconds: float
-    """What each may take, beyond the time for its size."""
-    in_parallel: bool
-
-
-def serve() -> None:
-    # Whatever a library prints must not land between the answers.
-    answers = os.fdopen(os.dup(1), "wb")
+def serve(memory_bytes: int) -> None:
+    # Whatever a library prints must not land in the crawl's own output.
     os.dup2(2, 1)
-    _limit_memory()
+    soft, hard = resource.getrlimit(resource.RLIMIT_DATA)
+    if sys.platform == "linux" and (soft == resource.RLIM_INFINITY or soft > memory_bytes):
+        resource.setrlimit(resource.RLIMIT_DATA, (memory_bytes, hard))
     # Decoders build many small objects and few cycles.
     gc.set_threshold(100_000)
-    signal.signal(signal.SIGALRM, signal.SIG_DFL)
-    try:
-        frames.send(answers, b"")
-        while message := frames.receive(sys.stdin.buffer):
-            request = msgpack.decode(message, type=Request)
-            _buckets.sizes.clear()
-            _buckets.sizes.update((task.path, task.size) for task in request.tasks)
-            for size, finish in (_in_parallel if request.in_parallel else _in_turn)(request.tasks):
-                # The signal ends the process even inside a library's loop, and even if the crawl has been killed.
-                signal.setitimer(signal.ITIMER_REAL, request.seconds + size / SLOWEST_BYTES_PER_SECOND)
-                answer = finish()
-                signal.setitimer(signal.ITIMER_REAL, 0)
-                frames.send(answers, answer)
-    except BrokenPipeError:  # SIGPIPE stays ignored, because a store that hangs up would raise it too
-        os._exit(1)
+    threading.stack_size(2 << 20)  # stacks count against the limit
+    with socket.socket(fileno=0) as crawl, suppress(ConnectionError):
+        crawl.send(b"\0")
+        while descriptors := socket.recv_fds(crawl, 1, 1)[1]:
+            threading.Thread(target=_answer, args=[Channel(socket.socket(fileno=descriptors[0]))]).start()
 
 
-Step = tuple[int, Callable[[], bytes]]
-"""The bytes that are being worked on, and a call that gives the next answer."""
+def _answer(channel: Channel) -> None:
+    with suppress(EOFError, ConnectionError), channel.socket:
+        while True:
+            request = channel.receive()
+            try:
+                answer = "done", *decode(*_open(channel, *request))
+            except Exception as error:
+                fault = explain(error)
+                channel.send("failed", type(fault).__name__, str(fault), fault.kind)
+            else:
+                channel.send(*answer)
 
 
-def _in_turn(tasks: list[Task]) -> Iterator[Step]:
-    for task in tasks:
-        yield task.size, partial(_answer, task)
+def _open(
+    channel: Channel, path: str, is_local: bool, content: bytes | int, nominated: bytes
+) -> tuple[ModelFile, bytes]:
+    """`content` is all of a small file, or else its size."""
+    place, _, name = path.rpartition("/")
+    crawl = _Crawl(channel)
+    if isinstance(content, bytes):
+        source = Source(content)
+    else:
+        source = Source.open(path) if is_local else crawl.source(0, content)
+    return ModelFile(source, name, LocalFolder(place) if is_local else crawl), nominated
 
 
-def _in_parallel(tasks: list[Task]) -> Iterator[Step]:
-    from concurrent.futures import ThreadPoolExecutor
-
-    threads = ThreadPoolExecutor(IN_FLIGHT)
-    started = deque(threads.submit(_answer, task) for task in tasks[:READ_EARLY])
-    for number in range(len(tasks)):
-        yield sum(task.size for task in tasks[number : number + READ_EARLY]), started.popleft().result
-        started.extend(threads.submit(_answer, task) for task in tasks[number + READ_EARLY : number + READ_EARLY + 1])
-    threads.shutdown()
+def rebuilt(name: str, message: str, kind: errors.ErrorKind) -> errors.FileError:
+    """An error that the other side sent."""
+    error: type[errors.FileError] = getattr(errors, name, errors.UnreadableError)
+    return error(message, kind=kind)
 
 
-def _answer(task: Task) -> bytes:
-    def expect(size: int) -> None:
-        task.size += size
-        if left := signal.getitimer(signal.ITIMER_REAL)[0]:
-            signal.setitimer(signal.ITIMER_REAL, left + size / SLOWEST_BYTES_PER_SECOND)
+class _Crawl(Folder):
+    """The folder of a file that only the crawl can reach."""
 
-    file = None
-    try:
-        file = _buckets.open(task.path) if is_url(task.path) else open_local(task.path)
-        outcome = Contents(task.checksum, expect).read(file)
-    except Exception as error:
-        outcome = Outcome()
-        outcome.failure, outcome.note = explain(error)
-    if file and file.folder and file.folder.fault:
-        outcome = _interrupted(outcome, file.folder.fault)
-    try:
-        return msgpack.encode(outcome)
-    except (OverflowError, UnicodeError, MemoryError) as error:
-        status, cause = explain(error)
-        failed = Outcome(without_facts(outcome.model)) if outcome.model else Outcome(None, outcome.role, cause, status)
-        return msgpack.encode(failed)
+    def __init__(self, channel: Channel) -> None:
+        super().__init__()
+        self._channel = channel
 
+    def source(self, number: int, size: int) -> Source:
+        return Source.from_callback(size, partial(self._ask, "read", number))
 
-def _interrupted(outcome: Outcome, fault: Exception) -> Outcome:
-    """A reader that tries several things may have taken a failed request for a wrong guess."""
-    if outcome.model:
-        outcome.model.status, outcome.model.error = "unreadable", str(fault)
-        return outcome
-    if isinstance(fault, ArchivedError):
-        return Outcome(role="skipped", note=str(fault))
-    return Outcome(role=outcome.role, failure="unreadable", note=str(fault))
+    def _list(self) -> list[str]:
+        return list(self._ask("list"))
 
+    def _open(self, name: str) -> Source | None:
+        found = self._ask("open", name)
+        return self.source(*found) if found else None
 
-def _limit_memory() -> None:
-    soft, hard = resource.getrlimit(resource.RLIMIT_DATA)
-    if sys.platform == "linux" and (soft == resource.RLIM_INFINITY or soft > MEMORY_BYTES):
-        resource.setrlimit(resource.RLIMIT_DATA, (MEMORY_BYTES, hard))
+    def _ask(self, *question: object) -> Any:
+        self._channel.send(*question)
+        verdict, *reply = self._channel.receive()
+        if verdict == "failed":
+            raise rebuilt(*reply)
+        return reply[0]
 
 
 if __name__ == "__main__":
-    serve()
+    serve(int(sys.argv[1]))
+    os._exit(0)  # without waiting for a decoder that hangs

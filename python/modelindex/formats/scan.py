@@ -10,20 +10,10 @@ from modelindex.schema import Artifact
 _DECODER = msgpack.Decoder(Artifact)
 
 
-def identify(source: Source, name: str = "") -> tuple[str, Artifact | None]:
-    """`model` with all its facts, `nominated` with its format alone, `nothing`, or the kind of container that it is."""
-    kind, facts = _native.scan(source, name)
-    return kind, _DECODER.decode(facts) if facts else None
-
-
 def scan(source: Source, name: str = "") -> Artifact | None:
     """What the scanner can say without a decoder. A fault in the file is the artifact's status."""
-    return identify(source, name)[1]
-
-
-def complete(artifact: Artifact) -> Artifact:
-    """A decoder's facts, with the sizes of tensors and the totals filled in."""
-    return _DECODER.decode(_native.complete(msgpack.encode(artifact)))
+    facts = _native.scan(source, name)[1]
+    return _DECODER.decode(facts) if facts else None
 
 
 def load(source: Source) -> object:

@@ -1,93 +1,102 @@
-"""One file, through the scanner and its decoder. `inspect` and a crawl's workers both come this way."""
+"""Python's part in reading a file: the scanner's reader calls on it for the formats that have a decoder."""
 
-from __future__ import annotations
+from typing import NamedTuple
 
-from typing import Literal
+from msgspec import Struct, msgpack
 
-from msgspec import Struct
-
-from modelindex.errors import DamagedError, FormatError, RefusedError, UnreadableError
+from modelindex import _native
+from modelindex._native import Archive, Source
+from modelindex.errors import DamagedError, FileError, FormatError, NoSuchFileError, RefusedError, UnreadableError
 from modelindex.formats import decoder_for
-from modelindex.formats import scan as scanner
-from modelindex.schema import Artifact, Status
-from modelindex.storage.folder import ModelFile
+from modelindex.schema import Artifact
+from modelindex.storage.archives import ArchiveFolder
+from modelindex.storage.folder import Folder, ModelFile
 
-FAULTS: dict[type[Exception], Status] = {
-    DamagedError: "damaged",
-    UnreadableError: "unreadable",
-    RefusedError: "refused",
-}
+_ARTIFACT = msgpack.Decoder(Artifact)
 
 
-class Outcome(Struct):
-    """What a file turned out to be. Rust's `Outcome` has the same fields."""
+class Outcome(NamedTuple):
+    model: Artifact | None
+    archive: str | None
+    """The kind of archive that the file is. It is not opened."""
+    claims: list[str]
 
-    model: Artifact | None = None
-    role: Literal["archive", "other", "skipped"] = "other"
-    """Of a file that is no model."""
-    note: str | None = None
-    failure: Status | None = None
-    """What kept a file from being read, if that leaves open whether it is or holds a model."""
+
+class Decoded(Struct):
+    """Rust's `Facts` has the same fields."""
+
+    model: Artifact | None
     claims: list[str] = []
     watched: list[str] = []
-    inner: list[Inner] = []
+    offsets: list[int] = []
 
 
-class Inner(Struct):
-    """A member of an archive. Its name is what follows the `!/` in its path."""
-
-    name: str
-    real_name: str
-    """The same, with links resolved."""
-    size: int
-    modified: int
-    """In nanoseconds since 1970."""
-    crc32: int
-    outcome: Outcome
+class Answer(NamedTuple):
+    facts: bytes
+    """An encoded `Decoded`."""
+    error_kind: str | None
 
 
-def read_file(file: ModelFile) -> Outcome:
-    """An archive is not opened, and its note is its kind.
-
-    The totals of a decoder's model are left to `scanner.complete`, which a crawl applies in Rust.
-    """
-    kind, model = scanner.identify(file.source, file.name)
-    if model is None:
-        return Outcome() if kind == "nothing" else Outcome(role="archive", note=kind)
-    if kind == "nominated":
-        model = _decode(file, model)
-    if file.folder is None:
-        return Outcome(model)
-    return Outcome(model, claims=sorted(file.folder.claimed) if model else [], watched=sorted(file.folder.watched))
+def read_file(file: ModelFile, checksum: bool = False) -> Outcome:
+    """In this process. A crawl comes the same way, with its decoders in others."""
+    folder = file.folder
+    archive, prefix = (folder.archive, folder.prefix) if isinstance(folder, ArchiveFolder) else (None, "")
+    model, kind = _native.read(file.source, prefix + file.name, archive, checksum, _InProcess(file))
+    if folder and folder.fault:
+        raise folder.fault
+    return Outcome(_ARTIFACT.decode(model) if model else None, kind, sorted(folder.claimed) if folder else [])
 
 
-def _decode(file: ModelFile, model: Artifact) -> Artifact | None:
-    decode = decoder_for(str(model.format))
+class _InProcess(NamedTuple):
+    file: ModelFile
+
+    def open(self, path: str) -> Source:
+        if self.file.folder is None or (source := self.file.folder.open(path)) is None:
+            raise NoSuchFileError(f"{path} is gone")
+        return source
+
+    def decode(self, source: Source, path: str, archive: Archive | None, nominated: bytes) -> bytes:
+        return vouched(decode(self.file, nominated), self.file.folder)
+
+
+def decode(file: ModelFile, nominated: bytes) -> Answer:
+    model, folder = _ARTIFACT.decode(nominated), file.folder
+    decoded = Decoded(model)
     try:
-        decode(file, model)
+        decoder_for(str(model.format))(file, model)
     except FormatError:
-        return None
+        decoded.model = None
     except Exception as error:
-        model.status, model.error = explain(error)
-    return model
+        model.fail(explain(error))
+    if folder:
+        decoded.claims, decoded.watched = sorted(folder.claimed) if decoded.model else [], sorted(folder.watched)
+    if model.status == "ok":
+        decoded.offsets = [offset for offset, _ in file.extents]
+    try:
+        return Answer(msgpack.encode(decoded), model.error_kind)
+    except (OverflowError, UnicodeError):
+        bare = Artifact(format=model.format, framework=model.framework)
+        bare.fail(DamagedError("it holds a number or a name that no table can"))
+        return Answer(msgpack.encode(Decoded(bare)), bare.error_kind)
 
 
-def without_facts(model: Artifact) -> Artifact:
-    """For a model whose facts cannot be encoded."""
-    cause = "it holds a number or a name that no table can"
-    return Artifact(format=model.format, framework=model.framework, status="damaged", error=cause)
+def vouched(answer: Answer, folder: Folder | None) -> bytes:
+    """A decoder that tries several things may have taken a failed request for a wrong guess."""
+    if folder and (fault := folder.fault or (folder.denied if answer.error_kind else None)):
+        raise fault
+    return answer.facts
 
 
-def explain(error: Exception) -> tuple[Status, str]:
-    """The status and the cause that an exception stands for."""
-    for fault, status in FAULTS.items():
-        if isinstance(error, fault):
-            return status, str(error)
+def explain(error: Exception) -> FileError:
+    """The fault that a decoder's exception stands for."""
+    if isinstance(error, FileError):
+        return error
     if isinstance(error, MemoryError):
-        return "refused", "decoding it needs more memory than a worker may use"
+        return RefusedError("decoding it needs more memory than a worker may use", kind="out-of-memory")
     if isinstance(error, ImportError):
-        return "unreadable", f"its decoder needs the module {error.name}, which is missing: install modelindex again"
+        return UnreadableError(f"its decoder needs the module {error.name}, which is missing: install modelindex again")
     if isinstance(error, RecursionError):
-        return "refused", "its content is nested too deeply"
+        return RefusedError("its content is nested too deeply")
     # The exception's own text may quote the file.
-    return "damaged", f"its content is not what its format prescribes ({type(error).__name__})"
+    cause = f"a bug in modelindex's decoder ({type(error).__name__}): upgrade, or report this file"
+    return RefusedError(cause, kind="internal")

@@ -8,7 +8,7 @@ from fnmatch import fnmatchcase
 
 from modelindex._native import Pickles
 from modelindex.errors import FormatError, UsageError
-from modelindex.inspection.reading import FAULTS, read_file
+from modelindex.inspection.reading import read_file
 from modelindex.schema import Artifact
 from modelindex.storage import Target, open_model
 from modelindex.text import some
@@ -44,7 +44,9 @@ def read_pickle(target: Target, member: str | None = None) -> object:
 
     By default that is the saved object; `member` is a glob for another pickle of the file, such as `*/bytecode.pkl`.
     """
-    pickles = Pickles(open_model(target).source)
+    file = open_model(target)
+    Pickles.check(file.source, file.name)
+    pickles = Pickles(file.source)
     names = [pickles.main] if member is None and pickles.main else select_pickles(pickles, member)
     if len(names) > 1:
         raise UsageError(f"{len(names)} pickles match; name one of them: {some(names, 6)}")
@@ -77,7 +79,6 @@ def _sound_model(target: Target) -> Artifact:
     file = open_model(target)
     model = read_file(file).model or Artifact()
     model.path = file.name or "the data"
-    for fault, status in FAULTS.items():
-        if model.status == status:
-            raise fault(f"{model.path}: {model.error}")
+    if fault := model.fault(model.path):
+        raise fault
     return model

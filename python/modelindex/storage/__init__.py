@@ -42,7 +42,7 @@ def open_path(path: str) -> ModelFile:
 def open_folder(path: str) -> Folder | None:
     """A folder, by its path as the tables spell it. In an archive or a bucket every name is one, if an empty one."""
     inside = f"{path}/"
-    for depth, archive in reversed(list(enumerate(archives_above(inside), start=1))):
+    for depth, archive in reversed(list(enumerate(archives_above(inside)))):
         with suppress(NoSuchFileError):
             return ArchiveFolder(as_archive(open_path(archive), depth), inside.removeprefix(archive + INSIDE))
     if is_url(path):

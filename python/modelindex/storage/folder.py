@@ -16,6 +16,8 @@ class Folder(ABC):
         self.claimed: set[str] = set()
         self.fault: UnreadableError | None = None
         """A request that failed. What was found here is void, even if a reader made light of the error."""
+        self.denied: UnreadableError | None = None
+        """A companion that may not be read, and passed for absent. It explains a model that is not ok."""
 
     def names(self, suffix: str = "") -> list[str]:
         """The files directly in this folder, sorted; with a suffix such as `.pte`, only those."""
@@ -35,10 +37,6 @@ class Folder(ABC):
     def claim(self, name: str) -> None:
         """Make a file that was opened a companion of the model."""
         self.claimed.add("/".join(part for part in name.split("/") if part != "."))
-
-    def corrupt(self) -> set[str]:
-        """The files in and below this folder that fail a checksum which the place itself keeps, as a zip does."""
-        return set()
 
     @abstractmethod
     def _list(self) -> list[str]: ...

@@ -171,40 +171,6 @@ impl Plan {
     }
 }
 
-#[pyclass(module = "modelindex._native")]
-pub struct Shard(Option<crawl::Shard>);
-
-impl Shard {
-    fn open(&mut self) -> PyResult<&mut crawl::Shard> {
-        self.0.as_mut().ok_or_else(|| internal("the shard is finished"))
-    }
-}
-
-#[pymethods]
-impl Shard {
-    #[new]
-    fn new(py: Python, order: &[u8]) -> PyResult<Self> {
-        Ok(Self(Some(py.detach(|| crawl::Shard::new(order)).or_raise()?)))
-    }
-
-    fn scan(&mut self, py: Python) -> PyResult<Vec<(usize, String, u64, bool)>> {
-        let shard = self.open()?;
-        Ok(py.detach(|| shard.scan()))
-    }
-
-    fn add(&mut self, py: Python, number: usize, outcome: &[u8]) -> PyResult<()> {
-        let shard = self.open()?;
-        py.detach(|| shard.add(number, outcome));
-        Ok(())
-    }
-
-    fn finish(&mut self, py: Python) -> PyResult<(Batches, Vec<u8>)> {
-        let shard = self.0.take().ok_or_else(|| internal("the shard is finished"))?;
-        let (tables, records) = py.detach(|| shard.finish());
-        Ok((batches(tables), records))
-    }
-}
-
 pub fn internal(error: impl ToString) -> PyErr {
     PyRuntimeError::new_err(error.to_string())
 }

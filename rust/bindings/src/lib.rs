@@ -5,6 +5,7 @@ mod errors;
 mod mend;
 mod pickles;
 mod process;
+mod reader;
 mod source;
 
 use pyo3::prelude::*;
@@ -18,17 +19,19 @@ mod _native {
 
     use pyo3::prelude::*;
     use scanner::io::skim::{self, Rule};
-    use scanner::{Found, Model, secrets};
+    use scanner::{Found, secrets};
 
     #[pymodule_export]
-    use super::crawl::{Batch, Listing, Plan, Shard};
-    use super::errors::{OrRaise, from_msgpack, to_msgpack};
+    use super::crawl::{Batch, Listing, Plan};
+    use super::errors::{OrRaise, to_msgpack};
     #[pymodule_export]
     use super::mend::{distrust_ledger, rebuild_ledger};
     #[pymodule_export]
     use super::pickles::Pickles;
     #[pymodule_export]
     use super::process::{cpu_count, exit_on_abort};
+    #[pymodule_export]
+    use super::reader::{Reader, memory_budget, read};
     #[pymodule_export]
     use super::source::{Archive, Source, Zip};
 
@@ -39,19 +42,12 @@ mod _native {
 
     #[pyfunction]
     fn scan(py: Python, source: &Source, name: &str) -> PyResult<(&'static str, Option<Vec<u8>>)> {
-        Ok(match py.detach(|| scanner::scan(&source.0, name)).or_raise()? {
+        Ok(match py.detach(|| scanner::reader::guarded(|| scanner::scan(&source.0, name))).or_raise()? {
             Found::Model(model) => ("model", Some(to_msgpack(&model)?)),
             Found::Nominated(model) => ("nominated", Some(to_msgpack(&model)?)),
             Found::Container(kind) => (kind, None),
             Found::Nothing => ("nothing", None),
         })
-    }
-
-    #[pyfunction]
-    fn complete(model: &[u8]) -> PyResult<Vec<u8>> {
-        let mut model: Model = from_msgpack(model)?;
-        model.complete();
-        to_msgpack(&model)
     }
 
     #[pyfunction]
@@ -71,6 +67,7 @@ mod _native {
         let rule = |(number, code)| match code {
             -1 => (number, Rule::Keep),
             -2 => (number, Rule::Size),
+            -3 => (number, Rule::Short),
             index => (number, Rule::Message(index as usize)),
         };
         let rules: Vec<Vec<_>> = rules.into_iter().map(|fields| fields.into_iter().map(rule).collect()).collect();

@@ -8,7 +8,8 @@ use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyDict, PyFrozenSet, PyInt, PyList, PySet, PyTuple};
 use scanner::limits::PICKLE_DEPTH;
 use scanner::pickle::{Encoding, Known, Object, Pickle, Value, numpy, tensor};
-use scanner::streams::{Stream, Streams};
+use scanner::reader::guarded;
+use scanner::streams::{self, Stream, Streams};
 use scanner::text::escape;
 
 use crate::errors::{DamagedError, OrRaise, RefusedError};
@@ -27,7 +28,12 @@ pub struct Pickles(Streams);
 impl Pickles {
     #[new]
     fn new(py: Python, source: &Source) -> PyResult<Self> {
-        py.detach(|| Streams::open(&source.0)).map(Self).or_raise()
+        py.detach(|| guarded(|| Streams::open(&source.0))).map(Self).or_raise()
+    }
+
+    #[staticmethod]
+    fn check(py: Python, source: &Source, name: &str) -> PyResult<()> {
+        py.detach(|| guarded(|| streams::check(&source.0, name))).or_raise()
     }
 
     #[getter]
@@ -46,7 +52,10 @@ impl Pickles {
 
     #[pyo3(signature = (name, *, verbatim = false))]
     fn load<'py>(&self, py: Python<'py>, name: &str, verbatim: bool) -> PyResult<Bound<'py, PyAny>> {
-        let stream = py.detach(|| self.0.read(name)).or_raise()?.ok_or_else(|| PyKeyError::new_err(name.to_owned()))?;
+        let stream = py
+            .detach(|| guarded(|| self.0.read(name)))
+            .or_raise()?
+            .ok_or_else(|| PyKeyError::new_err(name.to_owned()))?;
         let (stubs, pickle) = (py.import("modelindex.stubs")?, &stream.pickle);
         let mut converter = Converter {
             py,

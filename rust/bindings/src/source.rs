@@ -1,11 +1,11 @@
 //! Byte sources, zips and archives.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedBytes;
 use pyo3::types::PyBytes;
-use scanner::io::checksum::{Checksum, checksum};
 use scanner::io::zip::Entry;
 use scanner::text::{Text, to_path};
 use scanner::{Device, Error};
@@ -64,11 +64,6 @@ impl Source {
         PyBytes::new_with(py, self.0.size() as usize, |buffer| py.detach(|| self.0.fill(buffer, 0)).or_raise())
     }
 
-    fn checksum(&self, py: Python, extents: Vec<(u64, u64)>) -> PyResult<(String, Vec<String>, Vec<u32>)> {
-        let Checksum { sha256, corrupt, crcs } = py.detach(|| checksum(&self.0, &extents)).or_raise()?;
-        Ok((sha256, corrupt.into_iter().map(Into::into).collect(), crcs))
-    }
-
     /// The numbers come from files, so one that is negative or huge is damage, not an OverflowError.
     #[pyo3(signature = (offset, size = None))]
     fn slice(&self, offset: i128, size: Option<i128>) -> PyResult<Self> {
@@ -124,22 +119,22 @@ impl Zip {
 }
 
 #[pyclass(frozen, module = "modelindex._native")]
-pub struct Archive(scanner::io::archive::Archive);
+pub struct Archive(pub Arc<scanner::io::archive::Archive>);
 
 #[pymethods]
 impl Archive {
     #[new]
-    fn new(py: Python, source: &Source, kind: &str) -> PyResult<Self> {
-        py.detach(|| scanner::io::archive::Archive::new(&source.0, kind)).map(Self).or_raise()
+    fn new(py: Python, source: &Source, kind: &str, depth: usize) -> PyResult<Self> {
+        py.detach(|| scanner::io::archive::Archive::new(&source.0, kind, depth)).map(|it| Self(it.into())).or_raise()
     }
 
     fn check_complete(&self) -> PyResult<()> {
         self.0.fault.clone().map_or(Ok(()), Err).or_raise()
     }
 
-    fn find(&self, name: &str) -> Option<(&str, u64, i64, u32)> {
+    fn find(&self, name: &str) -> Option<(&str, u64, i64)> {
         let member = self.0.find(name)?;
-        Some((&member.name, member.size, member.modified.saturating_mul(1_000_000_000), member.crc32))
+        Some((&member.name, member.size, member.modified_ns()))
     }
 
     fn names_in(&self, folder: &str) -> Vec<&str> {
@@ -150,11 +145,7 @@ impl Archive {
         py.detach(|| self.0.find(name).map(|member| self.0.open(member).map(Source)).transpose()).or_raise()
     }
 
-    fn candidates(&self, py: Python) -> Vec<&str> {
-        py.detach(|| self.0.candidates())
-    }
-
-    fn corrupt_members(&self, py: Python) -> PyResult<Vec<&str>> {
-        Ok(py.detach(|| self.0.corrupt_members()).or_raise()?.iter().map(Text::as_str).collect())
+    fn candidates(&self) -> Vec<&str> {
+        self.0.candidates().into_iter().map(|member| member.name.as_str()).collect()
     }
 }

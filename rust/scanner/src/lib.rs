@@ -1,6 +1,6 @@
 //! Reads the facts of model files from their bytes, and runs nothing from them.
 //!
-//! [`scan()`] turns a [`Source`] into a [`Model`]. [`crawl`] does that for a fleet, and knows what changed.
+//! [`reader`] turns a [`Source`] into a [`Model`]. [`crawl`] does that for a fleet, and knows what changed.
 
 #![forbid(unsafe_code)]
 
@@ -11,7 +11,9 @@ pub mod formats;
 pub mod hub;
 pub mod io;
 pub mod limits;
+pub mod memory;
 pub mod pickle;
+pub mod reader;
 pub mod rows;
 mod scan;
 pub mod secrets;

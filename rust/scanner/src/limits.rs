@@ -9,6 +9,11 @@ pub const TAR_EXPANSION: u64 = 100;
 /// All the pickles and code of one zip, expanded, other than the arrays inside them.
 pub const MODEL_TEXT_BYTES: u64 = 2 << 30;
 pub const ZIP_MEMBERS: u64 = 5_000_000;
+/// Archives within archives, counting the outermost.
+pub const ARCHIVE_DEPTH: usize = 4;
+/// In one stored file, at any depth.
+pub const ARCHIVE_MODELS: usize = 200_000;
+pub const NESTED_ARCHIVES: usize = 10_000;
 /// The memory for one pickle's values: about 30 million opcodes, or 700,000 tensors.
 pub const PICKLE_MEMORY: usize = 512 << 20;
 /// Pickles that follow each other in one file.

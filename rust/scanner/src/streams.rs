@@ -4,14 +4,15 @@ use std::sync::Arc;
 
 use crate::detect::magic::{HEAD_BYTES, Kind, recognize};
 use crate::io::zip::Zip;
+use crate::pickle::legacy::{self, Legacy};
 use crate::pickle::plain;
 use crate::pickle::tensor::Storage;
 use crate::pickle::{Pickle, Value};
+use crate::rows::model::Status;
 use crate::text::Text;
 use crate::torch::archive::Archive;
-use crate::torch::legacy::{self, Legacy};
 use crate::torch::tar;
-use crate::{Result, Source, limits};
+use crate::{Error, Found, Result, Source, limits, scan};
 
 /// Where the bytes of each storage are, by its key.
 type Storages = foldhash::HashMap<Text, Source>;
@@ -52,7 +53,18 @@ enum Content {
     Pickles(Vec<Arc<Stream>>),
 }
 
+/// The verdict of the scan, which `inspect` gives too. A file that is too large to index can still be shown.
+pub fn check(source: &Source, name: &str) -> Result<()> {
+    match scan(source, name)? {
+        Found::Model(model) if matches!(model.status, Status::Damaged | Status::Unreadable) => {
+            Err(Error::of_kind(&model.error_kind.unwrap_or_default(), model.error.unwrap_or_default()))
+        }
+        _ => Ok(()),
+    }
+}
+
 impl Streams {
+    /// It takes what can be read of a damaged file too: [`check`] says whether it is one.
     pub fn open(source: &Source) -> Result<Self> {
         let head = source.peek(0, HEAD_BYTES)?;
         let (streams, main): (Vec<(String, Stream)>, _) = match recognize(source, &head, "any.pkl") {

@@ -27,15 +27,22 @@ def show_pickle(
 ) -> None:
     """With no glob, it shows every pickle but the debug records. &N marks a shared value, and *N stands for it.
 
+    It shows what it can of a damaged file, and exits 1.
+
     \b
     Example:
       modelindex show-pickle 'model.pt@*/data.pkl' --depth 2
     """
     sys.setrecursionlimit(_FRAMES)
     path, pattern = _split(target)
-    source = open_model(path).source
+    file, is_damaged = open_model(path), False
     try:
-        pickles = Pickles(source)
+        Pickles.check(file.source, file.name)
+    except DamagedError as error:
+        complain(f"{path} is damaged: {error}")
+        is_damaged = True
+    try:
+        pickles = Pickles(file.source)
         names = select_pickles(pickles, pattern)
     except (DamagedError, FormatError, RefusedError) as error:
         raise type(error)(f"{path}: {error}") from None
@@ -45,6 +52,7 @@ def show_pickle(
             values[name] = pickles.load(name, verbatim=True)
         except (DamagedError, RefusedError) as error:
             complain(f"{path}@{name}: {error}")
+            is_damaged |= isinstance(error, DamagedError)
     with output.open() as stream:
         if output.format == "table":
             for name, value in values.items():
@@ -55,7 +63,7 @@ def show_pickle(
             rows = [{"member": name, "value": json_value(value, depth)} for name, value in values.items()]
             lines = [to_json(rows, indent=2)] if output.format == "json" else map(to_json, rows)
             stream.writelines(f"{line}\n" for line in lines)
-    sys.exit(0 if len(values) == len(names) else FAILED)
+    sys.exit(1 if is_damaged else 0 if len(values) == len(names) else FAILED)
 
 
 def _split(target: str) -> tuple[str, str | None]:

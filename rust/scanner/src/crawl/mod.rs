@@ -1,8 +1,9 @@
 //! A crawl: list the files, compare them with the last crawl's, read those that changed, and settle what that means.
 //!
-//! The driver makes a [`Plan`], hands its shards to any thread or machine as [`Shard`]s, and gives their records
+//! The driver makes a [`Plan`], hands its shards to any thread or machine for a [`Reader`], and gives their records
 //! back to the plan. Rows leave as Arrow batches.
 
+mod archive;
 mod claims;
 mod columns;
 mod comparison;
@@ -11,6 +12,7 @@ mod ledger;
 mod mend;
 mod moves;
 mod plan;
+mod rows;
 mod scope;
 mod settle;
 mod shard;
@@ -24,7 +26,7 @@ pub use ledger::{Ledger, Stamp};
 pub use plan::{Plan, Policy};
 pub use scope::Scope;
 pub use settle::{Counts, Settled};
-pub use shard::{Outcome, Shard};
+pub use shard::Reader;
 pub use walk::{Listing, Seen, Walk};
 
 /// The rest of `path` below `folder`; empty for the folder itself.

@@ -1,28 +1,33 @@
-//! Reading a batch of files into rows. Those that need a Python decoder wait for its outcome.
+//! Reading a batch of files into rows and records.
 
 use std::hash::{Hash, Hasher};
-use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::time::{Duration, SystemTime};
 
+use rayon::{ThreadPool, ThreadPoolBuilder};
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::{Xxh3Default, xxh3_64};
 
-use super::columns::{ModelRows, Tables};
-use super::ledger::{Indexed, Links, Record, Role, Stamp, from_msgpack, to_msgpack};
-use super::plan::SHARD_SHIFT;
+use super::archive::{Contents, Place};
+use super::columns::Tables;
+use super::is_local;
+use super::ledger::{Evidence, Indexed, Links, Record, Role, Stamp, from_msgpack, to_msgpack};
+use super::rows::Rows;
 use super::walk::{Obstacle, Seen};
-use super::{is_local, split};
 use crate::detect::magic::HEAD_BYTES;
-use crate::error::refused;
-use crate::io::archive::has_archive_suffix;
-use crate::io::source::open_file;
+use crate::formats::has_archive_suffix;
+use crate::io::source::{lock, open_file, stopped};
+use crate::reader::{Facts, File, Host};
 use crate::rows::model::Status;
-use crate::text::{Text, to_path};
-use crate::{Error, Found, Model, Result, Source, has_model_suffix, scan};
+use crate::text::to_path;
+use crate::{Error, Model, Result, Source, has_model_suffix, hub, memory};
 
 /// The kernel stamps files by a clock that ticks at least this often.
 const CLOCK_TICK: Duration = Duration::from_millis(11);
+/// For each job. Most of an object's time is spent waiting.
+const OBJECTS_IN_FLIGHT: u64 = 32;
+const MEMORY_PER_OBJECT: u64 = 16 << 20;
 
 #[derive(Serialize, Deserialize)]
 pub(super) struct Job {
@@ -37,137 +42,157 @@ pub(super) struct Order {
     pub jobs: Vec<Job>,
 }
 
-/// What a file turned out to be. Python's `Outcome` has the same fields.
-#[derive(Default, Deserialize)]
-pub struct Outcome {
-    pub model: Option<Model>,
+/// What the shards of one crawl share on one machine.
+pub struct Reader {
+    jobs: usize,
+    threads: OnceLock<ThreadPool>,
+    pub(super) stop: Arc<AtomicBool>,
+}
+
+impl Reader {
+    pub fn new(jobs: usize) -> Self {
+        Self { jobs, threads: OnceLock::new(), stop: Arc::default() }
+    }
+
+    /// Read a shard. Its rows go to `write`, and its records come back for [`Plan::record`](super::Plan::record).
+    pub fn index(&self, order: &[u8], host: &dyn Host, write: &(dyn Fn(Tables) + Sync)) -> Result<Vec<u8>> {
+        let Order { first_id, jobs } = from_msgpack(order)?;
+        let shard = Shard { reader: self, host, rows: Rows::new(first_id, write) };
+        let (mut records, in_flight) = (Vec::with_capacity(jobs.len()), self.in_flight(&jobs));
+        let jobs = Mutex::new(jobs.into_iter());
+        let next = || lock(&jobs).next().filter(|_| !self.is_stopped());
+        let work = || std::iter::from_fn(next).map(|job| shard.index(job)).collect::<Vec<_>>();
+        std::thread::scope(|scope| {
+            let helpers: Vec<_> = (1..in_flight).map(|_| scope.spawn(work)).collect();
+            records.extend(work());
+            records.extend(helpers.into_iter().flat_map(|helper| helper.join().expect("readers catch their panics")));
+        });
+        if self.is_stopped() {
+            return Err(stopped());
+        }
+        shard.rows.finish();
+        Ok(to_msgpack(&records))
+    }
+
+    /// The URL and size of each object in a shard.
+    pub fn objects(order: &[u8]) -> Result<Vec<(String, u64)>> {
+        let seen = from_msgpack::<Order>(order)?.jobs.into_iter().map(|job| job.seen);
+        Ok(seen.filter(|it| !is_local(&it.path)).map(|it| (it.path, it.stamp.unwrap_or_default().size)).collect())
+    }
+
+    /// Every shard ends at its next read.
+    pub fn stop(&self) {
+        self.stop.store(true, Relaxed);
+    }
+
+    pub(super) fn is_stopped(&self) -> bool {
+        self.stop.load(Relaxed)
+    }
+
+    /// For the members of archives.
+    pub(super) fn threads(&self) -> &ThreadPool {
+        self.threads.get_or_init(|| ThreadPoolBuilder::new().num_threads(self.jobs).build().expect("threads can start"))
+    }
+
+    /// How many of a shard's files are read at a time.
+    fn in_flight(&self, jobs: &[Job]) -> u64 {
+        let objects = jobs.iter().filter(|job| !is_local(&job.seen.path)).count() as u64;
+        objects.min(OBJECTS_IN_FLIGHT).min(memory::budget() / MEMORY_PER_OBJECT / self.jobs as u64)
+    }
+}
+
+/// What a file turned out to be.
+#[derive(Default)]
+pub(super) struct Outcome {
+    pub facts: Facts,
     /// Of a file that is no model.
     pub role: Role,
     pub note: Option<String>,
     /// What kept a file from being read, if that leaves open whether it is or holds a model.
-    pub failure: Option<Status>,
-    pub claims: Vec<Text>,
-    pub watched: Vec<Text>,
-    pub inner: Vec<Inner>,
+    pub failure: Option<Error>,
+    /// The models and companions in an archive, at any depth.
+    pub inner: Vec<Record>,
 }
 
-/// A member of an archive.
-#[derive(Deserialize)]
-pub struct Inner {
-    /// What follows the `!/` in its path.
-    pub name: String,
-    /// The same, with links resolved.
-    pub real_name: String,
-    pub size: u64,
-    pub modified: i64,
-    pub crc32: u32,
-    pub outcome: Outcome,
+pub(super) struct Shard<'a> {
+    pub reader: &'a Reader,
+    pub host: &'a dyn Host,
+    pub rows: Rows<'a>,
 }
 
-pub struct Shard {
-    next_id: i64,
-    last_id: i64,
-    jobs: Vec<Option<Job>>,
-    records: Vec<Record>,
-    rows: ModelRows,
-}
-
-impl Shard {
-    pub fn new(order: &[u8]) -> Result<Self> {
-        let Order { first_id, jobs } = from_msgpack(order)?;
-        let (records, jobs) = (Vec::with_capacity(jobs.len()), jobs.into_iter().map(Some).collect());
-        Ok(Self {
-            next_id: first_id,
-            last_id: first_id + (1 << SHARD_SHIFT) - 1,
-            jobs,
-            records,
-            rows: ModelRows::default(),
-        })
+impl Shard<'_> {
+    fn index(&self, Job { mut seen, was_model, checksum }: Job) -> Record {
+        let outcome = match seen.obstacle.take() {
+            Some(obstacle) => blocked(*obstacle),
+            None => self.read(&mut seen, checksum).unwrap_or_else(Outcome::failed),
+        };
+        self.record(seen.path, seen.stamp, was_model, checksum, outcome)
     }
 
-    /// Read the local files that need no Python. The others come back for [`Self::add`], each as its number, its path,
-    /// its size, and whether to checksum it.
-    pub fn scan(&mut self) -> Vec<(usize, String, u64, bool)> {
-        let mut waiting = Vec::new();
-        for number in 0..self.jobs.len() {
-            let Some(mut job) = self.jobs[number].take() else { continue };
-            let size = job.seen.stamp.unwrap_or_default().size;
-            let outcome = match job.seen.obstacle.take() {
-                Some(obstacle) => Some(blocked(*obstacle)),
-                None if is_local(&job.seen.path) => {
-                    read(&mut job.seen, job.checksum).unwrap_or_else(|error| Some(Outcome::failed(error)))
-                }
-                None if size == 0 && !has_model_suffix(&job.seen.path) => Some(Outcome::default()),
-                None => None,
-            };
-            match outcome {
-                Some(outcome) => self.record(job, outcome),
-                None => {
-                    waiting.push((number, job.seen.path.clone(), size, job.checksum));
-                    self.jobs[number] = Some(job);
-                }
+    /// The stamp becomes that of the bytes that were read.
+    fn read(&self, seen: &mut Seen, checksum: bool) -> Result<Outcome> {
+        let (path, mut stamp) = (seen.path.as_str(), seen.stamp.unwrap_or_default());
+        let (source, local) = if is_local(path) {
+            let (file, metadata) = open_file(&to_path(path))?;
+            let file = Arc::new(file);
+            stamp = *seen.stamp.insert(Stamp::of(&metadata));
+            wait_for_the_clock(&stamp);
+            match stamp.size <= HEAD_BYTES || has_model_suffix(path) {
+                true => (Source::load_file(file.clone(), stamp.size)?, Some(file)),
+                false => (Source::from_file(file.clone(), stamp.size), Some(file)),
             }
-        }
-        waiting
+        } else {
+            (self.host.open(path)?, None)
+        };
+        let file = File { source: source.stopping_on(&self.reader.stop), path, archive: None };
+        let contents = Contents::new(self, stamp, checksum);
+        let outcome = contents.read(&file, &Place { path: path.into(), ..Place::default() });
+        let outcome = outcome.unwrap_or_else(Outcome::failed);
+
+        let has_changed = |file: &Arc<std::fs::File>| file.metadata().ok().map(|now| Stamp::of(&now)) != Some(stamp);
+        let changed =
+            local.filter(|_| outcome.facts.model.is_some() || outcome.role == Role::Archive).filter(has_changed);
+        // A reader that tries several things may have taken a failed read for a wrong guess.
+        let fault = (changed.map(|_| Error::changed_while_read()).or(file.source.fault()))
+            .or(outcome.failure.clone().filter(|error| error.status() == Status::Unreadable));
+        let Some(fault) = fault else { return Ok(outcome) };
+        self.rows.retire(&lock(&contents.entries));
+        Ok(outcome.voided(fault))
     }
 
-    /// Take a decoder's outcome, as MessagePack.
-    pub fn add(&mut self, number: usize, outcome: &[u8]) {
-        let Some(job) = self.jobs.get_mut(number).and_then(Option::take) else { return };
-        let now = || std::fs::metadata(to_path(&job.seen.path)).ok().map(|metadata| Stamp::of(&metadata));
-        let mut outcome = from_msgpack::<Outcome>(outcome).unwrap_or_else(|error| {
-            Outcome::from(Model::default().failed(error.within("it holds a value that no table can")))
-        });
-        if is_local(&job.seen.path) && outcome.is_or_holds_a_model() && now() != job.seen.stamp {
-            outcome = Outcome::overtaken(outcome.model);
-        }
-        outcome
-            .model
-            .iter_mut()
-            .chain(outcome.inner.iter_mut().filter_map(|inner| inner.outcome.model.as_mut()))
-            .for_each(Model::complete);
-        self.record(job, outcome);
-    }
-
-    /// The rows, and the records for [`Plan::record`](super::Plan::record).
-    pub fn finish(self) -> (Tables, Vec<u8>) {
-        (self.rows.finish(), to_msgpack(&self.records))
-    }
-
-    fn record(&mut self, Job { seen, was_model, checksum }: Job, mut outcome: Outcome) {
-        if outcome.inner.len() as i64 >= self.last_id - self.next_id - self.jobs.len() as i64 {
-            outcome = Outcome::failed(refused!("it holds too many models"));
-        }
-        let mut record = self.index(seen.path, seen.stamp, was_model, outcome);
-        record.checksummed = checksum;
-        record.links.iter_mut().flat_map(|links| &mut links.inner).for_each(|inner| inner.checksummed = checksum);
-        self.records.push(record);
-    }
-
-    fn index(&mut self, path: String, stamp: Option<Stamp>, was_model: bool, outcome: Outcome) -> Record {
-        let Outcome { mut model, mut role, note, failure, claims, watched, inner } = outcome;
-        if let (None, Some(status), Role::Other) = (&model, failure, role)
+    pub fn record(
+        &self,
+        path: String,
+        stamp: Option<Stamp>,
+        was_model: bool,
+        checksum: bool,
+        outcome: Outcome,
+    ) -> Record {
+        let Outcome { facts: Facts { mut model, claims, watched, .. }, mut role, note, failure, inner } = outcome;
+        if let (None, Some(error), Role::Other) = (&model, &failure, role)
             && (was_model || has_model_suffix(&path))
         {
-            model = Some(Model { status, error: note.clone(), ..Model::default() });
+            model = Some(Model::default().failed(error.clone()));
         }
         if failure.is_some() && role == Role::Other && has_archive_suffix(&path) {
             role = Role::Archive;
         }
         // The plan passes over these before they are read, but it cannot see into archives.
-        model.take_if(|_| crate::hub::bookkeeping(&path).is_some());
+        model.take_if(|_| hub::bookkeeping(&path).is_some());
         if let Some(model) = &mut model {
-            crate::hub::origin(&path).iter().for_each(|(key, value)| model.note(key, value));
+            hub::origin(&path).iter().for_each(|(key, value)| model.note(key, value));
         }
-        let outer = stamp.unwrap_or_default();
-        let member = |Inner { name, real_name, size, modified, crc32, outcome }| {
-            let stamp = Stamp::of_member(&outer.file_id(), &real_name, size, modified, crc32);
-            self.index(format!("{path}!/{name}"), Some(stamp), false, outcome)
+        let (status, kind) = match (&model, &failure) {
+            (Some(model), _) => (model.status, model.error_kind.as_deref()),
+            (None, Some(error)) => (error.status(), Some(error.kind())),
+            (None, None) => (Status::Ok, None),
         };
-        let inner: Vec<_> = inner.into_iter().map(member).collect();
-        let status = model.as_ref().map(|model| model.status).or(failure);
+        let error_kind = kind.filter(|_| model.is_none()).map(Into::into);
+        let evidence = model.as_ref().map(|model| Evidence::of(&path, model).into());
+        // These say nothing about the file.
+        let may_pass = status == Status::Unreadable || matches!(kind, Some("internal" | "timeout" | "out-of-memory"));
         Record {
-            retry: (status == Some(Status::Unreadable) && stamp.is_some()) || inner.iter().any(|inner| inner.retry),
+            retry: (may_pass && stamp.is_some()) || inner.iter().any(|inner| inner.retry),
             role: match role {
                 _ if model.is_some() => Role::Artifact,
                 Role::Other if failure.is_some() => Role::Skipped,
@@ -176,18 +201,19 @@ impl Shard {
             unread: model.is_none() && failure.is_some() && role != Role::Other,
             model: model.map(|model| Box::new(self.add_rows(&path, stamp, &model))),
             links: (claims.len() + watched.len() + inner.len() > 0).then(|| Box::new(Links { claims, watched, inner })),
-            note: note.map(Into::into),
+            note: failure.map(|error| error.to_string()).or(note).map(Into::into),
+            checksummed: checksum,
+            evidence,
+            error_kind,
             path,
             stamp,
             ..Record::default()
         }
     }
 
-    fn add_rows(&mut self, path: &str, stamp: Option<Stamp>, model: &Model) -> Indexed {
-        self.next_id += 1;
-        self.rows.push(self.next_id, path, stamp, model);
+    fn add_rows(&self, path: &str, stamp: Option<Stamp>, model: &Model) -> Indexed {
         Indexed {
-            entry: self.next_id,
+            entry: self.rows.add(path, stamp, model),
             format: model.format.clone(),
             status: model.status,
             facts: digest(model),
@@ -199,29 +225,19 @@ impl Shard {
 }
 
 impl Outcome {
-    fn failed(error: Error) -> Self {
-        let Model { status, error, .. } = Model::default().failed(error);
-        Self { failure: Some(status), note: error, ..Self::default() }
+    pub fn failed(error: Error) -> Self {
+        Self { failure: Some(error), ..Self::default() }
     }
 
-    /// The file changed while it was read, so nothing that was found in it holds.
-    fn overtaken(model: Option<Model>) -> Self {
-        match model {
+    /// Nothing that was found in the file holds. With no members in the outcome, an archive keeps those of the last crawl.
+    fn voided(self, fault: Error) -> Self {
+        match self.facts.model {
             Some(Model { format, framework, .. }) => {
-                Model { format, framework, ..Model::default() }.failed(Error::changed_while_read()).into()
+                Self { facts: Model { format, framework, ..Model::default() }.failed(fault).into(), ..Self::default() }
             }
-            None => Self { role: Role::Archive, ..Self::failed(Error::changed_while_read()) },
+            None if fault.kind() == "archived" => blocked(Obstacle::Skipped(fault.to_string())),
+            None => Self { role: self.role, ..Self::failed(fault) },
         }
-    }
-
-    fn is_or_holds_a_model(&self) -> bool {
-        self.model.is_some() || self.role == Role::Archive
-    }
-}
-
-impl From<Model> for Outcome {
-    fn from(model: Model) -> Self {
-        Self { model: Some(model), ..Self::default() }
     }
 }
 
@@ -232,26 +248,6 @@ fn blocked(obstacle: Obstacle) -> Outcome {
         Obstacle::Unreadable(cause) => Outcome::failed(Error::Unreadable(cause)),
         Obstacle::Unlisted(cause) => Outcome { role: Role::Skipped, ..Outcome::failed(Error::Unreadable(cause)) },
     }
-}
-
-/// None if the file needs Python. The stamp becomes that of the bytes that were read.
-fn read(seen: &mut Seen, checksum: bool) -> Result<Option<Outcome>> {
-    let (file, metadata) = open_file(&to_path(&seen.path))?;
-    let (file, stamp) = (Arc::new(file), Stamp::of(&metadata));
-    seen.stamp = Some(stamp);
-    wait_for_the_clock(&stamp);
-    let source = match stamp.size <= HEAD_BYTES || has_model_suffix(&seen.path) {
-        true => Source::load_file(file.clone(), stamp.size)?,
-        false => Source::from_file(file.clone(), stamp.size),
-    };
-    let found = catch_unwind(AssertUnwindSafe(|| scan(&source, split(&seen.path).1)));
-    Ok(match found.unwrap_or_else(|_| Err(refused!("the scanner failed on it: please report this file")))? {
-        Found::Nothing => Some(Outcome::default()),
-        Found::Model(_) if checksum => None,
-        Found::Model(model) if Stamp::of(&file.metadata()?) != stamp => Some(Outcome::overtaken(Some(model))),
-        Found::Model(model) => Some(model.into()),
-        Found::Nominated(_) | Found::Container(_) => None,
-    })
 }
 
 /// A second write within one tick of the first would leave the stamp as it is, and never be noticed.

@@ -1,10 +1,11 @@
 //! Every byte of a file, in one pass: its SHA-256, and the CRCs of a zip's members or of a plain file's tensors.
 
-use std::io::{self, BufReader, Read};
+use std::io::{self, BufRead, BufReader, Read};
 
-use flate2::CrcWriter;
+use libdeflater::Crc;
 use sha2::{Digest, Sha256};
 
+use crate::io::source::pour;
 use crate::io::zip::{SIGNATURE, Zip};
 use crate::text::Text;
 use crate::{Error, Result, Source};
@@ -23,8 +24,8 @@ pub fn checksum(source: &Source, extents: &[(u64, u64)]) -> Result<Checksum> {
         Some(Err(error @ Error::Unreadable(_))) => return Err(error),
         zip => zip.and_then(Result::ok),
     };
-    let hashed = Hashed { bytes: source.sequential(), hasher: Sha256::new() };
-    let mut bytes = BufReader::with_capacity(source.size().min(128 << 10) as usize, hashed);
+    let mut bytes =
+        BufReader::with_capacity(source.block_size(), Hashed { bytes: source.reader(), hasher: Sha256::new() });
     let explain = |error| Error::from_reader(error, "the file");
     let (mut corrupt, mut crcs) = (Vec::new(), Vec::new());
     if let Some(zip) = zip {
@@ -32,19 +33,19 @@ pub fn checksum(source: &Source, extents: &[(u64, u64)]) -> Result<Checksum> {
     } else {
         crcs = crcs_of(&mut bytes, extents).map_err(explain)?;
     }
-    io::copy(&mut bytes, &mut io::sink()).map_err(explain)?;
+    pour(&mut bytes, u64::MAX, |_| {}).map_err(explain)?;
     Ok(Checksum { sha256: format!("{:x}", bytes.into_inner().hasher.finalize()), corrupt, crcs })
 }
 
-fn crcs_of(bytes: &mut impl Read, extents: &[(u64, u64)]) -> io::Result<Vec<u32>> {
+fn crcs_of(bytes: &mut impl BufRead, extents: &[(u64, u64)]) -> io::Result<Vec<u32>> {
     let mut position = 0;
     let crc_of = |&(offset, size): &(u64, u64)| {
-        let mut crc = CrcWriter::new(io::sink());
+        let mut crc = Crc::new();
         if let Some(gap) = offset.checked_sub(position) {
-            position += io::copy(&mut bytes.take(gap), &mut io::sink())?;
-            position += io::copy(&mut bytes.take(size), &mut crc)?;
+            position += pour(bytes, gap, |_| {})?;
+            position += pour(bytes, size, |block| crc.update(block))?;
         }
-        Ok(crc.crc().sum())
+        Ok(crc.sum())
     };
     extents.iter().map(crc_of).collect()
 }

@@ -6,3 +6,5 @@ pub(crate) mod compressed;
 pub mod skim;
 pub(crate) mod source;
 pub mod zip;
+
+pub use source::stopped;

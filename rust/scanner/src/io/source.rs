@@ -5,16 +5,17 @@
 use std::borrow::Cow;
 use std::collections::VecDeque;
 use std::fs::{File, Metadata};
-use std::io::{self, BufReader, Read, Seek, SeekFrom};
-use std::os::unix::fs::FileExt;
-use std::path::Path;
+use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom};
+use std::os::unix::fs::{FileExt, MetadataExt};
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
 use rustix::fs::{Mode, OFlags};
 use tempfile::SpooledTempFile;
 
-use crate::error::{damaged, refused};
-use crate::{Error, Result, limits};
+use crate::error::{Status, refused, truncated};
+use crate::{Error, Result, limits, memory};
 
 /// Up to this size, one read of a whole file is cheaper than several of its parts.
 const SMALL_FILE: u64 = 128 << 10;
@@ -26,6 +27,8 @@ const LARGEST_READ_AHEAD: usize = 4 << 20;
 const GENEROUS_READS: usize = 4;
 const SEQUENTIAL_READ: u64 = 4 << 20;
 const LARGEST_SPOOL_IN_MEMORY: usize = 32 << 20;
+/// A model may have more files than the process has descriptors.
+const MOST_FILES_KEPT_OPEN: usize = 128;
 
 /// Where bytes come from. It is never asked for any past the size of its [`Source`].
 pub trait Device: Send + Sync {
@@ -39,6 +42,7 @@ pub struct Source {
     size: u64,
 }
 
+#[expect(clippy::large_enum_variant, reason = "it is always behind an Arc")]
 enum Store {
     Memory(Vec<u8>),
     Device(Cache),
@@ -47,18 +51,18 @@ enum Store {
 impl Source {
     /// Each read of the device takes `read_ahead` bytes more than it must, and keeps them.
     pub fn new(device: impl Device + 'static, size: u64, read_ahead: usize) -> Self {
-        Cache { device: Box::new(device), size, read_ahead, pace: None, blocks: Mutex::default() }.into()
+        Cache::new(device, size, read_ahead).into()
     }
 
     /// For a device whose every read is a round trip: the read-ahead follows the way in which it is read.
     pub fn distant(device: impl Device + 'static, size: u64, read_ahead: usize) -> Self {
-        Cache { device: Box::new(device), size, read_ahead, pace: Some(Mutex::default()), blocks: Mutex::default() }
-            .into()
+        Cache { pace: Some(Mutex::default()), ..Cache::new(device, size, read_ahead) }.into()
     }
 
     pub fn open(path: &Path) -> Result<Self> {
         let (file, metadata) = open_file(path)?;
-        Ok(Self::from_file(Arc::new(file), metadata.len()))
+        let (size, file) = (metadata.len(), (OPEN_FILES.fetch_add(1, Relaxed) < MOST_FILES_KEPT_OPEN).then_some(file));
+        Ok(Self::new(NamedFile { path: path.into(), metadata, file }, size, FILE_READ_AHEAD))
     }
 
     pub(crate) fn from_file(file: Arc<File>, size: u64) -> Self {
@@ -95,6 +99,33 @@ impl Source {
         self.size
     }
 
+    /// Reads fail once `stop` is set.
+    pub fn stopping_on(self, stop: &Arc<AtomicBool>) -> Self {
+        self.cache().map(|cache| cache.stop.get_or_init(|| stop.clone()));
+        self
+    }
+
+    /// Reads fail once those of `other` do.
+    pub fn stopping_with(self, other: &Self) -> Self {
+        other.cache().and_then(|cache| cache.stop.get()).into_iter().fold(self, Self::stopping_on)
+    }
+
+    /// Why the system first refused a read, if it did.
+    pub fn fault(&self) -> Option<Error> {
+        self.cache()?.fault.get().cloned()
+    }
+
+    pub fn is_distant(&self) -> bool {
+        self.cache().is_some_and(|cache| cache.pace.is_some())
+    }
+
+    fn cache(&self) -> Option<&Cache> {
+        match &*self.store {
+            Store::Memory(_) => None,
+            Store::Device(cache) => Some(cache),
+        }
+    }
+
     pub fn slice(&self, offset: u64, size: u64) -> Result<Self> {
         self.check(offset, size)?;
         Ok(Self { store: self.store.clone(), start: self.start + offset, size })
@@ -112,6 +143,7 @@ impl Source {
         if let Some(bytes) = self.in_memory() {
             return Ok(Cow::Borrowed(&bytes[offset as usize..][..size as usize]));
         }
+        memory::reserve(size)?;
         let mut buffer = vec![0; size as usize];
         self.fill(&mut buffer, offset)?;
         Ok(Cow::Owned(buffer))
@@ -147,13 +179,17 @@ impl Source {
 
     /// For reading from start to end, in few large reads.
     pub fn sequential(&self) -> BufReader<Reader> {
-        BufReader::with_capacity(self.size.min(SEQUENTIAL_READ) as usize, self.reader())
+        BufReader::with_capacity(self.block_size(), self.reader())
+    }
+
+    pub(crate) fn block_size(&self) -> usize {
+        self.size.min(SEQUENTIAL_READ) as usize
     }
 
     fn check(&self, offset: u64, size: u64) -> Result<()> {
         match offset.checked_add(size) {
             Some(end) if end <= self.size => Ok(()),
-            _ => Err(damaged!("cut short: {size} bytes are needed at offset {offset}, but it ends at {}", self.size)),
+            _ => Err(truncated!("cut short: {size} bytes are needed at offset {offset}, but it ends at {}", self.size)),
         }
     }
 }
@@ -217,6 +253,17 @@ impl Seek for Reader {
     }
 }
 
+/// Show `visit` the next `size` bytes where they lie in the buffer. Gives their number, which is less at the end.
+pub(crate) fn pour(bytes: &mut impl BufRead, size: u64, mut visit: impl FnMut(&[u8])) -> io::Result<u64> {
+    let mut rest = bytes.take(size);
+    while let block @ [_, ..] = rest.fill_buf()? {
+        let length = block.len();
+        visit(block);
+        rest.consume(length);
+    }
+    Ok(size - rest.limit())
+}
+
 /// Opening does not block, so that a FIFO cannot hang the caller.
 pub(crate) fn open_file(path: &Path) -> Result<(File, Metadata)> {
     let file = File::from(rustix::fs::open(path, OFlags::RDONLY | OFlags::NONBLOCK | OFlags::CLOEXEC, Mode::empty())?);
@@ -227,7 +274,41 @@ pub(crate) fn open_file(path: &Path) -> Result<(File, Metadata)> {
     Ok((file, metadata))
 }
 
+static OPEN_FILES: AtomicUsize = AtomicUsize::new(0);
+
+/// Without a descriptor of its own, it is opened again for each read.
+struct NamedFile {
+    path: PathBuf,
+    metadata: Metadata,
+    file: Option<File>,
+}
+
+impl Device for NamedFile {
+    fn fill(&self, buffer: &mut [u8], offset: u64) -> Result<()> {
+        if let Some(file) = &self.file {
+            return file.fill(buffer, offset);
+        }
+        let version = |it: &Metadata| (it.len(), it.ctime(), it.ctime_nsec());
+        match open_file(&self.path)? {
+            (file, now) if version(&now) == version(&self.metadata) => file.fill(buffer, offset),
+            _ => Err(Error::changed_while_read()),
+        }
+    }
+}
+
+impl Drop for NamedFile {
+    fn drop(&mut self) {
+        OPEN_FILES.fetch_sub(1, Relaxed);
+    }
+}
+
 impl Device for Arc<File> {
+    fn fill(&self, buffer: &mut [u8], offset: u64) -> Result<()> {
+        (**self).fill(buffer, offset)
+    }
+}
+
+impl Device for File {
     fn fill(&self, buffer: &mut [u8], offset: u64) -> Result<()> {
         self.read_exact_at(buffer, offset).map_err(|error| match error.kind() {
             io::ErrorKind::UnexpectedEof => Error::changed_while_read(),
@@ -242,9 +323,27 @@ struct Cache {
     read_ahead: usize,
     pace: Option<Mutex<Pace>>,
     blocks: Mutex<VecDeque<(u64, Vec<u8>)>>,
+    stop: OnceLock<Arc<AtomicBool>>,
+    fault: OnceLock<Error>,
 }
 
 impl Cache {
+    fn new(device: impl Device + 'static, size: u64, read_ahead: usize) -> Self {
+        let (blocks, stop, fault) = Default::default();
+        Self { device: Box::new(device), size, read_ahead, pace: None, blocks, stop, fault }
+    }
+
+    fn read_device(&self, buffer: &mut [u8], offset: u64) -> Result<()> {
+        if self.stop.get().is_some_and(|stop| stop.load(Relaxed)) {
+            return Err(stopped());
+        }
+        self.device.fill(buffer, offset).inspect_err(|error| {
+            if error.status() == Status::Unreadable {
+                self.fault.get_or_init(|| error.clone());
+            }
+        })
+    }
+
     fn fill(&self, mut buffer: &mut [u8], mut offset: u64) -> Result<()> {
         while !buffer.is_empty() {
             let copied = self.copy_cached(buffer, offset);
@@ -270,8 +369,10 @@ impl Cache {
     }
 
     fn fetch(&self, buffer: &mut [u8], offset: u64) -> Result<()> {
-        if buffer.len() > LARGEST_CACHED_READ || self.read_ahead == 0 {
-            return self.device.fill(buffer, offset);
+        if buffer.len() > if self.pace.is_some() { LARGEST_CACHED_READ } else { self.read_ahead }
+            || self.read_ahead == 0
+        {
+            return self.read_device(buffer, offset);
         }
         let read_ahead =
             self.pace.as_ref().map_or(self.read_ahead, |pace| lock(pace).next(offset, buffer.len(), self.read_ahead));
@@ -279,7 +380,7 @@ impl Cache {
         let end = (offset + (buffer.len() + read_ahead) as u64).min(self.size);
         let start = offset.min(end.saturating_sub(self.read_ahead as u64));
         let mut block = vec![0; (end - start) as usize];
-        self.device.fill(&mut block, start)?;
+        self.read_device(&mut block, start)?;
         buffer.copy_from_slice(&block[(offset - start) as usize..][..buffer.len()]);
         let mut blocks = lock(&self.blocks);
         blocks.retain(|(_, bytes)| bytes.len() <= LARGEST_CACHED_READ);
@@ -325,7 +426,7 @@ impl<R: Read> Spool<R> {
         while size < end {
             let read = self.stream.read(&mut chunk).map_err(|error| Error::from_reader(error, "compressed data"))?;
             if read == 0 {
-                return Err(damaged!("compressed data is cut short: it ends after {size} bytes"));
+                return Err(truncated!("compressed data is cut short: it ends after {size} bytes"));
             }
             io::Write::write_all(&mut self.copy, &chunk[..read]).map_err(no_room)?;
             size += read as u64;
@@ -355,6 +456,10 @@ impl<F: Fn() -> Result<Source> + Send + Sync> Device for Deferred<F> {
     fn fill(&self, buffer: &mut [u8], offset: u64) -> Result<()> {
         self.opened.get_or_init(&self.open).as_ref().map_err(Error::clone)?.fill(buffer, offset)
     }
+}
+
+pub fn stopped() -> Error {
+    Error::Unreadable("the crawl was stopped".into())
 }
 
 pub(crate) fn no_room(error: io::Error) -> Error {

@@ -3,17 +3,17 @@
 use std::cell::RefCell;
 use std::io::{self, BufRead, BufReader, Read};
 
-use flate2::CrcWriter;
 use flate2::bufread::DeflateDecoder;
-use libdeflater::Decompressor;
+use libdeflater::{Crc, Decompressor};
 use rawzip::time::{UtcDateTime, ZipDateTimeKind};
 use rawzip::{CompressionMethod, ErrorKind, ZipArchive, ZipArchiveEntryWayfinder, ZipLocator};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
-use crate::error::{damaged, refused};
+use crate::error::{damaged, refused, truncated};
+use crate::io::source::pour;
 use crate::rows::model::Member;
 use crate::text::{Text, escape};
-use crate::{Error, Result, Source, limits};
+use crate::{Error, Result, Source, limits, memory};
 
 pub const SIGNATURE: &[u8] = b"PK\x03\x04";
 const LOCAL_HEADER_SIZE: usize = 30;
@@ -52,6 +52,7 @@ impl Zip {
             return Err(too_many_members());
         }
         let directory_size = archive.eocd_offset().saturating_sub(archive.directory_offset());
+        memory::reserve(archive.entries_hint().min(directory_size / 46) * size_of::<Entry>() as u64)?;
         let mut buffer = vec![0; directory_size.clamp(64, LARGEST_DIRECTORY_READ) as usize];
         let mut entries = Vec::with_capacity(archive.entries_hint().min(directory_size / 46) as usize);
         let mut first_offset = u64::MAX;
@@ -109,7 +110,7 @@ impl Zip {
 
     fn open_entry(&self, entry: &Entry, inflated_at_once: u64) -> Result<Source> {
         if entry.encrypted {
-            return Err(refused!("it is encrypted"));
+            return Err(Error::Unsupported("it is encrypted".into()));
         }
         let located = self.archive.get_entry(entry.wayfinder).map_err(|error| explain(error, "its zip header"))?;
         let stored = self.source().slice(located.compressed_data_range().0, entry.compressed_size)?;
@@ -123,7 +124,7 @@ impl Zip {
                 let compressed = BufReader::with_capacity(32 << 10, stored.reader());
                 Source::from_stream(DeflateDecoder::new(compressed), entry.size)
             }
-            other => Err(refused!("it is compressed by {other}, and only deflate is read")),
+            other => Err(Error::Unsupported(format!("it is compressed by {other}, and only deflate is read"))),
         }
     }
 
@@ -167,7 +168,9 @@ impl Entry {
     /// Hold the whole content against the CRC.
     pub fn verify(&self, content: &[u8]) -> Result<()> {
         match self.real_crc32() {
-            Some(expected) if expected != libdeflater::crc32(content) => Err(damaged!("its bytes fail their CRC")),
+            Some(expected) if expected != libdeflater::crc32(content) => {
+                Err(Error::BadChecksum("its bytes fail their CRC".into()))
+            }
             _ => Ok(()),
         }
     }
@@ -190,16 +193,17 @@ impl Entry {
     /// The local header comes `gap` bytes into the stream.
     fn matches_crc(&self, bytes: &mut impl BufRead, gap: u64) -> io::Result<bool> {
         let mut header = [0; LOCAL_HEADER_SIZE];
-        io::copy(&mut bytes.take(gap), &mut io::sink())?;
+        pour(bytes, gap, |_| {})?;
         bytes.read_exact(&mut header)?;
         let (name, extra) = name_and_extra_lengths(&header);
-        io::copy(&mut bytes.take((name + extra) as u64), &mut io::sink())?;
-        let (mut stored, mut crc) = (bytes.take(self.compressed_size), CrcWriter::new(io::sink()));
+        pour(bytes, (name + extra) as u64, |_| {})?;
+        let (mut stored, mut crc) = (bytes.take(self.compressed_size), Crc::new());
+        let add = |block: &[u8]| crc.update(block);
         let size = match self.method {
-            CompressionMethod::STORE => io::copy(&mut stored, &mut crc)?,
-            _ => io::copy(&mut DeflateDecoder::new(stored).take(self.size + 1), &mut crc)?,
+            CompressionMethod::STORE => pour(&mut stored, self.size + 1, add)?,
+            _ => pour(&mut BufReader::new(DeflateDecoder::new(stored)), self.size + 1, add)?,
         };
-        Ok(header.starts_with(SIGNATURE) && size == self.size && crc.crc().sum() == self.crc32)
+        Ok(header.starts_with(SIGNATURE) && size == self.size && crc.sum() == self.crc32)
     }
 
     pub fn member(&self, name: &str) -> Member {
@@ -250,7 +254,7 @@ fn explain(error: rawzip::Error, what: &str) -> Error {
 }
 
 fn no_directory() -> Error {
-    damaged!("the zip has no central directory: the file is cut short")
+    truncated!("the zip has no central directory: the file is cut short")
 }
 
 fn too_many_members() -> Error {

@@ -7,7 +7,7 @@ use super::value::{IN_SOURCE, Span};
 use super::{Encoding, Global, Known, Object, Payload, Pickle, Value, literal, numpy};
 use crate::error::{damaged, refused};
 use crate::text::{Text, escape};
-use crate::{Error, Result, Source, limits};
+use crate::{Error, Result, Source, limits, memory};
 
 /// Longer strings and bytes are stepped over.
 const LONGEST_KEPT: usize = 1 << 10;
@@ -484,7 +484,7 @@ impl Machine<'_> {
         if used > limits::PICKLE_MEMORY {
             return Err(refused!("the pickle's values need more than {} MiB", limits::PICKLE_MEMORY >> 20));
         }
-        Ok(())
+        memory::reserve(used as u64)
     }
 
     #[cold]

@@ -7,13 +7,12 @@ use std::sync::OnceLock;
 
 use foldhash::HashSet;
 
-use crate::detect::suffixes::{has_suffix, suffix};
 use crate::error::{damaged, refused};
+use crate::formats::suffix;
 use crate::io::zip::Zip;
 use crate::text::{Text, escape, unescape};
-use crate::{Error, Found, Result, Source, has_model_suffix, scan};
+use crate::{Error, Result, Source, limits};
 
-const SUFFIXES: [&str; 11] = ["zip", "apk", "aab", "aar", "ipa", "jar", "whl", "mar", "tar", "tgz", "nemo"];
 const MEDIA: [&str; 22] = [
     "jpg", "jpeg", "png", "webp", "gif", "bmp", "tif", "tiff", "heic", "avif", "ppm", "dcm", "svg", "wav", "flac",
     "mp3", "ogg", "opus", "m4a", "mp4", "webm", "avi",
@@ -22,11 +21,14 @@ const MEDIA: [&str; 22] = [
 const MOST_MEDIA_EXAMINED: usize = 1000;
 const LONGEST_LINK_CHAIN: usize = 8;
 const LONGEST_LINK: u64 = 4096;
+/// In a distant archive, smaller members share requests if they are read in order.
+const WORTH_ITS_OWN_REQUEST: u64 = 4 << 20;
 
 pub struct Archive {
     /// Sorted by name. Of several with one name, the last in the archive.
     members: Vec<Member>,
     zip: Option<Zip>,
+    is_distant: bool,
     corrupt: OnceLock<Result<Vec<Text>>>,
     /// What ended the listing early. The members before that place are sound.
     pub fault: Option<Error>,
@@ -36,12 +38,22 @@ pub struct Member {
     pub name: Text,
     pub size: u64,
     /// In seconds since 1970.
-    pub modified: i64,
+    modified: i64,
     /// 0 in a tar.
     pub crc32: u32,
     /// Its place in the archive.
     number: usize,
     content: Content,
+}
+
+impl Member {
+    pub fn modified_ns(&self) -> i64 {
+        self.modified.saturating_mul(1_000_000_000)
+    }
+
+    pub fn is_link(&self) -> bool {
+        matches!(self.content, Content::Link(_))
+    }
 }
 
 enum Content {
@@ -54,14 +66,21 @@ enum Content {
 }
 
 impl Archive {
-    /// `kind` is that of a [`Found::Container`].
-    pub fn new(source: &Source, kind: &str) -> Result<Self> {
-        let mut archive = Self { members: Vec::new(), zip: None, corrupt: OnceLock::new(), fault: None };
+    /// `kind` is what the scan called it, and `depth` the number of archives around it.
+    pub fn new(source: &Source, kind: &str, depth: usize) -> Result<Self> {
+        if depth >= limits::ARCHIVE_DEPTH {
+            return Err(refused!("archives are nested more than {} deep", limits::ARCHIVE_DEPTH));
+        }
+        let (members, is_distant) = (Vec::new(), source.is_distant());
+        let mut archive = Self { members, zip: None, is_distant, corrupt: OnceLock::new(), fault: None };
         match kind {
             "zip" => archive.list_zip(source)?,
             "tar" => archive.fault = tar::list_plain(source, &mut archive.members).err(),
             "tar.gz" | "tar.bz2" | "tar.xz" => archive.fault = tar::list_packed(source, &mut archive.members).err(),
-            _ => return Err(refused!("{kind} archives are not opened: repack it as a zip or a tar.gz, or exclude it")),
+            _ => {
+                let cause = format!("{kind} archives are not opened: repack it as a zip or a tar.gz, or exclude it");
+                return Err(Error::Unsupported(cause));
+            }
         }
         if let Some(error @ Error::Unreadable(_)) = archive.fault {
             return Err(error);
@@ -101,16 +120,24 @@ impl Archive {
         }
     }
 
-    /// In the archive's order, the members that are models or archives, or that cannot be told from one.
-    pub fn candidates(&self) -> Vec<&str> {
+    /// In the archive's order, all members but the pictures and sounds of a data set.
+    pub fn candidates(&self) -> Vec<&Member> {
         let mut media = MediaCount::default();
         self.members.iter().for_each(|member| media.add(&member.name));
         let mut members: Vec<_> = self.members.iter().filter(|member| !media.is_bulk(&member.name)).collect();
         members.sort_unstable_by_key(|member| member.number);
-        members.into_iter().map(|member| member.name.as_str()).filter(|name| self.is_candidate(name)).collect()
+        members
     }
 
-    /// Reads every byte of a zip, once. A compressed tar was held against its own checksum when it was listed.
+    /// Whether a member costs the same in any order.
+    pub fn is_at_hand(&self, member: &Member) -> bool {
+        match &self.find(&member.name).unwrap_or(member).content {
+            Content::Packed(ends) => ends.is_whole(),
+            _ => !self.is_distant || member.size > WORTH_ITS_OWN_REQUEST,
+        }
+    }
+
+    /// Sorted. Reads every byte of a zip, once. A compressed tar was held against its own checksum when it was listed.
     pub fn corrupt_members(&self) -> Result<&[Text]> {
         let Some(zip) = &self.zip else { return Ok(&[]) };
         let corrupt = self.corrupt.get_or_init(|| {
@@ -119,15 +146,6 @@ impl Archive {
             Ok(self.members.iter().map(|member| &member.name).filter(is_corrupt).cloned().collect())
         });
         corrupt.as_deref().map_err(Error::clone)
-    }
-
-    fn is_candidate(&self, name: &str) -> bool {
-        let file_name = name.rsplit('/').next().unwrap_or(name);
-        let is_something = |member: &Member| {
-            !matches!(member.content, Content::Link(_))
-                && !matches!(self.open(member).and_then(|source| scan(&source, file_name)), Ok(Found::Nothing))
-        };
-        has_model_suffix(name) || self.find(name).is_some_and(is_something)
     }
 
     fn list_zip(&mut self, source: &Source) -> Result<()> {
@@ -154,20 +172,6 @@ impl Archive {
         self.zip = Some(zip);
         Ok(())
     }
-}
-
-/// The kind of an archive that is known, but has no reader. It must not pass for a file with no model in it.
-pub(crate) fn unopened_kind(head: &[u8], name: &str) -> Option<&'static str> {
-    match head {
-        [b'7', b'z', 0xbc, 0xaf, 0x27, 0x1c, ..] => Some("7z"),
-        [b'R', b'a', b'r', b'!', 0x1a, 0x07, ..] => Some("rar"),
-        [0x28, 0xb5, 0x2f, 0xfd, ..] if name.ends_with(".tar.zst") || name.ends_with(".tzst") => Some("tar.zst"),
-        _ => None,
-    }
-}
-
-pub(crate) fn has_archive_suffix(name: &str) -> bool {
-    has_suffix(name, &SUFFIXES) || name.rsplit_once('.').is_some_and(|(stem, _)| stem.ends_with(".tar"))
 }
 
 /// The members with each suffix of `MEDIA`.

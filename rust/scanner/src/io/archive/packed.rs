@@ -122,6 +122,10 @@ pub struct Ends {
 }
 
 impl Ends {
+    pub fn is_whole(&self) -> bool {
+        self.head + self.tail == self.whole.size()
+    }
+
     /// What is read between the ends goes to a temporary file, which lasts as long as this source.
     pub fn open(&self) -> Source {
         let (whole, size) = (self.whole.clone(), self.whole.size());

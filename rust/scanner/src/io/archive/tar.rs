@@ -6,7 +6,7 @@ use tar::{Entries, Entry, EntryType};
 
 use super::packed::Packed;
 use super::{Content, MediaCount, Member, link_target, member_name};
-use crate::error::{damaged, refused};
+use crate::error::{damaged, refused, truncated};
 use crate::{Error, Result, Source, limits};
 
 pub fn list_plain(source: &Source, members: &mut Vec<Member>) -> Result<()> {
@@ -45,9 +45,9 @@ fn list<R: Read>(
         let content = match entry.header().entry_type() {
             EntryType::Link => Content::Link(member_name(&target)),
             EntryType::Symlink => Content::Link(link_target(&name, &target)),
-            kind if kind.is_gnu_sparse() || name.contains("GNUSparseFile.") => {
-                Content::Faulty(refused!("it is a sparse member: pack the tar without --sparse").into())
-            }
+            kind if kind.is_gnu_sparse() || name.contains("GNUSparseFile.") => Content::Faulty(
+                Error::Unsupported("it is a sparse member: pack the tar without --sparse".into()).into(),
+            ),
             EntryType::Regular | EntryType::Continuous => content_of(&name, &mut entry).unwrap_or_else(|error| {
                 fault = Some(error.clone().within(&name));
                 Content::Faulty(error.into())
@@ -70,5 +70,5 @@ pub(super) fn explain(error: io::Error) -> Error {
 }
 
 pub(super) fn cut_short() -> Error {
-    damaged!("the tar is cut short")
+    truncated!("the tar is cut short")
 }

@@ -1,0 +1,59 @@
+//! A shard's rows, from any thread. They leave in batches, so that a large archive takes no more memory than a folder.
+
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
+
+use super::columns::{CrawlRows, ModelRows, Tables};
+use super::ledger::Stamp;
+use super::plan::{CRAWL_SHIFT, SHARD_SHIFT};
+use crate::Model;
+use crate::io::source::lock;
+
+const ROWS_IN_A_BATCH: usize = 1 << 16;
+/// What a model counts for beside its tensors: its rows in the other tables.
+const ROWS_OF_A_MODEL: usize = 32;
+/// Ids that no archive may take: for the shard's other files, and the members that are being read.
+const SPARE_IDS: i64 = 1 << 14;
+
+pub(super) struct Rows<'a> {
+    last_entry: AtomicI64,
+    /// The batches that no thread is adding to, each with its size.
+    idle: Mutex<Vec<(ModelRows, usize)>>,
+    write: &'a (dyn Fn(Tables) + Sync),
+}
+
+impl<'a> Rows<'a> {
+    pub fn new(first_id: i64, write: &'a (dyn Fn(Tables) + Sync)) -> Self {
+        Self { last_entry: first_id.into(), idle: Mutex::default(), write }
+    }
+
+    /// Gives the id of the model's rows.
+    pub fn add(&self, path: &str, stamp: Option<Stamp>, model: &Model) -> i64 {
+        let idle = lock(&self.idle).pop();
+        let (mut batch, size) = idle.unwrap_or_default();
+        let entry = self.last_entry.fetch_add(1, Relaxed) + 1;
+        batch.push(entry, path, stamp, model);
+        match size + ROWS_OF_A_MODEL + model.tensors.len() {
+            ROWS_IN_A_BATCH.. => (self.write)(batch.finish()),
+            size => lock(&self.idle).push((batch, size)),
+        }
+        entry
+    }
+
+    /// Take back models whose rows may have been written.
+    pub fn retire(&self, entries: &[i64]) {
+        if !entries.is_empty() {
+            let mut rows = CrawlRows::default();
+            entries.iter().for_each(|&entry| rows.retired.push(&(entry, entry >> CRAWL_SHIFT)));
+            (self.write)(rows.finish());
+        }
+    }
+
+    pub fn is_nearly_full(&self) -> bool {
+        self.last_entry.load(Relaxed) % (1 << SHARD_SHIFT) > (1 << SHARD_SHIFT) - SPARE_IDS
+    }
+
+    pub fn finish(&self) {
+        lock(&self.idle).drain(..).for_each(|(batch, _)| (self.write)(batch.finish()));
+    }
+}
