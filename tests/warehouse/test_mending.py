@@ -5,14 +5,16 @@ import random
 import shutil
 import zipfile
 from contextlib import chdir
+from datetime import UTC, datetime
 from pathlib import Path
 
 import duckdb
 import modelindex
 import pytest
-from modelindex.schema import DETAIL_TABLES
+from modelindex.schema import DETAIL_TABLES, Verification
 from modelindex.warehouse import transaction
 from modelindex.warehouse.store import Store
+from modelindex.warehouse.verifications import store_verifications
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 
@@ -111,6 +113,7 @@ def test_lost_rows_do_not_show_as_differences(states, tmp_path, place, sql):
     place("nightly.pt", "lite.ptl")
     modelindex.crawl(tmp_path)
     assert sql("SELECT DISTINCT crawl_id FROM differences ORDER BY 1") == [(2,), (3,), (4,)]
+    assert "<html" in modelindex.report()
 
 
 def test_nothing_is_answered_until_every_root_is_read_again(tmp_path, place, cli, scratch_warehouse):
@@ -134,6 +137,19 @@ def test_a_rebuilt_ledger_knows_the_other_roots(tmp_path, place):
     modelindex.crawl(roots[0], checksum=True)
     assert state() == before
     assert modelindex.forget(roots[1]).removed == 1
+
+
+@pytest.mark.parametrize("name", ["ledger.bin", "artifacts.0.parquet"])
+def test_checksums_and_verifications_outlast_a_mending(tmp_path, place, sql, name):
+    place("a.pt")
+    modelindex.crawl(tmp_path, checksum=True)
+    [(entry, sha256)] = sql("SELECT entry, sha256 FROM stored.live_artifacts")
+    names = dict.fromkeys(["framework", "framework_version", "loader", "message"], "x")
+    refusal = Verification(**names, result="refused", run_asked=False, verified_at=datetime.now(UTC))
+    store_verifications(Store(), [(entry, refusal)])
+    (Store().commits / "00000001" / name).unlink()
+    modelindex.crawl(tmp_path)
+    assert sql("SELECT sha256, result FROM artifacts JOIN verifications USING (path)") == [(sha256, "refused")]
 
 
 @pytest.mark.parametrize("name", ["00000020/ledger.bin", "00000018/tensors.history.parquet"])

@@ -75,6 +75,9 @@ class Manifest(Struct, kw_only=True):
     def all_parts(self) -> list[Part]:
         return [*filter(None, [self.log, self.ledger]), *(part for _, part in self.tables())]
 
+    def has_state(self, crawl_id: int) -> bool:
+        return crawl_id >= self.history_since and crawl_id not in self.lost_crawls
+
     def has_version_1_parts(self) -> bool:
         return any(part.columns is None for _, part in self.tables())
 

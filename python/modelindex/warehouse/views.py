@@ -52,7 +52,7 @@ def crawl_at(when: int | str | date, crawls: list[Crawl], manifest: Manifest) ->
     else:
         moment = _moment(when)
         found = [crawl for crawl in kept if crawl.finished_at <= moment]
-    if not kept or (found and found[-1].crawl_id in manifest.lost_crawls):
+    if not kept or (found and not manifest.has_state(found[-1].crawl_id)):
         raise UsageError(f"the state as of {when} is gone: a file of the warehouse was lost or corrupt")
     if not found:
         first, last = kept[0], kept[-1]

@@ -40,7 +40,7 @@ def report(
     manifest = store.require_manifest()
     crawls = store.crawls(manifest)
     last = manifest.crawl_id if as_of is None else crawl_at(as_of, crawls, manifest)
-    kept = {crawl.crawl_id: crawl for crawl in crawls if manifest.history_since <= crawl.crawl_id <= last}
+    kept = {crawl.crawl_id: crawl for crawl in crawls if crawl.crawl_id <= last and manifest.has_state(crawl.crawl_id)}
     earlier = crawl_before(list(kept.values())) if since is None else crawl_at(since, crawls, manifest)
     if earlier > last:
         raise UsageError(f"--since {since} is later than --as-of {as_of}")
