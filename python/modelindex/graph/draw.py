@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from enum import StrEnum
+from functools import cache
 from pathlib import Path
 
 from modelindex.errors import DamagedError, FormatError, RefusedError, UsageError
@@ -85,7 +86,7 @@ def draw(
     depth: int = DEFAULT_DEPTH,
     max_nodes: int = DEFAULT_MAX_NODES,
 ) -> Drawing:
-    """Draw a model's operators, or its module tree if it has no graph that can be drawn.
+    """Draw a model's operators, or its module tree if it has no graph or `graph` is `modules`.
 
     `graph` picks one method or graph. `around` keeps what lies within `depth` steps of a name or glob. More than
     `max_nodes` nodes are collapsed, unless that is 0.
@@ -137,6 +138,7 @@ def _names(graph: Graph) -> Iterator[str]:
         yield from (step.method for step in graph.body.instructions[:1])
 
 
+@cache
 def _arity(operator: str) -> int | None:
     """As the releases that wrote bytecode 5 and older have it, or else the first release that knows the operator."""
     from modelindex.checks.runtimes.releases import releases_of

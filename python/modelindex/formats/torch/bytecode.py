@@ -81,7 +81,9 @@ def graphs_of(module: Module, arity: Callable[[str], int | None]) -> list[Graph]
             if function.name.startswith(prefix) and not function.name.endswith("state__")
         ]
     except (TypeError, ValueError, LookupError):
-        raise DamagedError("the bytecode is garbled, or calls an operator whose arguments are not known") from None
+        raise DamagedError(
+            "the bytecode is garbled, or is old and calls an unknown operator; the graph `modules` does not need it"
+        ) from None
 
 
 def _function(name: str, tables: Any, schema: Any = ()) -> Function:
