@@ -15,8 +15,8 @@ import pytest
 from fleets import FIXTURES, copy_fleet, rows_below, write_checkpoint
 from modelindex.crawler import pool
 from modelindex.storage import cloud
-from modelindex.storage.cloud import retries
-from servers import KEY, REGION, SECRET, Proxy, client_environment, dask_cluster, seaweedfs
+from modelindex.storage.cloud import client, retries
+from servers import KEY, REGION, SECRET, STALL, Proxy, client_environment, dask_cluster, seaweedfs
 
 pytestmark = pytest.mark.services
 
@@ -276,6 +276,19 @@ def test_a_bad_second_page_removes_nothing(upload, proxy, sql, monkeypatch):
     assert sql("SELECT count(*), max(crawl_id) FROM crawls") == [(1, 1)]
 
 
+def test_a_store_that_stalls_is_given_up_on(upload, proxy, sql, monkeypatch):
+    url = upload({f"{number}.pt": MODEL for number in range(300)})
+    modelindex.crawl(url)
+    monkeypatch.setattr(client, "READ_TIMEOUT", 0.5)
+    monkeypatch.setattr(retries, "SECONDS", 1)
+    proxy.reset()
+    proxy.answer = lambda line: not is_listing(line) and STALL
+    with pytest.raises(modelindex.UnreadableError, match=r"gave up on s3://models.*does not answer in time"):
+        modelindex.crawl(url, full=True, jobs=1)
+    assert len(set(proxy.requests)) < 150
+    assert sql("SELECT status, count(*) FROM artifacts GROUP BY ALL") == [("ok", 300)]
+
+
 @pytest.mark.parametrize("denied", ["HEAD", ".info"])
 def test_a_denied_companion_that_is_optional_fails_no_model(upload, proxy, denied):
     """Without the right to list, S3 answers 403 for a key that is missing."""
@@ -287,6 +300,15 @@ def test_a_denied_companion_that_is_optional_fails_no_model(upload, proxy, denie
     proxy.answer = lambda line: is_denied(line) and (403, refusal("AccessDenied"))
     assert modelindex.inspect(f"{url}/{program}").status == "ok"
     assert any(map(is_denied, proxy.requests))
+
+
+def test_a_denied_companion_that_is_needed_is_not_called_missing(upload, proxy):
+    files = files_of(FIXTURES / "paddle/mlp")
+    url, program = upload(files), next(name for name in files if name.endswith(".pdmodel"))
+    proxy.answer = lambda line: not line.endswith(program) and (403, refusal("AccessDenied"))
+    model = modelindex.inspect(f"{url}/{program}")
+    assert (model.status, model.error_kind) == ("unreadable", "io")
+    assert "403" in model.error
 
 
 def test_a_paddle_folder_or_prefix_in_a_bucket_stands_for_its_model(upload):

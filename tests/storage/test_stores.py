@@ -162,6 +162,17 @@ def test_a_folder_with_an_empty_object_of_its_name_is_inspected_as_a_folder(stor
     assert modelindex.inspect("az://models/net").status == "ok"
 
 
+def test_a_few_broken_objects_cost_themselves_and_a_broken_store_ends_the_crawl(store):
+    store.objects = {f"{number}.pt": MODEL for number in range(40)}
+    store.guard = lambda request: request.path.endswith(("0.pt", "1.pt", "2.pt")) and refusal(500, "InternalError")
+    done = modelindex.crawl("s3://models")
+    assert (done.ok, done.unreadable) == (28, 12)
+    assert modelindex.crawl("s3://models").unreadable == 12
+    store.guard = lambda request: request.path.endswith(".pt") and refusal(400, "ExpiredToken")
+    with pytest.raises(modelindex.UnreadableError, match=r"gave up on s3://models.*expired"):
+        modelindex.crawl("s3://models", full=True)
+
+
 def test_a_store_that_was_given_up_on_is_asked_no_more(store, monkeypatch):
     monkeypatch.setattr(retries, "SECONDS", 0)
     store.guard, buckets = lambda request: refusal(500, "InternalError"), Buckets()

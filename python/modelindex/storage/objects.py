@@ -160,7 +160,6 @@ class ObjectFolder(Folder):
     def __init__(self, bucket: Bucket, url: str) -> None:
         super().__init__()
         self._bucket, self._url = bucket, url
-        self.denied: UnreadableError | None = None
 
     def source(self, version: Listed, is_companion: bool = False) -> Source:
         def read(offset: int, count: int) -> bytes:
