@@ -92,13 +92,15 @@ def tables() -> Iterator[str]:
 
 def meanings_of(row: type) -> dict[str, str]:
     """The values that a field may have, and the string that follows it in the schema."""
-    hints = typing.get_type_hints(row).items()
+    hints = [
+        (name, each) for name, hint in typing.get_type_hints(row).items() for each in (hint, *typing.get_args(hint))
+    ]
     choices = {name: typing.get_args(hint) for name, hint in hints if typing.get_origin(hint) is typing.Literal}
     meanings = {name: ", ".join(f"`{value}`" for value in values) + "." for name, values in choices.items()}
     for pair in pairwise(typing.cast(ast.ClassDef, ast.parse(getsource(row)).body[0]).body):
         match pair:
             case ast.AnnAssign(target=ast.Name(id=name)), ast.Expr(value=ast.Constant(value=str(text))):
-                meanings[name] = f"{meanings.get(name, '')} {text}".strip()
+                meanings[name] = " ".join(f"{meanings.get(name, '')} {text}".split())
     return meanings
 
 

@@ -181,4 +181,6 @@ class _Header:
         return self.position - size
 
     def _cut_short(self) -> DamagedError:
-        return DamagedError(f"its header is cut short or garbled: it runs past the file's {self._source.size:,} bytes")
+        return DamagedError(
+            f"its header is cut short or garbled: it runs past the file's {self._source.size:,} bytes", kind="truncated"
+        )

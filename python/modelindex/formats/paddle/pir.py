@@ -134,7 +134,10 @@ def decode(file: ModelFile, artifact: Artifact) -> None:
 
 @_json_errors_as_damage()
 def parse(source: Source) -> Program:
-    file = _file(source.read().removeprefix(BOM_UTF8))
+    text = source.read().removeprefix(BOM_UTF8)
+    if not text[-1024:].rstrip().endswith(b"}"):
+        raise DamagedError("the program is cut short or garbled: its JSON has no end", kind="truncated")
+    file = _file(text)
     blocks = _blocks_in(file.program.regions)
     if not blocks:
         raise DamagedError("the program has no blocks")

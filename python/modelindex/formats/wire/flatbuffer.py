@@ -52,7 +52,8 @@ class _Buffer:
         if position < 0 or position + size > self.size:
             raise DamagedError(
                 f"the flatbuffer is cut short or garbled: it points at bytes {position:,} to {position + size:,}"
-                f" of {self.size:,}"
+                f" of {self.size:,}",
+                kind="corrupt" if position < 0 else "truncated",
             )
 
     def page(self, position: int) -> bytes:

@@ -4,5 +4,3 @@ pub(crate) mod magic;
 pub(crate) mod pickle;
 pub(crate) mod unknown;
 pub(crate) mod zip;
-
-pub(crate) use crate::formats as suffixes;

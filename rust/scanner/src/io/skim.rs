@@ -2,7 +2,7 @@
 
 use std::io::{BufReader, Read};
 
-use crate::error::{damaged, refused};
+use crate::error::{damaged, refused, truncated};
 use crate::io::source::Reader;
 use crate::{Error, Result, Source, limits};
 
@@ -90,8 +90,9 @@ impl Cursor {
 
     fn after(&self, size: u64, end: u64) -> Result<u64> {
         let at = self.position;
-        (at.checked_add(size).filter(|&after| after <= end))
-            .ok_or_else(|| damaged!("cut short or garbled: {size} bytes are needed at byte {at}, but it ends at {end}"))
+        (at.checked_add(size).filter(|&after| after <= end)).ok_or_else(|| {
+            truncated!("cut short or garbled: {size} bytes are needed at byte {at}, but it ends at {end}")
+        })
     }
 }
 

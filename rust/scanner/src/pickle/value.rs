@@ -191,7 +191,7 @@ impl Pickle {
     }
 
     /// Whether such a global is handed on as a value, for other code to call with arguments that no call here shows.
-    pub fn hands_on(&self, kind: Known) -> bool {
+    pub fn passes_as_value(&self, kind: Known) -> bool {
         let members =
             self.objects.iter().flat_map(|object| object.items.iter().chain(&object.entries).chain([&object.state]));
         self.cells.iter().chain(self.lists.iter().flatten()).chain(members).any(|&value| self.known(value) == kind)

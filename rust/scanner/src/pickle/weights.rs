@@ -207,7 +207,7 @@ fn embedded_storages(
             "it has torch.storage._load_from_bytes unpickle bytes that are known only once it runs".into(),
         )
     };
-    if pickle.hands_on(Known::EmbeddedStorage) {
+    if pickle.passes_as_value(Known::EmbeddedStorage) {
         return Err(hidden());
     }
     let member = model.imports.last().and_then(|import| import.member.clone());

@@ -166,7 +166,7 @@ impl<'a> Archive<'a> {
         pickle.report(Some(name), model);
         pickle.root()?;
         // The values of a pickle take several times its size, and they are kept.
-        self.spend(pickle.opcodes as u64 * 16)?;
+        self.count_against_limit(pickle.opcodes as u64 * 16)?;
         if whole {
             entry.verify(&content.read_all()?)?;
         }
@@ -212,12 +212,12 @@ impl<'a> Archive<'a> {
     }
 
     fn load(&self, entry: &Entry) -> Result<Source> {
-        self.spend(entry.size)?;
+        self.count_against_limit(entry.size)?;
         let content = self.zip.open(entry)?;
         if content.in_memory().is_some() { Ok(content) } else { Ok(content.read_all()?.into_owned().into()) }
     }
 
-    fn spend(&self, bytes: u64) -> Result<()> {
+    fn count_against_limit(&self, bytes: u64) -> Result<()> {
         self.bytes_read.set(self.bytes_read.get().saturating_add(bytes));
         if self.bytes_read.get() > limits::MODEL_TEXT_BYTES {
             return Err(refused!(

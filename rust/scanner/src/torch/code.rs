@@ -35,7 +35,7 @@ pub fn functions(code: &[u8]) -> Vec<Text> {
 
 /// List the operators that the code names. Overloads would need type inference.
 pub fn list_operators(archive: &Archive, model: &mut Model) -> Result<()> {
-    let rows = note_needs(archive, model)?.into_iter().map(|(name, calls)| Operator {
+    let rows = note_calls_and_syntax(archive, model)?.into_iter().map(|(name, calls)| Operator {
         graph: None,
         name,
         count: calls.count,
@@ -47,7 +47,7 @@ pub fn list_operators(archive: &Archive, model: &mut Model) -> Result<()> {
 }
 
 /// Note what a compiler must know to load the code, and give its calls in the order of their names.
-pub fn note_needs(archive: &Archive, model: &mut Model) -> Result<Vec<(Text, Calls)>> {
+pub fn note_calls_and_syntax(archive: &Archive, model: &mut Model) -> Result<Vec<(Text, Calls)>> {
     let mut usage = Usage::default();
     for (name, _) in archive.members().filter(|(name, _)| name.starts_with("code/") && name.ends_with(".py")) {
         usage.read(&archive.read(name)?.read_all()?);

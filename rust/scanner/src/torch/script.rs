@@ -26,7 +26,7 @@ pub fn read(archive: &Archive, pickles: &Pickles, model: &mut Model) -> Result<(
                 bytecode::read(bytecode, &class.path(), model).map_err(|error| error.within("bytecode.pkl"))?;
             // The lite loader needs no code, so a model may have been stripped of it.
             if archive.has(&code::file_of(class)) {
-                code::note_needs(archive, model)?;
+                code::note_calls_and_syntax(archive, model)?;
                 code::methods(archive, class)?
             } else {
                 model.note("source_code", "stripped");

@@ -32,7 +32,7 @@ SELECT
     status = 'ok' AND (
         mobile_optimized IS NOT NULL
         OR format IN ('executorch_pte', 'executorch_bundled', 'etrecord')
-        OR path IN (SELECT path FROM metadata WHERE key = 'program_kind' AND value = 'inference')
+        OR program_kind IS NOT DISTINCT FROM 'inference'
     ) AS can_be_optimized
 FROM artifacts LEFT JOIN rooms USING (path) LEFT JOIN companions USING (path) LEFT JOIN changed USING (path)
 ORDER BY path
