@@ -1,15 +1,51 @@
 """The one graph type, as each format decodes to it."""
 
+import json
 import subprocess
 from collections import Counter
 from pathlib import Path
 
 import modelindex
 import pytest
+from modelindex.formats.executorch.archive import Archive
+from modelindex.formats.executorch.program import Program
 from modelindex.formats.graph import Value, collecting_graphs
 from modelindex.graph.draw import lite_graphs
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
+WRITE_ONNX = """
+import sys, numpy as np, onnx
+from onnx.helper import *
+from onnx.numpy_helper import from_array
+
+nodes = [
+    make_node("Constant", [], ["training"], value=from_array(np.array(True))),
+    make_node("Conv", ["x", "weight", ""], ["y"], auto_pad="VALID", group=1, strides=[2, 2]),
+    make_node("Dropout", ["y", "ratio", "training"], ["z"]),
+    make_node("SplitToSequence", ["z"], ["parts"], axis=0),
+]
+weights = [from_array(np.ones((4, 3, 3, 3), "f"), name) for name in ("weight", "spare")]
+ports = [make_tensor_value_info("x", 1, ["n", 3, 8, 8])], [make_tensor_sequence_value_info("parts", 1, None)]
+graph = make_graph(nodes, "main", *ports, [*weights, make_tensor("ratio", 1, [], [0.5])])
+onnx.save(onnx.shape_inference.infer_shapes(make_model(graph), strict_mode=True), sys.argv[1])
+"""
+WRITE_RECORDS = """
+import json, sys, torch
+from executorch.backends.xnnpack.partition.xnnpack_partitioner import XnnpackPartitioner
+from executorch.exir import to_edge_transform_and_lower
+
+net = torch.nn.TransformerEncoderLayer(16, 2, 32, batch_first=True).eval()
+for per_op in (False, True):
+    exported, partitioner = torch.export.export(net, (torch.randn(1, 6, 16),)), XnnpackPartitioner(per_op_mode=per_op)
+    edge = to_edge_transform_and_lower(exported, partitioner=[partitioner], generate_etrecord=True)
+    outer, prefix = edge.exported_program().graph_module, f"{sys.argv[1]}/{per_op}"
+    lowered = [getattr(outer, n.args[0].target) for n in outer.graph.nodes if "call_delegate" in str(n.target)]
+    calls = [[n.target.__name__ for n in m.original_module.graph.nodes if n.op == "call_function"] for m in lowered]
+    json.dump(calls, open(f"{prefix}.json", "w"))
+    program = edge.to_executorch()
+    open(f"{prefix}.pte", "wb").write(program.buffer)
+    program.get_etrecord().save(f"{prefix}.etrecord")
+"""
 WRITE_LITE = """
 import sys, torch
 from torch import nn
@@ -111,6 +147,39 @@ def test_an_onnx_body_reads_the_values_around_it():
     assert sorted(body.name for body in branch.subgraphs) == ["else_branch", "then_branch"]
     assert sorted(node.operator for node in graph.users[gate.outputs[0]]) == ["Erf", "Mul"]
     assert (gate.operator, graph.inputs[0].shape) == ("blocks.Gate", ["batch", 16])
+
+
+def test_drawing_a_record_decodes_it_and_its_program_once(monkeypatch):
+    made = []
+    for kind in (Archive, Program):
+        monkeypatch.setattr(
+            kind, "__init__", lambda *args, init=kind.__init__: made.append(type(args[0])) or init(*args)
+        )
+    modelindex.draw(FIXTURES / "executorch/attention.etrecord")
+    assert made == [Archive, Program]
+
+
+@pytest.mark.frameworks
+def test_delegate_calls_hold_what_executorch_lowered(framework_python, tmp_path):
+    subprocess.run([framework_python, "-c", WRITE_RECORDS, tmp_path], check=True)
+    for per_op in (False, True):
+        steps = modelindex.read_etrecord(tmp_path / f"{per_op}.etrecord").instructions()
+        lowered = json.loads((tmp_path / f"{per_op}.json").read_text())
+        assert [sorted(step.operators) for step in steps if step.delegate] == list(map(sorted, lowered))
+
+
+@pytest.mark.frameworks
+def test_onnx_nodes_agree_with_onnx(framework_python, tmp_path):
+    subprocess.run([framework_python, "-c", WRITE_ONNX, tmp_path / "model.onnx"], check=True)
+    (graph,) = graphs_in(tmp_path / "model.onnx")[1]
+    constant, conv, dropout, split = graph.nodes
+    assert dict(conv.arguments[3:]) == {"auto_pad": "VALID", "group": 1, "strides": [2, 2]}
+    assert [plain(value) for _, value in conv.arguments[:3]] == [Value, "weight", None]
+    assert [value.literal for value in dropout.inputs] == [None, [0.5], [True]]
+    assert (constant.outputs[0].stored, conv.inputs[1].literal) == ("training", None)
+    assert (conv.outputs[0].dtype, conv.outputs[0].shape) == ("float32", ["n", 4, 3, 3])
+    assert (dict(split.arguments)["axis"], split.outputs[0].kind) == (0, "sequence")
+    assert [value.name for value in graph.body.weights if value not in graph.users] == ["spare"]
 
 
 @pytest.mark.frameworks

@@ -9,7 +9,7 @@ from typing import Any
 from modelindex._native import Source, escape
 from modelindex.errors import DamagedError, FormatError
 from modelindex.formats.facts import MAX_RANK, UNKNOWN, add_property, claim_data
-from modelindex.formats.graph import Body, Graph, Node, Value, add_graph, subgraph
+from modelindex.formats.graph import Body, Graph, Node, Value, add_graph, subgraph, unpack_literal
 from modelindex.formats.wire.skim import SkimmingSchema
 from modelindex.schema import Artifact, Tensor
 from modelindex.storage.folder import ModelFile
@@ -42,7 +42,7 @@ _MESSAGES: dict[str, dict[str, tuple[int, str]]] = {
         "dims": (1, "int64[]"),
         "data_type": (2, "int32"),
         "name": (8, "string"),
-        "raw_size": (9, "size"),
+        "raw": (9, "size"),
         "external_data": (13, "Pair[]"),
         "is_external": (14, "int32"),
     },
@@ -69,6 +69,7 @@ _MORE_FIELDS = {
         "strings": (9, "bytes[]"),
         "type": (20, "int32"),
     },
+    "Tensor": {"floats": (4, "float[]?"), "int32s": (5, "int32[]?"), "int64s": (7, "int64[]?"), "raw": (9, "bytes?")},
     "Type": {"sequence": (4, "Any"), "map": (5, "Any"), "sparse_tensor": (8, "Any"), "optional": (9, "Any")},
 }
 _ZEROS = {1: 0.0, 2: 0, 3: "", 6: [], 7: [], 8: []}
@@ -175,7 +176,7 @@ class _Walk:
         if len(shape) > MAX_RANK or min(shape, default=0) < 0 or (count := prod(shape)) >= 2**56:
             raise DamagedError(f"tensor {name}: no tensor can have its shape")
         dtype, bits = _DTYPES.get(stored.data_type, (None, None))
-        needed, size = (count * bits + 7) // 8 if bits else 0, stored.raw_size
+        needed, size = (count * bits + 7) // 8 if bits else 0, stored.raw
         row = Tensor(name, dtype, shape, count)
         if stored.is_external:
             location, offset, size = _place(stored, needed)
@@ -247,6 +248,10 @@ def _full_schema() -> SkimmingSchema:
 
 def _store(value: Value, tensor: Any, dims: Any) -> Value:
     value.dtype, value.shape, value.stored = _DTYPES.get(tensor.data_type, (None,))[0], dims[:], value.name
+    if value.dtype in ("bool", "int32", "int64", "float32") and dims == tensor.dims:
+        value.literal = (
+            unpack_literal(value.dtype, tensor.raw) or [*tensor.floats, *tensor.int32s, *tensor.int64s] or None
+        )
     return value
 
 

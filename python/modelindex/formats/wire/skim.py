@@ -7,22 +7,31 @@ from modelindex._native import Source, skim_protobuf
 from modelindex.errors import DamagedError
 from modelindex.formats.wire.protobuf import Schema
 
-_KEEP, _SIZE = -1, -2
+_KEEP, _SIZE, _SHORT = -1, -2, -3
 
 
 class SkimmingSchema(Schema):
-    """A schema with one more type, `size`: the number of bytes in a field that is stepped over."""
+    """A schema with two more kinds of type.
+
+    `size` is the number of bytes in a field that is stepped over. A type that ends in `?` is read only if the field has
+    at most 64 bytes.
+    """
 
     def __init__(self, **messages: Mapping[str, tuple[int, str]]) -> None:
         super().__init__(
             **{
-                message: {name: (at, "uint64" if kind == "size" else kind) for name, (at, kind) in fields.items()}
+                message: {
+                    name: (at, "uint64" if kind == "size" else kind.rstrip("?")) for name, (at, kind) in fields.items()
+                }
                 for message, fields in messages.items()
             }
         )
         self._codes = {"size": _SIZE} | {message: index for index, message in enumerate(messages)}
         self._rules = [
-            [(number, self._codes.get(kind.removesuffix("[]"), _KEEP)) for number, kind in fields.values()]
+            [
+                (at, self._codes.get(kind.removesuffix("[]"), _SHORT if kind.endswith("?") else _KEEP))
+                for at, kind in fields.values()
+            ]
             for fields in messages.values()
         ]
 
@@ -31,5 +40,5 @@ class SkimmingSchema(Schema):
         try:
             data = skim_protobuf(source, self._rules, self._codes[message])
         except DamagedError as error:
-            raise DamagedError(f"{what} is {error}") from None
+            raise DamagedError(f"{what} is {error}", kind=error.kind) from None
         return self.parse(message, data, what)
