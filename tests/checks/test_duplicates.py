@@ -17,9 +17,9 @@ pytestmark = pytest.mark.usefixtures("in_tmp_path")
 CHECKPOINT = "torch/state_dict.pt"
 
 
-def advice(checksum=True):
+def advice(checksum=True, root="."):
     """Each finding's path and the first word of its remedy."""
-    modelindex.crawl(".", checksum=checksum)
+    modelindex.crawl(root, checksum=checksum)
     findings = modelindex.check(rules="duplicate").findings
     for finding in findings:
         is_deletion = bool(re.search("delet|remov|saves", finding.message + finding.fix))
@@ -112,6 +112,14 @@ def test_a_file_that_a_link_leads_to_is_the_one_to_keep(link, tmp_path):
     link(tmp_path / "b.pt", "latest.pt")
     link(tmp_path / "c.pt", "best.pt")
     assert advice() == {"a.pt": "delete"}
+
+
+@pytest.mark.parametrize("root", ["runs", "alias"])
+def test_a_folder_that_a_link_leads_to_is_the_one_to_keep(root):
+    checkpoints("runs/1/out/m.pt", "runs/2/out/m.pt")
+    Path("runs/latest").symlink_to("2")
+    Path("alias").symlink_to("runs")
+    assert advice(root=root) == {f"{root}/1/out/m.pt": "delete"}
 
 
 def test_a_program_is_a_copy_only_with_weights_of_its_own(tmp_path):

@@ -79,11 +79,17 @@ WITH markers AS (
     )
 ), folder_sizes AS (
     SELECT folder, sum(file_count) AS all_files FROM tree SEMI JOIN markers USING (folder) GROUP BY folder
+), linked AS (
+    -- A target has its links resolved and a root has not, so one that is unknown is matched by its last name.
+    SELECT parent FROM tree
+    WHERE folder IN (SELECT link_target FROM files) OR parse_filename(folder) IN (
+        SELECT parse_filename(link_target) FROM files WHERE link_target NOT IN (SELECT folder FROM tree)
+    )
 ), copies AS (
     SELECT *,
         bool_and(digest IS NOT NULL) OVER (PARTITION BY likeness) AS is_summed,
         coalesce(all_files > file_count, false) AS has_other_files,
-        is_managed OR is_shared AS must_stay
+        is_managed OR is_shared OR (regexp_replace(path, '/[^/]*$', '') IN (FROM linked)) AS must_stay
     FROM alike JOIN sizes USING (model) LEFT JOIN folder_sizes USING (folder)
     QUALIFY row_number() OVER (PARTITION BY identity ORDER BY is_managed, path) = 1
 ), sets AS (

@@ -26,6 +26,7 @@ _IS_SECRET = f"regexp_matches({_ENTRY}, {literal(_SECRET)}) AND NOT regexp_match
 
 VERSION_1_MASKS: dict[str, dict[str, str]] = {
     "artifacts": _masks(_TEXTS, "error", "producer_version"),
+    "files": _masks(_TEXTS, "note"),
     "metadata": _masks(_NAMES, "key") | {"value": f"if({_IS_SECRET}, '***', {_mask(_TEXTS, 'value', often=True)})"},
     "verifications": {"message": _mask(_TEXTS, "message", often=True)},
     **{table: _masks(_NAMES, "name") for table in ("members", "imports", "tensors", "graphs", "operators", "ports")},

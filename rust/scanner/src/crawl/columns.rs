@@ -116,7 +116,7 @@ table!(Files, |record: &Record| {
     modified_at: Time = record.stamp,
     role: Str = role_name(record),
     artifact: Str = record.owner.as_deref(),
-    note: Str = record.note.as_deref(),
+    note: Str = record.note.as_deref().map(|note| crate::secrets::mask_text(note.into())).as_deref(),
     unread: Flag = record.unread,
     error_kind: Str = record.error_kind.as_deref(),
     link_target: Str = record.link_target.as_deref(),
