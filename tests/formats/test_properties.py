@@ -127,7 +127,8 @@ def test_crawling_step_by_step_equals_one_fresh_crawl(nights):
         assert last.formats == modelindex.crawl(root, fresh, jobs=1).formats
         assert tables(stepwise) == tables(fresh)
         with modelindex.connect(stepwise) as connection:
-            present = "SELECT path FROM changes GROUP BY path HAVING arg_max(change, crawl_id) <> 'removed' ORDER BY 1"
+            present = """SELECT path FROM changes GROUP BY path HAVING arg_max(change, crawl_id) <> 'removed'
+                         EXCEPT (SELECT moved_from FROM changes EXCEPT SELECT path FROM artifacts) ORDER BY 1"""
             assert (
                 connection.sql(present).fetchall() == connection.sql("SELECT path FROM artifacts ORDER BY 1").fetchall()
             )

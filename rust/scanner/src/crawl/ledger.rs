@@ -182,6 +182,8 @@ pub(super) struct Version {
     pub written: Option<(u64, i64, i64)>,
     pub model: Indexed,
     pub evidence: Evidence,
+    /// False where reading failed for a reason that says nothing about the file.
+    pub is_readable: bool,
     pub reader: u32,
     pub checksummed: bool,
     /// When it came to its path, or left it.

@@ -48,6 +48,11 @@ impl Version {
             written: record.written(),
             model: record.artifact()?.clone(),
             evidence: record.evidence.as_deref().copied().unwrap_or_default(),
+            is_readable: match record.artifact()?.status {
+                Status::Unreadable => false,
+                Status::Refused => !record.retry,
+                Status::Ok | Status::Damaged => true,
+            },
             reader: record.reader,
             checksummed: record.checksummed,
             since: record.since,
@@ -59,16 +64,12 @@ impl Version {
         record.with_inner().filter_map(|model| Self::of(model, record.identity()))
     }
 
-    pub fn is_readable(&self) -> bool {
-        self.model.status != Status::Unreadable
-    }
-
     /// A `chmod`, a newer reader or a first checksum has a model read again, and modifies nothing.
     pub fn is_modified(&self, new: &Self) -> bool {
         let companions_changed = self.reader == new.reader && self.model.companions != new.model.companions;
         self.model.status != new.model.status
             || !self.was_written_with(new)
-            || (self.is_readable() && !self.is_rebuilt() && (companions_changed || !self.has_content_of(new)))
+            || (self.is_readable && !self.is_rebuilt() && (companions_changed || !self.has_content_of(new)))
     }
 
     /// The strongest evidence that both sides have decides.
@@ -81,8 +82,8 @@ impl Version {
         let looks_alike = self.identity == other.identity
             || (self.path == other.path && self.was_written_with(other))
             || (ours.has_crcs && facts == Some(true));
-        self.is_readable()
-            && other.is_readable()
+        self.is_readable
+            && other.is_readable
             && companions.or(agree(ours.companions, theirs.companions)) != Some(false)
             && agree(self.model.sha256, other.model.sha256)
                 .unwrap_or(looks_alike && facts != Some(false) && agree(ours.sample, theirs.sample) != Some(false))

@@ -193,10 +193,10 @@ impl Settler {
         }
         if old.has_content_of(&new) {
             self.carried.push((old.model.entry, new.model.entry));
-        } else if new.is_readable() {
+        } else if new.is_readable {
             self.overwritten.push(old);
             self.arrivals.push(new);
-        } else if old.is_readable() {
+        } else if old.is_readable {
             departed.push(Version { since: self.now, ..old });
         }
     }
@@ -291,7 +291,7 @@ impl Counts {
 
 #[cfg(test)]
 mod tests {
-    use super::super::testing::{crawl, file, ledger_of};
+    use super::super::testing::{crawl, file, ledger_of, plan, scope};
     use super::*;
 
     /// Added, modified, moved, removed, and carried.
@@ -321,6 +321,15 @@ mod tests {
         let target = |id, ledger| crawl(id, ledger, "/n", vec![file("/n/a", 1)]);
         assert_eq!(outline(&target(3, source(2, before()).ledger.unwrap())), [0, 0, 1, 0, 1]);
         assert_eq!(outline(&source(3, target(2, before()).ledger.unwrap())), [0, 0, 0, 1, 1]);
+    }
+
+    #[test]
+    fn a_timeout_does_not_end_a_models_past() {
+        let mut plan = plan(2, ledger_of(vec![file("/m/a", 1)]), &scope(&["/m"], &[]), vec![file("/m/a", 2)]).unwrap();
+        let model = Some(Indexed { status: Status::Refused, facts: 2, ..Indexed::default() }.into());
+        let (stamp, _) = (file("/m/a", 1).stamp, plan.take_shards(1));
+        plan.ledger.records.push(Record { path: "/m/a".into(), stamp, model, retry: true, ..Record::default() });
+        assert_eq!(outline(&crawl(3, plan.finish().ledger.unwrap(), "/m", vec![file("/m/a", 1)])), [0, 1, 0, 0, 1]);
     }
 
     #[test]

@@ -3,7 +3,6 @@
 use super::ledger::{Indexed, Record, Role, Stamp, to_msgpack};
 use super::plan::CRAWL_SHIFT;
 use super::{Ledger, Listing, Plan, Policy, Scope, Seen, Settled};
-use crate::rows::model::Status;
 
 pub fn scope(roots: &[&str], exclude: &[&str]) -> Scope {
     let exclude: Vec<_> = exclude.iter().map(ToString::to_string).collect();
@@ -29,8 +28,7 @@ pub fn plan(crawl_id: i64, ledger: Ledger, scope: &Scope, seen: Vec<Seen>) -> cr
 pub fn finish(mut plan: Plan) -> Settled {
     let first = plan.crawl_id << CRAWL_SHIFT | 1 << 20;
     let read = (first..).zip(std::mem::take(&mut plan.jobs)).map(|(entry, job)| {
-        let model =
-            Indexed { entry, format: None, status: Status::Ok, facts: 1, companions: 0, sha256: None, hidden: false };
+        let model = Indexed { entry, facts: 1, ..Indexed::default() };
         let model = job.seen.stamp.map(|_| Box::new(model));
         let (path, stamp, checksummed) = (job.seen.path, job.seen.stamp, job.checksum);
         Record { path, stamp, role: Role::Artifact, model, checksummed, ..Record::default() }
