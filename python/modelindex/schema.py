@@ -174,6 +174,13 @@ class Artifact(Struct, kw_only=True):
     """Which of its format's layouts it has, where there are several."""
     opset: Annotated[int | None, _noted_after("opset", "ai.onnx:")] = None
     """Of an ONNX model's default domain."""
+    opsets: Annotated[list[str] | None, _noted_all("opset")] = None
+    """All that it imports, as `ai.onnx.ml:3`."""
+    operator_calls: list[str] | None = None
+    """The distinct calls of an ONNX or TFLite model, as `Conv:17(float32,float32)->(float32) pads`: the opset or
+    the operator's version, the types (`?` if unknown) and the attributes."""
+    compressed: bool | None = None
+    """Of a model in a zip, such as an APK: whether that member is compressed."""
     outdated: Annotated[list[str] | None, _noted_all("outdated")] = None
     """Why its framework's current loader refuses it."""
     frozen: Annotated[bool | None, _noted("frozen")] = None

@@ -8,7 +8,8 @@ from msgspec import Struct
 
 from modelindex import formats
 
-Framework = LoaderName = str
+Framework = str
+LoaderName = str
 
 DUMP_VERSION = 1
 ANY_ARGUMENTS = "..."
