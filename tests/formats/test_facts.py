@@ -54,3 +54,11 @@ def test_a_fault_of_the_weights_has_its_kind(tmp_path, change, kind):
     shutil.copytree(FIXTURES / "paddle/mlp_pir", tmp_path, dirs_exist_ok=True)
     change(tmp_path / "model.pdiparams")
     assert modelindex.inspect(tmp_path / "model.json").error_kind == kind
+
+
+@pytest.mark.parametrize("suffix", ["gguf", "onnx", "pdmodel", "pkl.gz", "pte", "ptl", "safetensors", "tflite"])
+def test_a_file_that_is_cut_short_is_truncated(tmp_path, suffix):
+    whole = max(FIXTURES.rglob(f"*.{suffix}"), key=lambda path: path.stat().st_size)
+    content = whole.read_bytes()
+    (tmp_path / whole.name).write_bytes(content[: len(content) * 3 // 5])
+    assert modelindex.inspect(tmp_path / whole.name).error_kind == "truncated"

@@ -6,7 +6,8 @@ from typing import Any
 from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
 from google.protobuf.message import DecodeError
 
-from modelindex.errors import DamagedError
+from modelindex._native import Source, skim_protobuf
+from modelindex.errors import DamagedError, ErrorKind
 
 _Field = descriptor_pb2.FieldDescriptorProto
 
@@ -40,7 +41,18 @@ class Schema:
         try:
             return self._classes[message].FromString(data)
         except DecodeError:
-            raise DamagedError(f"{what} is cut short or garbled: it does not parse as protobuf") from None
+            raise DamagedError(
+                f"{what} is cut short or garbled: it does not parse as protobuf", kind=_kind_of_fault(data)
+            ) from None
 
     def serialize(self, message: str, **fields: object) -> bytes:
         return self._classes[message](**fields).SerializeToString()
+
+
+def _kind_of_fault(data: bytes) -> ErrorKind:
+    """upb gives no cause, but stepping over the fields shows whether the last one runs past the end."""
+    try:
+        skim_protobuf(Source(data), [[]], 0)
+    except DamagedError as error:
+        return error.kind
+    return "corrupt"

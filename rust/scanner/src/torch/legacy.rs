@@ -1,7 +1,7 @@
 //! A file that `torch.save` wrote before 1.6.
 
 use crate::formats::TORCH_LEGACY;
-pub use crate::pickle::legacy::{Legacy, STREAMS};
+use crate::pickle::legacy::{Legacy, STREAMS};
 use crate::pickle::weights::Weights;
 use crate::{Model, Result, Source};
 
