@@ -1,5 +1,6 @@
 //! Telling a model by its content: the same file read again, or under another name.
 
+use std::io::Read;
 use std::os::unix::fs::FileExt;
 
 use foldhash::HashMap;
@@ -16,10 +17,11 @@ const SAMPLE_BYTES: u64 = 2048;
 const MOST_CANDIDATES: usize = 64;
 
 impl Evidence {
-    pub fn of(path: &str, model: &Model) -> Self {
+    /// `known` is the sample of a file that was in memory anyway.
+    pub fn of(path: &str, model: &Model, known: Option<u64>) -> Self {
         let companion_sha256 = model.metadata.iter().find(|row| row.key == "companion_sha256");
         Self {
-            sample: sample(path),
+            sample: known.or_else(|| sample(path)),
             companions: None,
             companion_sha256: companion_sha256.map(|row| xxh3_64(row.value.as_bytes())),
             has_crcs: model.content_fingerprint.is_some(),
@@ -30,11 +32,19 @@ impl Evidence {
 /// A hash of a few blocks of a local file. It tells new weights from a `chmod` where size and mtime cannot.
 pub(super) fn sample(path: &str) -> Option<u64> {
     let (file, metadata) = super::is_local_file(path).then(|| open_file(&to_path(path)).ok())??;
+    hash_blocks(metadata.len(), |block, offset| file.read_exact_at(block, offset).ok())
+}
+
+pub(super) fn sample_of_bytes(bytes: &[u8]) -> Option<u64> {
+    hash_blocks(bytes.len() as u64, |block, offset| bytes.get(offset as usize..)?.read_exact(block).ok())
+}
+
+fn hash_blocks(size: u64, fill: impl Fn(&mut [u8], u64) -> Option<()>) -> Option<u64> {
     let mut block = [0; SAMPLE_BYTES as usize];
     (1..=SAMPLES).try_fold(0, |hash, number| {
-        let end = (u128::from(metadata.len()) * u128::from(number) / u128::from(SAMPLES)) as u64;
+        let end = (u128::from(size) * u128::from(number) / u128::from(SAMPLES)) as u64;
         let block = &mut block[..end.min(SAMPLE_BYTES) as usize];
-        file.read_exact_at(block, end - block.len() as u64).ok()?;
+        fill(block, end - block.len() as u64)?;
         Some(xxh3_64_with_seed(block, hash))
     })
 }

@@ -13,6 +13,7 @@ use super::archive::{Contents, Place};
 use super::columns::Tables;
 use super::is_local;
 use super::ledger::{Evidence, Indexed, Links, Record, Role, Stamp, from_msgpack, to_msgpack};
+use super::moves::sample_of_bytes;
 use super::rows::Rows;
 use super::walk::{Obstacle, Seen};
 use crate::detect::magic::HEAD_BYTES;
@@ -105,6 +106,8 @@ impl Reader {
 #[derive(Default)]
 pub(super) struct Outcome {
     pub facts: Facts,
+    /// Of a model that was read into memory.
+    pub sample: Option<u64>,
     /// Of a file that is no model.
     pub role: Role,
     pub note: Option<String>,
@@ -147,7 +150,8 @@ impl Shard<'_> {
         let file = File { source: source.stopping_on(&self.reader.stop), path, archive: None };
         let contents = Contents::new(self, stamp, checksum);
         let outcome = contents.read(&file, &Place { path: path.into(), ..Place::default() });
-        let outcome = outcome.unwrap_or_else(Outcome::failed);
+        let mut outcome = outcome.unwrap_or_else(Outcome::failed);
+        outcome.sample = outcome.facts.model.as_ref().and(file.source.in_memory()).and_then(sample_of_bytes);
 
         let has_changed = |file: &Arc<std::fs::File>| file.metadata().ok().map(|now| Stamp::of(&now)) != Some(stamp);
         let changed =
@@ -168,7 +172,8 @@ impl Shard<'_> {
         checksum: bool,
         outcome: Outcome,
     ) -> Record {
-        let Outcome { facts: Facts { mut model, claims, watched, .. }, mut role, note, failure, inner } = outcome;
+        let Outcome { facts: Facts { mut model, claims, watched, .. }, sample, mut role, note, failure, inner } =
+            outcome;
         if let (None, Some(error), Role::Other) = (&model, &failure, role)
             && (was_model || has_model_suffix(&path))
         {
@@ -188,7 +193,7 @@ impl Shard<'_> {
             (None, None) => (Status::Ok, None),
         };
         let error_kind = kind.filter(|_| model.is_none()).map(Into::into);
-        let evidence = model.as_ref().map(|model| Evidence::of(&path, model).into());
+        let evidence = model.as_ref().map(|model| Evidence::of(&path, model, sample).into());
         // These say nothing about the file.
         let may_pass = status == Status::Unreadable || matches!(kind, Some("internal" | "timeout" | "out-of-memory"));
         Record {
