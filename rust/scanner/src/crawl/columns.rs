@@ -90,6 +90,7 @@ macro_rules! table {
         }
 
         impl $table {
+            #[allow(clippy::map_clone, clippy::option_as_ref_deref, reason = "build.rs writes one form for all types")]
             pub fn push(&mut self, $row: $kind) {
                 $(Column::push(&mut self.$column, $value.into());)*
             }
