@@ -12,7 +12,9 @@ from modelindex.errors import DamagedError, ErrorKind, FileError, RefusedError, 
 from modelindex.errors import Status as Status
 
 # These names choose a field's type in Rust.
-Size = Crc = Hash = int
+Size = int
+Crc = int
+Hash = int
 Message = str
 
 Role = Literal["artifact", "companion", "archive", "other", "skipped"]
