@@ -193,3 +193,6 @@ def rebuild_ledger(rows: bytes) -> bytes:
 
 def distrust_ledger(ledger: bytes, crawls: list[tuple[int, int]]) -> tuple[bytes, list[str], list[int]]:
     """Have the files read again whose rows these crawls wrote. Also gives their paths, and the ids of all live rows."""
+
+def format_table() -> bytes:
+    """The reader version and the rows of the format table, as MessagePack."""

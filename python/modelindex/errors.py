@@ -27,13 +27,15 @@ class FileError(ModelIndexError):
 class DamagedError(FileError):
     """A model's bytes are wrong, or a companion is missing or does not fit."""
 
-    status, kind = "damaged", "corrupt"
+    status = "damaged"
+    kind: ErrorKind = "corrupt"
 
 
 class UnreadableError(FileError, OSError):
     """The system would not give a file's bytes."""
 
-    status, kind = "unreadable", "io"
+    status = "unreadable"
+    kind: ErrorKind = "io"
 
 
 class ArchivedError(UnreadableError):
@@ -49,7 +51,8 @@ class NoSuchFileError(UnreadableError):
 class RefusedError(FileError):
     """Input is past a stated limit."""
 
-    status, kind = "refused", "limit"
+    status = "refused"
+    kind: ErrorKind = "limit"
 
 
 class FormatError(ModelIndexError, ValueError):
