@@ -81,10 +81,10 @@ class Hdf5:
         while blocks:
             block, at = self._block(*blocks.pop()), 0
             while at + header_size <= len(block):
-                kind, size, flags = unpack_from(layout, block, at)
+                kind, size, flags = _fields(layout, block, at)
                 at += header_size + size
                 if kind == _CONTINUATION:
-                    start, length = unpack_from("<QQ", block, at - size)
+                    start, length = _fields("<QQ", block, at - size)
                     blocks.append((start + margin, length - 2 * margin))
                 elif not flags & _SHARED:
                     messages.append((kind, block[at - size : at]))
@@ -95,10 +95,10 @@ class Hdf5:
     def _children(self, messages: Messages) -> Iterator[tuple[str, int]]:
         for kind, body in messages:
             if kind == _SYMBOL_TABLE:
-                yield from self._symbols(*unpack_from("<QQ", body))
+                yield from self._symbols(*_fields("<QQ", body))
             elif kind == _LINK:
                 yield _link(body)
-            elif kind == _LINK_INFO and unpack_from("<Q", body, 10 if body[1] & 1 else 2)[0] != _NOWHERE:
+            elif kind == _LINK_INFO and _fields("<Q", body, 10 if _fields("xB", body)[0] & 1 else 2)[0] != _NOWHERE:
                 raise NotListedError  # The links are in a fractal heap.
 
     def _symbols(self, tree: int, heap: int) -> Iterator[tuple[str, int]]:
@@ -115,7 +115,7 @@ class Hdf5:
                 waiting += reversed(self._numbers("24x" + "8xQ" * count, node, b"TREE"))
 
     def _attribute(self, body: bytes) -> tuple[str, bytes | None]:
-        version, *sizes = unpack_from("<Bx3H", body)
+        version, *sizes = _fields("<Bx3H", body)
         at, parts = 9 if version == 3 else 8, []
         for size in sizes:
             parts.append(body[at : at + size])
@@ -123,10 +123,11 @@ class Hdf5:
         name, datatype, dataspace = parts
         value = None
         if not body[1] and not _shape(dataspace):
-            if datatype[0] & 15 == _STRING:
+            (kind,) = _fields("B", datatype)
+            if kind & 15 == _STRING:
                 value = body[at:].partition(b"\0")[0]
-            elif datatype[0] & 15 == _VARIABLE:
-                value = self._heap_object(*unpack_from("<IQI", body, at))
+            elif kind & 15 == _VARIABLE:
+                value = self._heap_object(*_fields("<IQI", body, at))
         return name.rstrip(b"\0").decode(errors="replace"), value
 
     def _heap_object(self, length: int, heap: int, wanted: int) -> bytes:
@@ -141,24 +142,31 @@ class Hdf5:
         raise DamagedError(f"its structure is garbled at byte {heap:,}")
 
 
+def _fields(layout: str, body: bytes, at: int = 0) -> tuple[Any, ...]:
+    if not 0 <= at <= len(body) - calcsize(layout):
+        raise DamagedError("its structure is garbled: a message is too short")
+    return unpack_from(layout, body, at)
+
+
 def _link(body: bytes) -> tuple[str, int]:
     """A soft or external link leads nowhere."""
-    flags = body[1]
-    is_hard = not (flags & 8 and body[2])
+    flags, kind = _fields("xBB", body)
+    is_hard = not (flags & 8 and kind)
     at = 2 + (1 if flags & 8 else 0) + (8 if flags & 4 else 0) + (1 if flags & 0x10 else 0)
     start = at + (1 << (flags & 3))
     end = start + int.from_bytes(body[at:start], "little")
-    return body[start:end].decode(errors="replace"), unpack_from("<Q", body, end)[0] if is_hard else _NOWHERE
+    return body[start:end].decode(errors="replace"), _fields("<Q", body, end)[0] if is_hard else _NOWHERE
 
 
 def _shape(dataspace: bytes) -> list[int]:
-    return list(unpack_from(f"<{dataspace[1]}q", dataspace, 8 if dataspace[0] == 1 else 4))
+    version, rank = _fields("BB", dataspace)
+    return list(_fields(f"<{rank}q", dataspace, 8 if version == 1 else 4)) if rank else []
 
 
 def _dtype(datatype: bytes | None) -> tuple[str | None, int | None]:
     if datatype is None:
         return None, None
-    kind, flags, size = unpack_from("<BB2xI", datatype)
+    kind, flags, size = _fields("<BB2xI", datatype)
     names = {
         _INTEGER: f"{'int' if flags & 8 else 'uint'}{size * 8}",
         _FLOAT: f"float{size * 8}",
