@@ -81,7 +81,10 @@ def _layer_classes(model: dict[str, Any]) -> Iterator[str]:
     """Of a model and those nested in it, and of what a wrapper such as Bidirectional holds."""
     config = model.get("config") or {}
     # Before Keras 2.2.3, a Sequential's config was the list itself.
-    layers = config if isinstance(config, list) else [*config.get("layers", []), config.get("layer")]
+    layers = config if isinstance(config, list) else []
+    if isinstance(config, dict):
+        nested = config.get("layers")  # a custom layer may have an argument of that name
+        layers = [*(nested if isinstance(nested, list) else []), config.get("layer")]
     for layer in layers:
         if isinstance(layer, dict) and "class_name" in layer:
             yield str(layer["class_name"])

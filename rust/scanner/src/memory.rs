@@ -35,12 +35,16 @@ pub fn budget() -> u64 {
     *BUDGET
 }
 
+pub(crate) fn largest_reservation() -> u64 {
+    budget() / PARTS
+}
+
 /// Ask for the memory of one pickle, header or directory.
 pub fn reserve(bytes: u64) -> Result<()> {
     if bytes <= SMALL {
         return Ok(());
     }
-    if bytes > budget() / PARTS {
+    if bytes > largest_reservation() {
         return Err(Error::OutOfMemory(format!(
             "it needs more memory than a limit of {} MiB leaves for one file: raise the ulimit or the container's memory",
             budget() >> 20

@@ -73,11 +73,11 @@ impl<'a> Contents<'a> {
     /// What was read before a fault stays in `records`.
     fn read_members(&self, archive: &Arc<Archive>, place: &Place, records: &mut Vec<Record>) -> Result<()> {
         let members = without_hub_blobs(archive);
-        let read = |member: &&Member| self.read_member(archive, member, place);
+        let read = |member: &&Member| self.read_member(archive, member, place).transpose();
         // The others are cheapest in the archive's order.
         let (shared, in_order): (Vec<_>, Vec<_>) = members.into_iter().partition(|it| archive.is_at_hand(it));
-        let mut parts: Vec<_> = self.shard.reader.threads().install(|| shared.par_iter().map(read).collect());
-        parts.extend(in_order.iter().map(read));
+        let mut parts: Vec<_> = self.shard.reader.threads().install(|| shared.par_iter().filter_map(read).collect());
+        parts.extend(in_order.iter().filter_map(read));
 
         let (mut companions, mut fault, mut unshown) = (Vec::new(), None, None);
         for part in parts {
@@ -107,11 +107,12 @@ impl<'a> Contents<'a> {
         unshown.map_or(Ok(()), Err)
     }
 
-    fn read_member(&self, archive: &Arc<Archive>, member: &Member, above: &Place) -> Result<Part> {
+    /// None for a member that is of no interest.
+    fn read_member(&self, archive: &Arc<Archive>, member: &Member, above: &Place) -> Result<Option<Part>> {
         self.check_limits()?;
         let (name, is_expected) = (member.name.as_str(), has_model_suffix(&member.name));
         let Some(target) = archive.find(name).filter(|target| is_expected || !target.is_link()) else {
-            return Ok(Part::default());
+            return Ok(None);
         };
         let place = above.inside(name, target);
         let read = |source| self.read(&File { source, path: name, archive: Some(archive) }, &place);
@@ -122,13 +123,13 @@ impl<'a> Contents<'a> {
         if outcome.role == Role::Archive {
             self.archives.fetch_add(1, Relaxed);
         } else if outcome.facts.model.is_none() && !(is_expected && outcome.failure.is_some()) {
-            return Ok(Part { failure: outcome.failure.map(|error| error.within(name)), ..Part::default() });
+            return Ok(outcome.failure.map(|error| Part { failure: Some(error.within(name)), ..Part::default() }));
         }
         outcome.facts.watched.clear(); // the archive is read again as a whole
         let companions = outcome.facts.claims.iter().map(|claim| [split(name).0, claim].concat()).collect();
         let nested = std::mem::take(&mut outcome.inner);
         let records = std::iter::once(self.record(target, place, outcome)).chain(nested).collect();
-        Ok(Part { records, companions, failure: None })
+        Ok(Some(Part { records, companions, failure: None }))
     }
 
     fn record(&self, member: &Member, place: Place, outcome: Outcome) -> Record {

@@ -5,11 +5,10 @@ use std::sync::Arc;
 
 use crate::error::refused;
 use crate::io::source::{Reader, no_room};
-use crate::{Error, Result, Source, limits};
+use crate::{Error, Result, Source, limits, memory};
 
 /// A larger expansion goes to a temporary file.
 const LARGEST_IN_MEMORY: u64 = 32 << 20;
-const LZMA_MEMORY_KIB: u32 = (limits::READ_BYTES >> 10) as u32;
 /// joblib before 0.10 wrote `ZF`, the length in 19 characters and sometimes a space, before a zlib stream.
 const JOBLIB_PREFIX: usize = 21;
 
@@ -27,6 +26,10 @@ pub enum Codec {
 pub struct Expanded {
     pub content: Source,
     pub fault: Option<Error>,
+}
+
+fn lzma_memory_kib() -> u32 {
+    (limits::READ_BYTES.min(memory::largest_reservation()) >> 10) as u32
 }
 
 impl Codec {
@@ -112,8 +115,8 @@ impl Codec {
             }
             Self::Gzip => Box::new(flate2::bufread::MultiGzDecoder::new(input)),
             Self::Bzip2 => Box::new(bzip2::bufread::MultiBzDecoder::new(input)),
-            Self::Xz => Box::new(lzma_rust2::XzReader::new_mem_limit(input, true, LZMA_MEMORY_KIB)),
-            Self::Lzma => Box::new(lzma_rust2::LzmaReader::new_mem_limit(input, LZMA_MEMORY_KIB, None)?),
+            Self::Xz => Box::new(lzma_rust2::XzReader::new_mem_limit(input, true, lzma_memory_kib())),
+            Self::Lzma => Box::new(lzma_rust2::LzmaReader::new_mem_limit(input, lzma_memory_kib(), None)?),
             Self::Lz4 => Box::new(lz4_flex::frame::FrameDecoder::new(input)),
         })
     }
@@ -121,7 +124,7 @@ impl Codec {
     fn explain(self, error: io::Error) -> Error {
         match error.kind() {
             io::ErrorKind::OutOfMemory => {
-                refused!("its {} stream needs more than {} MiB of memory", self.name(), limits::READ_BYTES >> 20)
+                refused!("its {} stream needs more than {} MiB of memory", self.name(), lzma_memory_kib() >> 10)
             }
             _ => Error::from_reader(error, &format!("its {} stream", self.name())),
         }

@@ -7,7 +7,7 @@ use tar::{Entries, Entry, EntryType};
 use super::packed::Packed;
 use super::{Content, MediaCount, Member, link_target, member_name};
 use crate::error::{damaged, refused, truncated};
-use crate::{Error, Result, Source, limits};
+use crate::{Error, Result, Source, limits, memory};
 
 pub fn list_plain(source: &Source, members: &mut Vec<Member>) -> Result<()> {
     let mut archive = tar::Archive::new(source.reader());
@@ -38,6 +38,7 @@ fn list<R: Read>(
         if members.len() as u64 == limits::ZIP_MEMBERS {
             return Err(refused!("the tar has more than {} members", limits::ZIP_MEMBERS));
         }
+        memory::reserve(size_of_val(&members[..]) as u64)?;
         let mut entry = entry.map_err(explain)?;
         let name = member_name(&entry.path_bytes());
         let target = entry.link_name_bytes().unwrap_or_default().into_owned();
