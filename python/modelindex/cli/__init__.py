@@ -16,6 +16,8 @@ def main() -> None:
     os.environ["OPENBLAS_NUM_THREADS"] = "1"
     # Arrow's own allocator keeps tens of MB for each thread.
     os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
+    # The scanner's would reserve 1 GiB, which counts against `ulimit -d`.
+    os.environ.setdefault("MIMALLOC_ARENA_RESERVE", "32MiB")
     try:
         from modelindex import _native
 

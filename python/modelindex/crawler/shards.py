@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor, as_completed
 
 from modelindex._native import Archive, Batch, Reader, Source, memory_budget
 from modelindex.crawler.pool import Pool
-from modelindex.inspection.reading import vouched
+from modelindex.inspection.reading import raise_failed_request
 from modelindex.storage.archives import ArchiveFolder
 from modelindex.storage.folder import Folder
 from modelindex.storage.objects import StoreDownError
@@ -57,4 +57,6 @@ class _Host:
 
     def decode(self, source: Source, path: str, archive: Archive | None, nominated: bytes) -> bytes:
         folder = ArchiveFolder(archive, path[: path.rfind("/") + 1]) if archive else self.folders.get(path)
-        return vouched(self._pool.decode(source, path, folder, nominated), folder)
+        answer = self._pool.decode(source, path, folder, nominated)
+        raise_failed_request(folder, answer.error_kind)
+        return answer.facts

@@ -41,10 +41,10 @@ def read_file(file: ModelFile, checksum: bool = False) -> Outcome:
     """In this process. A crawl comes the same way, with its decoders in others."""
     folder = file.folder
     archive, prefix = (folder.archive, folder.prefix) if isinstance(folder, ArchiveFolder) else (None, "")
-    model, kind = _native.read(file.source, prefix + file.name, archive, checksum, _InProcess(file))
-    if folder and folder.fault:
-        raise folder.fault
-    return Outcome(_ARTIFACT.decode(model) if model else None, kind, sorted(folder.claimed) if folder else [])
+    facts, kind = _native.read(file.source, prefix + file.name, archive, checksum, _InProcess(file))
+    model = _ARTIFACT.decode(facts) if facts else None
+    raise_failed_request(folder, model.error_kind if model else None)
+    return Outcome(model, kind, sorted(folder.claimed) if folder else [])
 
 
 class _InProcess(NamedTuple):
@@ -56,7 +56,7 @@ class _InProcess(NamedTuple):
         return source
 
     def decode(self, source: Source, path: str, archive: Archive | None, nominated: bytes) -> bytes:
-        return vouched(decode(self.file, nominated), self.file.folder)
+        return decode(self.file, nominated).facts
 
 
 def decode(file: ModelFile, nominated: bytes) -> Answer:
@@ -80,11 +80,10 @@ def decode(file: ModelFile, nominated: bytes) -> Answer:
         return Answer(msgpack.encode(Decoded(bare)), bare.error_kind)
 
 
-def vouched(answer: Answer, folder: Folder | None) -> bytes:
+def raise_failed_request(folder: Folder | None, error_kind: str | None) -> None:
     """A decoder that tries several things may have taken a failed request for a wrong guess."""
-    if folder and (fault := folder.fault or (folder.denied if answer.error_kind else None)):
+    if folder and (fault := folder.fault or (folder.denied if error_kind else None)):
         raise fault
-    return answer.facts
 
 
 def explain(error: Exception) -> FileError:
