@@ -18,7 +18,7 @@ def copy_fleet(folder):
 def rows_below(prefix, warehouse=None):
     """By table, with paths relative to the prefix and without the columns that say when and where a file was stored."""
     queries = {
-        "artifacts": "SELECT * EXCLUDE (modified_at, file_id) FROM artifacts",
+        "artifacts": "SELECT * EXCLUDE (modified_at, file_id, compressed) FROM artifacts",
         "files": "SELECT path, size_bytes, role, substr(artifact, len($prefix) + 1), unread FROM files"
         " WHERE role IN ('artifact', 'companion', 'archive')",
         **{table: f"FROM {table}" for table in DETAIL_TABLES},

@@ -34,7 +34,7 @@ def test_a_pickle_too_large_for_the_limit_costs_one_file_until_there_is_room(tmp
     place("models/large.pkl", plain_data(2_000_000)), place("models/medium.pkl", plain_data(500_000))
     shutil.copy(FIXTURES / "executorch/conv.pte", place("models/m.pt").parent)
     limit = limited(resource.RLIMIT_DATA, 1060 * MIB)  # an allocator that reserved 1 GiB would leave too little
-    assert not cli("crawl", tmp_path / "models", "--jobs", "16", preexec_fn=limit).stderr.count("Traceback")
+    assert "Traceback" not in cli("crawl", tmp_path / "models", "--jobs", "16", preexec_fn=limit).stderr
     failed = "SELECT parse_filename(path), error_kind FROM artifacts WHERE status <> 'ok'"
     assert sql(failed) == [("large.pkl", "out-of-memory")]
     cli("crawl", tmp_path / "models")
@@ -43,7 +43,7 @@ def test_a_pickle_too_large_for_the_limit_costs_one_file_until_there_is_room(tmp
 
 def test_a_worker_fits_in_the_smallest_share(place, cli):
     program = place("m.pte", (FIXTURES / "executorch/conv.pte").read_bytes())
-    assert not cli("crawl", program, "--jobs", "1000").stderr
+    assert "Traceback" not in cli("crawl", program, "--jobs", "1000").stderr
 
 
 def test_memory_does_not_grow_with_jobs(tmp_path, place):

@@ -9,6 +9,7 @@ import pickle
 import shutil
 import struct
 import tarfile
+import zipfile
 import zlib
 from collections import Counter
 from pathlib import Path
@@ -17,9 +18,8 @@ from types import SimpleNamespace
 import modelindex
 import numpy as np
 import pytest
-from modelindex._native import Source
+from modelindex._native import Source, scan
 from modelindex.errors import FormatError
-from modelindex.formats import scan as scanner
 from modelindex.formats.torch import distributed as torch_distributed
 from modelindex.schema import Artifact
 from modelindex.storage.folder import ModelFile
@@ -402,8 +402,17 @@ def test_show_pickle_reads_through_compression(cli):
 def test_a_compressed_tar_is_a_container_and_compressed_text_is_nothing(kind):
     with tarfile.open(fileobj=(archive := io.BytesIO()), mode="w") as tar:
         tar.add(LIGHT / "gated.onnx", "gated.onnx")
-    assert scanner.identify(Source(COMPRESSORS[kind](archive.getvalue()))) == (kind, None)
-    assert scanner.identify(Source(COMPRESSORS[kind](b"col,size\n" + b"1,2\n" * 1000))) == ("nothing", None)
+    assert scan(Source(COMPRESSORS[kind](archive.getvalue())), "") == (kind, None)
+    assert scan(Source(COMPRESSORS[kind](b"col,size\n" + b"1,2\n" * 1000)), "") == ("nothing", None)
+
+
+def test_a_keras_layer_may_have_an_argument_called_layers():
+    config = {"config": {"layers": [{"class_name": "Stack", "config": {"layers": 3}}]}}
+    with zipfile.ZipFile(data := io.BytesIO(), "w") as archive:
+        for name, content in {"metadata.json": {}, "config.json": config, "model.weights.npz": {}}.items():
+            archive.writestr(name, json.dumps(content))
+    model = modelindex.inspect(data.getvalue())
+    assert (model.status, [operator.name for operator in model.operators]) == ("ok", ["Stack"])
 
 
 def test_only_the_start_of_compressed_data_is_read():

@@ -77,6 +77,11 @@ def test_only_models_get_rows_whatever_they_are_called(place, found, sql, name):
     assert sql("SELECT role FROM files ORDER BY path") == [("archive",), ("artifact",), ("artifact",)]
 
 
+def test_a_member_of_a_zip_says_whether_it_is_compressed(place):
+    archives = [zipped({"m.ptl": LITE}), zipped({"m.ptl": LITE}, zipfile.ZIP_STORED), tarred({"m.ptl": LITE}, "gz")]
+    assert [modelindex.inspect(f"{place('a', data)}!/m.ptl").compressed for data in archives] == [True, False, None]
+
+
 def test_archives_nest_to_a_stated_depth(place, found, unread):
     three = tarred({"b.zip": zipped({"c.tar": tarred({"m.ptl": LITE})})}, "gz")
     four = zipped({"a.tgz": three})

@@ -13,7 +13,6 @@ from unittest import mock
 import modelindex
 import pytest
 from fleets import FIXTURES, copy_fleet, rows_below, write_checkpoint
-from modelindex.crawler import pool
 from modelindex.storage import cloud
 from modelindex.storage.cloud import client, retries
 from servers import KEY, REGION, SECRET, STALL, Proxy, client_environment, dask_cluster, seaweedfs
@@ -201,12 +200,12 @@ def test_an_object_that_is_replaced_while_it_is_read_is_unreadable(s3, upload, p
 
 
 def test_a_decoder_that_dies_among_many_costs_one_object(upload, place, sql, monkeypatch):
-    hook = "import os\nfrom modelindex.crawler import contents\nreal = contents.read_file\n"
-    hook += "contents.read_file = lambda file: os.abort() if file.name == '5.pt' else real(file)\n"
+    hook = "import os\nfrom modelindex.inspection import reading\nreal = reading.decode\n"
+    hook += "reading.decode = lambda file, facts: os.abort() if file.name == '5.pte' else real(file, facts)\n"
     monkeypatch.syspath_prepend(place("hook/sitecustomize.py", hook.encode()).parent)
-    monkeypatch.setattr(pool, "SECONDS_PER_FILE", 30)
-    assert modelindex.crawl(upload({f"{number}.pt": MODEL for number in range(200)}), jobs=1).ok == 199
-    assert sql("SELECT parse_filename(path) FROM artifacts WHERE status = 'unreadable'") == [("5.pt",)]
+    program = FIXTURES / "executorch/conv.pte"
+    assert modelindex.crawl(upload({f"{number}.pte": program for number in range(200)}), jobs=1).ok == 199
+    assert sql("SELECT parse_filename(path) FROM artifacts WHERE status = 'unreadable'") == [("5.pte",)]
 
 
 def test_any_key_can_be_inspected_by_its_path_in_the_tables(upload, sql):

@@ -42,7 +42,6 @@ pub struct Source {
     size: u64,
 }
 
-#[expect(clippy::large_enum_variant, reason = "it is always behind an Arc")]
 enum Store {
     Memory(Vec<u8>),
     Device(Cache),

@@ -160,6 +160,10 @@ impl Entry {
         self.name.ends_with('/')
     }
 
+    pub fn is_compressed(&self) -> bool {
+        self.method != CompressionMethod::STORE
+    }
+
     /// torch can be told to write zeros in place of CRCs, and such a file is sound.
     pub fn real_crc32(&self) -> Option<u32> {
         (self.crc32 != 0 || self.size == 0).then_some(self.crc32)

@@ -62,6 +62,7 @@ impl File<'_> {
             }
         };
         if let Some(mut model) = facts.model.take() {
+            model.compressed = self.archive.and_then(|archive| archive.is_compressed(self.path));
             if checksum {
                 model = checksums::add(model, self, &facts, host);
             }

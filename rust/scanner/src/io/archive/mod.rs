@@ -129,6 +129,11 @@ impl Archive {
         members
     }
 
+    /// None in a tar.
+    pub fn is_compressed(&self, name: &str) -> Option<bool> {
+        Some(self.zip.as_ref()?.entries()[self.find(name)?.number].is_compressed())
+    }
+
     /// Whether a member costs the same in any order.
     pub fn is_at_hand(&self, member: &Member) -> bool {
         match &self.find(&member.name).unwrap_or(member).content {
