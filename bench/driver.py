@@ -9,11 +9,11 @@ OBJECTS, PAGE, ROOT = 1_000_000, 1000, "s3://bucket/models"
 
 
 def plan(crawl_id, ledger):
-    listing = Listing([])
+    listing = Listing([ROOT], {})
     for page in range(OBJECTS // PAGE):
         urls = (f"{ROOT}/team-{page % 50}/experiment-{page:06}/checkpoint-{number:06}.pt" for number in range(PAGE))
         listing.add_objects(ROOT, [(url, 1 << 30, 0, "etag") for url in urls])
-    return Plan(crawl_id, ledger, listing, full=False, checksum=False, readers={})
+    return Plan(crawl_id, ledger, listing, full=False, allow_removal=False, readers={})
 
 
 class Store:

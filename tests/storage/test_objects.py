@@ -305,9 +305,8 @@ def test_a_denied_companion_that_is_needed_is_not_called_missing(upload, proxy):
     files = files_of(FIXTURES / "paddle/mlp")
     url, program = upload(files), next(name for name in files if name.endswith(".pdmodel"))
     proxy.answer = lambda line: not line.endswith(program) and (403, refusal("AccessDenied"))
-    model = modelindex.inspect(f"{url}/{program}")
-    assert (model.status, model.error_kind) == ("unreadable", "io")
-    assert "403" in model.error
+    with pytest.raises(modelindex.UnreadableError, match="403"):
+        modelindex.inspect(f"{url}/{program}")
 
 
 def test_a_paddle_folder_or_prefix_in_a_bucket_stands_for_its_model(upload):
