@@ -33,7 +33,7 @@ def main() -> None:
         facts.release = facts.release.partition("+")[0].partition(".post")[0]
         facts.backends = facts.backends and [name for name in facts.backends if name not in NEED_A_VENDORS_SDK]
         by_series[series_of(facts.release)] = facts
-        print(f"{arguments.framework} {facts.release}: {len(facts.operators)} operators")
+        print(f"{arguments.framework} {facts.release}: {len(facts.operators or ())} operators")
     ordered = [by_series[series] for series in sorted(by_series, key=lambda name: [*map(int, name.split("."))])]
     path.write_bytes(msgspec.json.format(msgspec.json.encode(releases.pack(ordered)), indent=1) + b"\n")
 

@@ -40,7 +40,7 @@ def test_a_training_programs_inputs_are_what_nothing_writes():
 
 
 @pytest.mark.parametrize(
-    ("fixture", "message"), [("torch/state_dict.pt", "no graph"), ("paddle/lite/x86.nb", "do not load")]
+    ("fixture", "message"), [("torch/state_dict.pt", "no graph"), ("paddle/lite/x86.nb", "no loader")]
 )
 def test_what_cannot_run(cli, fixture, message):
     assert message in cli("probe", FIXTURES / fixture, exit=2).stderr

@@ -114,7 +114,7 @@ def _select(store: Store, where: str | None, run: bool) -> tuple[list[_Candidate
         ).fetchall()
     if not rows:
         picked = "--where picks" if where else "the warehouse has"
-        raise UsageError(f"nothing was verified: {picked} no model that torch, executorch or paddle loads")
+        raise UsageError(f"nothing was verified: {picked} no model that modelindex has a loader for")
     return [_Candidate(*row) for row in rows], {
         (entry, version): (result, text) for entry, version, result, text in stored
     }

@@ -66,7 +66,7 @@ def unpack(packed: Packed) -> list[Facts]:
             if position[span.first] <= index <= position[span.last]:
                 operators |= span.operators
                 names += span.globals
-        releases.append(msgspec.structs.replace(facts, operators=operators, globals=names or None))
+        releases.append(msgspec.structs.replace(facts, operators=operators or None, globals=names or None))
     return releases
 
 

@@ -28,7 +28,8 @@ from modelindex.checks.runtimes.selection import read_selection
 from modelindex.errors import UsageError
 
 _RELEASE = re.compile(r"(?P<loader>[a-z][\w-]*)\s*==?\s*v?(?P<release>[^:\s]+)\s*(?::(?P<selection>.+))?", re.I)
-_LOADERS: dict[str, LoaderName] = {name: name for name in FRAMEWORKS} | {"paddlepaddle": "paddle", "pytorch": "torch"}
+_PACKAGES = {"paddlepaddle": "paddle", "pytorch": "torch", "ai-edge-litert": "litert"}
+_LOADERS: dict[str, LoaderName] = {name: name for name in FRAMEWORKS} | _PACKAGES
 
 
 class _Extension(msgspec.Struct, forbid_unknown_fields=True):
@@ -113,7 +114,7 @@ def _extended(extension: _Extension, path: Path) -> Loader:
     base = loader.facts
     facts = replace(
         base,
-        operators=dict.fromkeys(extension.operators, ANY_ARGUMENTS) | (base.operators or {}),
+        operators=base.operators and dict.fromkeys(extension.operators, ANY_ARGUMENTS) | base.operators,
         classes=base.classes and [*base.classes, *extension.classes],
         backends=base.backends and [*base.backends, *extension.backends],
     )

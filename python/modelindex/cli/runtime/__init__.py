@@ -39,7 +39,7 @@ def list_runtimes(output: Output[RowFormat]) -> None:
     Example:
       modelindex runtime list --format json
     """
-    columns = ["runtime", "release", "archive", "bytecode", "export_schema", "operators"]
+    columns = ["runtime", "release", "archive", "bytecode", "export_schema", "ir", "opset", "operators"]
     _write(columns, map(_summary, known_runtimes()), output)
 
 
@@ -123,8 +123,8 @@ def _write(columns: Sequence[str], rows: Iterable[Row], output: Output[RowFormat
 def _summary(release: Runtime) -> Row:
     (loader,) = release.loaders
     versions = _versions(loader)
-    ranges = (versions.get(name) for name in ("archive", "bytecode", "export_schema"))
-    return (release.name, loader.facts.release, *ranges, len(loader.facts.operators or ()))
+    ranges = (versions.get(name) for name in ("archive", "bytecode", "export_schema", "ir", "ai.onnx"))
+    return (release.name, loader.facts.release, *ranges, len(loader.facts.operators or ()) or None)
 
 
 def _versions(loader: Loader) -> dict[str, str]:

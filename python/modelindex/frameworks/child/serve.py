@@ -14,6 +14,8 @@ import warnings
 from contextlib import suppress
 from typing import Any
 
+from .wire import litert_package
+
 _GRACE_SECONDS = 5
 
 
@@ -30,6 +32,8 @@ class Server:
     def start(self, framework: str, imports: list[str]) -> str | None:
         """The framework's version, or None if it is not installed."""
         needed = ["torch", framework] if framework == "executorch" else [framework]
+        if framework == "litert":
+            needed = [litert_package()]
         if not all(map(importlib.util.find_spec, needed)):
             return None
         modules = [importlib.import_module(name) for name in needed + imports]

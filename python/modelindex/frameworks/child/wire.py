@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from importlib.util import find_spec
 from itertools import count
 from pathlib import Path
 from typing import Any, Dict, Iterator, Sequence
@@ -24,6 +25,11 @@ def send(data: bytes, stored: str, dtype: str, shape: Sequence[int]) -> Json:
     file = Path(f"value-{next(_numbers)}").absolute()
     file.write_bytes(data)
     return {"file": str(file), "stored": stored, "dtype": dtype, "shape": list(shape)}
+
+
+def litert_package() -> str:
+    """LiteRT is the new name of tflite-runtime."""
+    return "ai_edge_litert" if find_spec("ai_edge_litert") else "tflite_runtime"
 
 
 def leaves(name: str, value: object) -> Iterator[tuple[str, Any]]:

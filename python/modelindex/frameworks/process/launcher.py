@@ -26,7 +26,7 @@ from modelindex.paths import PathLike
 
 DEFAULT_TIMEOUT = 300.0
 _SECONDS_TO_IMPORT = 300.0
-_PACKAGES = {"torch": "torch", "executorch": "executorch", "paddle": "paddlepaddle setuptools"}
+_PACKAGES = {"paddle": "paddlepaddle setuptools", "litert": "ai-edge-litert"}
 _KEPT = ("PATH", "LANG", "LC_ALL", "LC_CTYPE", "CONDA_PREFIX", "PYENV_ROOT", "PYENV_VERSION", "PYTHONNOUSERSITE")
 _KEPT_PATH_LISTS = ("PYTHONPATH", "LD_LIBRARY_PATH", "DYLD_LIBRARY_PATH")
 _OUT_OF_MEMORY = ("MemoryError", "bad_alloc", "can't allocate memory", "Cannot allocate memory", "Fail to alloc memory")
@@ -129,8 +129,9 @@ class Child:
             limit = f" within {self._gibibytes:.3g} GiB" if self._environment.memory else ""
             raise MissingError(f"{self._python} cannot import {framework}{limit}: {error}") from None
         if version is None:
+            packages = _PACKAGES.get(framework, framework)
             raise MissingError(
-                f"{framework} is not installed: run `{self._python} -m pip install {_PACKAGES[framework]}`,"
+                f"{framework} is not installed: run `{self._python} -m pip install {packages}`,"
                 " or name a Python that has it with --python"
             )
         return str(version)
@@ -220,4 +221,5 @@ def _scrubbed(folder: Path, threads: int) -> dict[str, str]:
         **dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"), str(threads)),
         "PYTHONUSERBASE": site.getuserbase(),
         "CUDA_VISIBLE_DEVICES": "",
+        "ORT_DISABLE_TELEMETRY": "1",
     }

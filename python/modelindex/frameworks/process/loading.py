@@ -55,13 +55,15 @@ LOADERS = {
     "paddle_program": Loader("paddle", "load_inference_model", "paddle_programs.Protobuf"),
     "paddle_pir": Loader("paddle", "load_inference_model", "paddle_programs.Pir"),
     "paddle_checkpoint": Loader("paddle", "paddle.load", "paddle_programs.Checkpoint", runs=False),
+    "onnx": Loader("onnxruntime", "InferenceSession", "array_runtimes.Session"),
+    "tflite": Loader("litert", "Interpreter", "array_runtimes.Interpreter"),
 }
 
 
 def loader_of(model: Artifact) -> Loader:
     if model.format not in LOADERS:
         what = f"is {model.format}" if model.format else f"is {model.status} ({model.error})"
-        raise FormatError(f"{model.path} {what}, which torch, executorch and paddle do not load as a model")
+        raise FormatError(f"{model.path} {what}, for which modelindex has no loader")
     return LOADERS[model.format]
 
 
@@ -117,6 +119,7 @@ class Frameworks:
         child = self.child(loader.framework)
         self._handles += 1
         kind = PaddleModel if artifact.format in PARSERS else PteModel if loader is _PROGRAM else Model
+        kind = OnnxModel if artifact.format == "onnx" else kind
         where = f"{loader.framework} {self.versions[loader.framework]} failed on {artifact.path}"
         model = kind(artifact, child, self._handles, where)
         with TemporaryDirectory(dir=child.folder) as folder, local_path(system_path(artifact.path), read_file) as path:
@@ -200,6 +203,12 @@ class Model:
             layout = {"stored": value.array.dtype.name, "dtype": value.dtype, "shape": value.shape, "lod": value.lod}
             sent[value.name] = {"file": str(file), **layout}
         return sent
+
+
+class OnnxModel(Model):
+    def options(self, path: Path, folder: Path) -> dict[str, object]:
+        """External data is looked for beside the model, so the link is to its folder."""
+        return {"path": str(Path(_linked(path.parent, folder / "beside"), path.name))}
 
 
 class PteModel(Model):
