@@ -181,6 +181,13 @@ class Artifact(Struct, kw_only=True):
     operator_calls: list[str] | None = None
     """The distinct calls of an ONNX or TFLite model, as `Conv:17(float32,float32)->(float32) pads`: the opset or
     the operator's version, the types (`?` if unknown) and the attributes."""
+    devices: list[str] | None = None
+    """The devices that its tensors are tagged with, other than `cpu` and `meta`."""
+    pickle_opcodes: list[int] | None = None
+    """The distinct opcodes of a checkpoint or plain pickle."""
+    pickle_traits: list[str] | None = None
+    """What else their loaders go by: `dtype:float64` for numpy's types, `appends:CLASS` and `setitems:CLASS` for
+    objects that are filled like lists and dicts, `tree_node_bytes:64`, `module_source`, `python2_array`."""
     compressed: bool | None = None
     """Of a model in a zip, such as an APK: whether that member is compressed."""
     outdated: Annotated[list[str] | None, _noted_all("outdated")] = None

@@ -23,6 +23,7 @@ impl Pickle {
             protocol: 0,
             size: 0,
             opcodes: 0,
+            seen: [false; 256],
             source: source.clone(),
             root: Ok(Value::None),
             bytes: Vec::new(),
@@ -77,9 +78,11 @@ impl Machine<'_> {
             if self.pickle.opcodes.is_multiple_of(1 << 12) {
                 self.check_memory()?;
             }
-            match self.input.byte()? {
+            let opcode = self.input.byte()?;
+            self.pickle.seen[usize::from(opcode)] = true;
+            match opcode {
                 b'.' => return self.pop(), // STOP
-                opcode => self.step(opcode)?,
+                _ => self.step(opcode)?,
             }
         }
     }

@@ -6,6 +6,7 @@ mod keys;
 pub mod legacy;
 mod literal;
 mod machine;
+mod needs;
 pub mod numpy;
 mod paths;
 pub(crate) mod plain;
@@ -18,6 +19,7 @@ pub use paths::{Leaf, find_tensors};
 pub use value::{Encoding, Object, Payload, Pickle, Value};
 
 use crate::Model;
+use crate::formats::{PICKLE, TORCH_CHECKPOINT, TORCH_LEGACY};
 use crate::rows::model::{self, Import};
 use crate::text::Text;
 
@@ -26,6 +28,10 @@ impl Pickle {
     pub fn report(&self, member: Option<&str>, model: &mut Model) {
         self.report_imports(member, model);
         if let Ok(root) = self.root() {
+            if [TORCH_CHECKPOINT.name, TORCH_LEGACY.name, PICKLE.name].contains(&model.format.as_deref().unwrap_or(""))
+            {
+                self.report_needs(model);
+            }
             let (member, root_type) = (member.map(Text::from), self.type_name(root));
             model.pickles.push(model::Pickle {
                 member,

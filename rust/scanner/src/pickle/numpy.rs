@@ -66,7 +66,7 @@ impl Pickle {
     }
 
     /// `dtype("f4")`, with the state `(version, byte order, subarray, names, fields, size, alignment, flags)`.
-    fn dtype(&self, value: Value) -> Option<Dtype> {
+    pub(super) fn dtype(&self, value: Value) -> Option<Dtype> {
         let code = self.label(*self.call(value, Known::NumpyDtype)?.first()?)?;
         let state = self.items(self.object(value)?.state);
         let number = |at: usize| state.get(at).and_then(|value| value.int());

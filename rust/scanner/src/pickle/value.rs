@@ -86,6 +86,8 @@ pub struct Pickle {
     /// Up to and including STOP.
     pub size: u64,
     pub opcodes: usize,
+    /// Which opcodes occur.
+    pub(super) seen: [bool; 256],
     pub(super) source: Source,
     pub(super) root: Result<Value>,
     pub(super) bytes: Vec<u8>,

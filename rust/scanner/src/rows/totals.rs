@@ -10,6 +10,7 @@ use crate::rows::optimizer;
 
 /// In a total: the reader knows that its tensors are not all the weights. In `tensor_count`, it voids all three.
 const UNKNOWN: i64 = -1;
+const MOST_DEVICES: usize = 64;
 
 /// Equal for views of equal layout onto equal bytes, given as their size and CRC.
 pub fn tensor_fingerprint(
@@ -38,6 +39,12 @@ impl Model {
         self.imports.dedup();
         let format = self.format.as_deref().unwrap_or_default();
         for tensor in &mut self.tensors {
+            if let Some(device) = tensor.device.as_ref().filter(|device| !matches!(device.as_str(), "cpu" | "meta")) {
+                let devices = self.devices.get_or_insert_default();
+                if devices.len() < MOST_DEVICES && !devices.contains(device) {
+                    devices.push(device.clone());
+                }
+            }
             tensor.optimizer_state |= tensor.name.as_ref().is_some_and(|name| optimizer::is_state(format, name));
             tensor.numel = tensor.numel.or_else(|| element_count(tensor.shape.as_deref()?));
             tensor.size_bytes = tensor.size_bytes.or_else(|| tensor.numel?.checked_mul(element_size(tensor)?));

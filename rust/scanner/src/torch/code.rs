@@ -122,6 +122,9 @@ impl Usage {
                     }
                     match (rest.first(), open.last()) {
                         (Some(b'('), _) => {
+                            if name == b"torch.device" && rest.starts_with(b"(\"cuda") {
+                                self.syntax.insert("cuda_device");
+                            }
                             let position = operator_named(name).map(|operator| self.count(operator));
                             open.extend(position.map(|position| OpenCall { position, depth: depth + 1, commas: 0 }));
                         }
