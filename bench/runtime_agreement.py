@@ -27,6 +27,9 @@ LOADERS = {
     "parse_etrecord": "executorch",
     "FlatTensorSerializer.deserialize": "executorch",
     "paddle_load": "paddle",
+    "InferenceSession": "onnxruntime",
+    "litert.Interpreter": "litert",
+    "tflite_runtime.Interpreter": "tflite-runtime",
 }
 
 

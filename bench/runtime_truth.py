@@ -15,6 +15,7 @@ import signal
 import subprocess
 import sys
 import tempfile
+from functools import partial
 from pathlib import Path
 
 TORCHSCRIPT = ("torchscript", "torch_lite", "torch_lite_flatbuffer")
@@ -85,6 +86,31 @@ def paddle_loaders():
     return paddle.__version__, {"paddle_load": (("paddle_program", "paddle_pir"), load)}
 
 
+def onnxruntime_loaders():
+    import onnxruntime
+
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads, options.log_severity_level = 1, 4
+    load = partial(onnxruntime.InferenceSession, sess_options=options, providers=["CPUExecutionProvider"])
+    return onnxruntime.__version__, {"InferenceSession": (("onnx",), load)}
+
+
+def litert_loaders(package, name):
+    interpreter = importlib.import_module(f"{package}.interpreter").Interpreter
+    loaders = {f"{name}.Interpreter": (("tflite",), lambda path: interpreter(path).allocate_tensors())}
+    return importlib.import_module(package).__version__, loaders
+
+
+FRAMEWORKS = {
+    "torch": torch_loaders,
+    "executorch": executorch_loaders,
+    "paddle": paddle_loaders,
+    "onnxruntime": onnxruntime_loaders,
+    "litert": partial(litert_loaders, "ai_edge_litert", "litert"),
+    "tflite-runtime": partial(litert_loaders, "tflite_runtime", "tflite_runtime"),
+}
+
+
 def outcome(load, path):
     """In a process of its own, since loaders crash."""
     reader, writer = os.pipe()
@@ -102,7 +128,7 @@ def outcome(load, path):
 
 
 def load_all(framework, exchange):
-    release, loaders = {"torch": torch_loaders, "executorch": executorch_loaders, "paddle": paddle_loaders}[framework]()
+    release, loaders = FRAMEWORKS[framework]()
     models = json.loads(exchange.read_text())
     results = [
         (path, function, str(release), outcome(load, path))
