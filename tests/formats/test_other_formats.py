@@ -313,12 +313,6 @@ def test_onnx_weights_are_stepped_over():
     assert file.bytes_read < 100_000
 
 
-def test_onnx_weights_in_constant_nodes_leave_the_totals_unknown():
-    node = field(4, b"Constant") + field(5, field(5, float_tensor(2000) + bytes(8000)))
-    model = modelindex.inspect(b"\x08\x08" + field(7, field(1, node)) + OPSET)
-    assert (model.status, model.parameter_count, noted(model, "constant_bytes")) == ("ok", None, ["8000"])
-
-
 def test_onnx_subgraphs_nested_without_end_are_refused():
     graph = b""
     for _ in range(200):

@@ -1,6 +1,8 @@
 """What the decoders of these formats share."""
 
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Container, Mapping, Sequence, Set
+from math import prod
 
 from msgspec.structs import replace
 
@@ -8,7 +10,7 @@ from modelindex._native import Source
 from modelindex.errors import DamagedError
 from modelindex.formats import scan as scanner
 from modelindex.paths import INSIDE
-from modelindex.schema import Artifact
+from modelindex.schema import Artifact, Tensor
 from modelindex.storage.folder import Folder
 from modelindex.text import some
 
@@ -24,6 +26,29 @@ def add_property(artifact: Artifact, key: str, value: object) -> None:
     """Note what a writer said of its model. A long text, such as a template or a picture, is content and no fact."""
     if value != "" and max(len(key), len(str(value))) <= LONGEST_NOTE and len(artifact.metadata) < MAX_NOTES:
         artifact.note(key, value)
+
+
+def constant(name: str | None, dtype: str | None, shape: list[int]) -> Tensor:
+    """The row of a value that a graph stores."""
+    if len(shape) > MAX_RANK or min(shape, default=0) < 0 or max([count := prod(shape), *shape]) >= 2**56:
+        raise DamagedError(f"tensor {name}: no tensor can have its shape")
+    return Tensor(name, dtype, shape, count)
+
+
+def check_size(tensor: Tensor, size: int, needed: int) -> None:
+    if size < needed:
+        has = f"{size:,}" if size else "no data"
+        raise DamagedError(f"tensor {tensor.name}: its shape {tensor.shape} needs {needed:,} bytes, and it has {has}")
+
+
+def check_names(made: Sequence[str], read: Set[str], outer: Container[str] = ()) -> None:
+    """In a graph whose values go by name, each is made once, and each that is read is made."""
+    distinct = set(made)
+    if len(distinct) < len(made):
+        twice = sorted(name for name, times in Counter(made).items() if times > 1)
+        raise DamagedError(f"its graph makes the value {some(twice, 1)} more than once")
+    if dangling := sorted(name for name in read - distinct if name not in outer):
+        raise DamagedError(f"its graph reads the value {some(dangling, 1)}, which nothing makes")
 
 
 def add_nested(

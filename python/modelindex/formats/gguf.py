@@ -17,7 +17,17 @@ _STRING, _ARRAY = 8, 9
 _WINDOW = 32 << 10
 _LONGEST_NAME = 65535
 _MAX_KEYS = 100_000
-_TYPES = {
+_REMOVED_TYPES = {
+    4: ("q4_2", 16, 10),
+    5: ("q4_3", 16, 12),
+    31: ("q4_0_4_4", 32, 18),
+    32: ("q4_0_4_8", 32, 18),
+    33: ("q4_0_8_8", 32, 18),
+    36: ("iq4_nl_4_4", 32, 18),
+    37: ("iq4_nl_4_8", 32, 18),
+    38: ("iq4_nl_8_8", 32, 18),
+}
+TYPES = {
     0: ("float32", 1, 4),
     1: ("float16", 1, 2),
     2: ("q4_0", 32, 18),
@@ -52,7 +62,7 @@ _TYPES = {
     39: ("mxfp4", 32, 17),
     40: ("nvfp4", 64, 36),
     41: ("q1_0", 128, 18),
-}
+} | _REMOVED_TYPES
 """Each type's name, and the elements and bytes of one block."""
 
 
@@ -86,6 +96,11 @@ def decode(file: ModelFile, artifact: Artifact) -> None:
         artifact.tensors.append(tensor)
         offsets.append(offset)
         needed = max(needed, offset + (tensor.size_bytes or 0))
+    if header.version == 1:
+        artifact.note("outdated", "it is GGUF version 1, which llama.cpp no longer loads")
+    dtypes = {tensor.dtype for tensor in artifact.tensors}
+    if removed := [dtype for dtype, _, _ in _REMOVED_TYPES.values() if dtype in dtypes]:
+        artifact.note("outdated", f"it has tensors of type {' and '.join(removed)}, which llama.cpp has removed")
     present = file.source.size - header.position - -header.position % alignment
     if needed and needed > present:
         raise DamagedError(
@@ -102,41 +117,56 @@ def _read_tensor(header: "_Header") -> tuple[Tensor, int]:
     if rank > MAX_RANK or max([prod(shape), *shape]) >= 2**56:
         raise DamagedError(f"tensor {name}: no tensor can have its shape")
     kind, offset = header.numbers("IQ")
-    if kind not in _TYPES:
+    if kind not in TYPES:
         return Tensor(name, f"ggml_type_{kind}", shape), offset
-    dtype, block_elements, block_bytes = _TYPES[kind]
+    dtype, block_elements, block_bytes = TYPES[kind]
     if shape and shape[0] % block_elements:
         raise DamagedError(f"tensor {name}: its rows of {shape[0]} are not whole blocks of {dtype}")
     return Tensor(name, dtype, shape, size_bytes=prod(shape) // block_elements * block_bytes), offset
 
 
-class _Header:
-    """Reads forward through a window, since nothing says where the header ends."""
+class Cursor:
+    """Reads forward through a window, since nothing says where a header ends."""
 
-    def __init__(self, source: Source) -> None:
-        self._source, self._window, self._window_start = source, b"", 0
-        self.position = 4
-        self.big_endian = source.read(4, 2) == b"\0\0"
-        self._order = ">" if self.big_endian else "<"
-        self.version: int = self.number("I")
-        self.size_code = "I" if self.version == 1 else "Q"
+    def __init__(self, source: Source, order: str = "<") -> None:
+        self.source, self._order, self._window, self._window_start = source, order, b"", 0
+        self.position = 0
 
     def numbers(self, codes: str) -> tuple[Any, ...]:
         codes = self._order + codes
         size = calcsize(codes)
-        start = self._skip(size)
+        start = self.skip(size)
         if self.position > self._window_start + len(self._window):
-            self._window = self._source.read(start, min(size + _WINDOW, self._source.size - start))
+            self._window = self.source.read(start, min(size + _WINDOW, self.source.size - start))
             self._window_start = start
         return unpack_from(codes, self._window, start - self._window_start)
 
     def number(self, code: str) -> Any:
         return self.numbers(code)[0]
 
+    def skip(self, size: int) -> int:
+        self.position += size
+        if self.position > self.source.size:
+            raise self._cut_short()
+        return self.position - size
+
+    def _cut_short(self) -> DamagedError:
+        return DamagedError(
+            f"its header is cut short or garbled: it runs past the file's {self.source.size:,} bytes", kind="truncated"
+        )
+
+
+class _Header(Cursor):
+    def __init__(self, source: Source) -> None:
+        self.big_endian = source.read(4, 2) == b"\0\0"
+        super().__init__(source, ">" if self.big_endian else "<")
+        self.version: int = self.numbers("4sI")[1]
+        self.size_code = "I" if self.version == 1 else "Q"
+
     def count(self) -> int:
         """A length, or a number of items. Each takes at least a byte of the file."""
         count: int = self.number(self.size_code)
-        if count > self._source.size - self.position:
+        if count > self.source.size - self.position:
             raise self._cut_short()
         return count
 
@@ -156,16 +186,16 @@ class _Header:
             for _ in range(count):
                 self.skip_array()
         elif kind == _STRING:
-            rest = self._source.slice(self.position)
-            self._skip(skim_strings(rest, count, calcsize(self._order + self.size_code), self.big_endian))
+            rest = self.source.slice(self.position)
+            self.skip(skim_strings(rest, count, calcsize(self._order + self.size_code), self.big_endian))
         else:
-            self._skip(count * calcsize(self._order + self._code(kind)))
+            self.skip(count * calcsize(self._order + self._code(kind)))
         return count
 
     def _string(self, longest: int) -> str | None:
         size = self.count()
         if size > longest:
-            self._skip(size)
+            self.skip(size)
             return None
         return str(self.number(f"{size}s"), errors="replace")
 
@@ -173,14 +203,3 @@ class _Header:
         if kind not in _NUMBERS:
             raise DamagedError(f"its header is garbled: an unknown type of value before byte {self.position:,}")
         return _NUMBERS[kind]
-
-    def _skip(self, size: int) -> int:
-        self.position += size
-        if self.position > self._source.size:
-            raise self._cut_short()
-        return self.position - size
-
-    def _cut_short(self) -> DamagedError:
-        return DamagedError(
-            f"its header is cut short or garbled: it runs past the file's {self._source.size:,} bytes", kind="truncated"
-        )

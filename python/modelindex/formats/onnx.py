@@ -3,13 +3,13 @@
 from collections import ChainMap, Counter
 from collections.abc import Iterable
 from functools import cache, cached_property, partial
-from math import prod
 from typing import Any
 
 from modelindex._native import Source, escape
 from modelindex.errors import DamagedError, FormatError
-from modelindex.formats.facts import MAX_RANK, UNKNOWN, add_property, claim_data
+from modelindex.formats.facts import add_property, check_names, check_size, claim_data, constant
 from modelindex.formats.graph import Body, Graph, Node, Value, add_graph, subgraph, unpack_literal
+from modelindex.formats.onnx_calls import distinct_calls, qualified
 from modelindex.formats.wire.skim import SkimmingSchema
 from modelindex.schema import Artifact, Tensor
 from modelindex.storage.folder import ModelFile
@@ -26,23 +26,50 @@ _MESSAGES: dict[str, dict[str, tuple[int, str]]] = {
     },
     "Opset": {"domain": (1, "string"), "version": (2, "int64")},
     "Pair": {"key": (1, "string"), "value": (2, "string")},
-    "Function": {"name": (1, "string"), "nodes": (7, "Node[]"), "domain": (10, "string"), "overload": (13, "string")},
+    "Function": {
+        "name": (1, "string"),
+        "inputs": (4, "string[]"),
+        "outputs": (5, "string[]"),
+        "nodes": (7, "Node[]"),
+        "domain": (10, "string"),
+        "overload": (13, "string"),
+    },
     "Graph": {
         "nodes": (1, "Node[]"),
         "name": (2, "string"),
         "initializers": (5, "Tensor[]"),
         "inputs": (11, "Value[]"),
         "outputs": (12, "Value[]"),
+        "types": (13, "Value[]"),
         "sparse_initializers": (15, "Sparse[]"),
     },
-    "Node": {"op_type": (4, "string"), "attributes": (5, "Attribute[]"), "domain": (7, "string")},
+    "Node": {
+        "inputs": (1, "string[]"),
+        "outputs": (2, "string[]"),
+        "op_type": (4, "string"),
+        "attributes": (5, "Attribute[]"),
+        "domain": (7, "string"),
+    },
     # A single field reads as a list of one, which spares asking whether it is there.
-    "Attribute": {"tensor": (5, "Tensor[]"), "graph": (6, "Graph[]"), "graphs": (11, "Graph[]")},
+    "Attribute": {
+        "name": (1, "string"),
+        "int": (3, "int64[]"),
+        "tensor": (5, "Tensor[]"),
+        "graph": (6, "Graph[]"),
+        "floats": (7, "size"),
+        "graphs": (11, "Graph[]"),
+        "sparse": (22, "Sparse[]"),
+    },
     "Tensor": {
         "dims": (1, "int64[]"),
         "data_type": (2, "int32"),
+        "floats": (4, "size"),
+        "int32s": (5, "size"),
+        "int64s": (7, "size"),
         "name": (8, "string"),
         "raw": (9, "size"),
+        "doubles": (10, "size"),
+        "uint64s": (11, "size"),
         "external_data": (13, "Pair[]"),
         "is_external": (14, "int32"),
     },
@@ -56,13 +83,9 @@ _MESSAGES: dict[str, dict[str, tuple[int, str]]] = {
 _SCHEMA = SkimmingSchema(**_MESSAGES)
 # What only a graph's nodes need.
 _MORE_FIELDS = {
-    "Function": {"inputs": (4, "string[]"), "outputs": (5, "string[]")},
-    "Graph": {"types": (13, "Value[]")},
-    "Node": {"inputs": (1, "string[]"), "outputs": (2, "string[]"), "name": (3, "string"), "properties": (9, "Pair[]")},
+    "Node": {"name": (3, "string"), "properties": (9, "Pair[]")},
     "Attribute": {
-        "name": (1, "string"),
         "float": (2, "float[]"),
-        "int": (3, "int64[]"),
         "string": (4, "bytes[]"),
         "floats": (7, "float[]"),
         "ints": (8, "int64[]"),
@@ -74,8 +97,8 @@ _MORE_FIELDS = {
 }
 _ZEROS = {1: 0.0, 2: 0, 3: "", 6: [], 7: [], 8: []}
 """By an attribute's type. A writer may leave out a value that is its field's default."""
-_DEFAULT_DOMAIN = "ai.onnx"
-_DTYPES: dict[int, tuple[str, int | None]] = {
+DEFAULT_DOMAIN = "ai.onnx"
+DTYPES: dict[int, tuple[str, int | None]] = {
     1: ("float32", 32),
     2: ("uint8", 8),
     3: ("int8", 8),
@@ -105,8 +128,6 @@ _DTYPES: dict[int, tuple[str, int | None]] = {
     27: ("float6_e2m3fn", 6),
     28: ("float6_e3m2fn", 6),
 }
-_LARGEST_PLAIN_CONSTANT = 1024
-"""In elements. Shapes, axes and scalars are smaller; a larger Constant node is a weight."""
 
 
 def decode(file: ModelFile, artifact: Artifact) -> None:
@@ -117,25 +138,25 @@ def decode(file: ModelFile, artifact: Artifact) -> None:
     artifact.producer_version = model.producer_version or None
     add_property(artifact, "producer_name", model.producer_name)
     for opset in model.opsets:
-        artifact.note("opset", f"{opset.domain or _DEFAULT_DOMAIN}:{opset.version}")
+        artifact.note("opset", f"{opset.domain or DEFAULT_DOMAIN}:{opset.version}")
     for pair in model.properties:
         add_property(artifact, f"onnx.{pair.key}", pair.value)
 
     walk = _Walk()
     nodes = _NodeReader(file.source)
-    operators = walk.graph(model.graph, Counter())
-    stored = {tensor.name for tensor in walk.initializers}
+    operators = walk.graph(model.graph, Counter(), set())
+    stored = _initializer_names(model.graph)
     ports = {value.name: _value(value) for value in (*model.graph.inputs, *model.graph.outputs)}
     inputs = [ports[value.name] for value in model.graph.inputs if value.name not in stored]
     outputs = [ports[value.name] for value in model.graph.outputs]
     read = partial(nodes.main, ports)
     add_graph(artifact, Graph(model.graph.name or "main", inputs, outputs, read, "graph", {None: operators}))
     for place, function in enumerate(model.functions):
-        name = _qualified(function.domain, function.name) + (f":{function.overload}" if function.overload else "")
-        operators = walk.nodes(function.nodes, Counter())
+        name = qualified(function.domain, function.name) + (f":{function.overload}" if function.overload else "")
+        operators = walk.nodes(function.nodes, Counter(), {*function.inputs, *_made_by(function.nodes)})
         add_graph(artifact, Graph(name, (), (), partial(nodes.function, place), "function", {None: operators}))
-    artifact.tensors = walk.initializers
-    _weigh_constants(artifact, walk.constants)
+    artifact.tensors = walk.tensors
+    artifact.operator_calls = distinct_calls(model, {number: dtype for number, (dtype, _) in DTYPES.items()})
 
     if walk.external:
         artifact.note("external_data_files", len(walk.external))
@@ -150,47 +171,61 @@ class _Walk:
     """Gathers the tensors of graphs and their subgraphs, and counts their operators."""
 
     def __init__(self) -> None:
-        self.initializers: list[Tensor] = []
-        self.constants: list[Tensor] = []
+        self.tensors: list[Tensor] = []
         self.external: dict[str, int] = {}
         """The bytes that are needed of each file."""
 
-    def graph(self, graph: Any, calls: Counter[str]) -> Counter[str]:
-        self.initializers += map(self._tensor, graph.initializers)
-        self.initializers += map(self._sparse_tensor, graph.sparse_initializers)
-        return self.nodes(graph.nodes, calls)
+    def graph(self, graph: Any, calls: Counter[str], outer: set[str]) -> Counter[str]:
+        """`outer` has the values of the graphs around it. ONNX Runtime sorts the nodes, so their order is free."""
+        self.tensors += [self._tensor(stored, stored.name) for stored in graph.initializers]
+        self.tensors += [self._sparse_tensor(stored, stored.values.name) for stored in graph.sparse_initializers]
+        nodes = list(graph.nodes)
+        made = [*_initializer_names(graph).union(value.name for value in graph.inputs), *_made_by(nodes)]
+        read = {name for node in nodes for name in node.inputs}.union(value.name for value in graph.outputs)
+        check_names(made, read - {""}, outer)
+        return self.nodes(nodes, calls, outer.union(made))
 
-    def nodes(self, nodes: Iterable[Any], calls: Counter[str]) -> Counter[str]:
+    def nodes(self, nodes: Iterable[Any], calls: Counter[str], scope: set[str]) -> Counter[str]:
         for node in nodes:
-            calls[_qualified(node.domain, node.op_type)] += 1
+            operator = qualified(node.domain, node.op_type)
+            calls[operator] += 1
             for attribute in node.attributes:
-                if attribute.tensor:
-                    self.constants.append(self._tensor(attribute.tensor[0]))
+                if operator == "Constant" and node.outputs:
+                    self._add_constant(attribute, node.outputs[0])
+                elif attribute.tensor:
+                    self._tensor(attribute.tensor[0], attribute.name)  # it may have external data
                 elif attribute.graph or attribute.graphs:
                     for graph in (*attribute.graph, *attribute.graphs):
-                        self.graph(graph, calls)
+                        self.graph(graph, calls, scope)
         return calls
 
-    def _tensor(self, stored: Any) -> Tensor:
-        name, shape = stored.name, stored.dims[:]
-        if len(shape) > MAX_RANK or min(shape, default=0) < 0 or (count := prod(shape)) >= 2**56:
-            raise DamagedError(f"tensor {name}: no tensor can have its shape")
-        dtype, bits = _DTYPES.get(stored.data_type, (None, None))
-        needed, size = (count * bits + 7) // 8 if bits else 0, stored.raw
-        row = Tensor(name, dtype, shape, count)
+    def _add_constant(self, attribute: Any, name: str) -> None:
+        if attribute.tensor:
+            self.tensors.append(self._tensor(attribute.tensor[0], name))
+        elif attribute.sparse:
+            self.tensors.append(self._sparse_tensor(attribute.sparse[0], name))
+        elif attribute.floats:
+            self.tensors.append(constant(name, "float32", [attribute.floats // 4]))
+
+    def _tensor(self, stored: Any, name: str) -> Tensor:
+        dtype, bits = DTYPES.get(stored.data_type, (None, 0))
+        row = constant(name, dtype, stored.dims[:])
+        needed, size = ((row.numel or 0) * (bits or 0) + 7) // 8, stored.raw or stored.floats or stored.doubles
         if stored.is_external:
             location, offset, size = _place(stored, needed)
             self.external[location] = max(self.external.get(location, 0), offset + size)
             row.storage = f"{location}@{offset}" if size else None
-        if 0 < size < needed:
-            raise DamagedError(f"tensor {name}: its shape {shape} needs {needed:,} bytes, and it has {size:,}")
+            size = size or needed
+        elif not size and bits:  # a varint may take a single byte for a whole element
+            size = (stored.int32s or stored.int64s or stored.uint64s) * ((bits + 7) // 8)
+        check_size(row, size, needed)
         row.size_bytes = needed or size
         return row
 
-    def _sparse_tensor(self, stored: Any) -> Tensor:
-        values, indices = self._tensor(stored.values), self._tensor(stored.indices)
+    def _sparse_tensor(self, stored: Any, name: str) -> Tensor:
+        values, indices = self._tensor(stored.values, name), self._tensor(stored.indices, name)
         size = (values.size_bytes or 0) + (indices.size_bytes or 0)
-        return Tensor(values.name, values.dtype, stored.dims[:], values.numel, size)
+        return Tensor(name, values.dtype, stored.dims[:], values.numel, size)
 
 
 class _NodeReader:
@@ -238,7 +273,7 @@ class _NodeReader:
             else:
                 arguments.append((name, _literal(attribute)))
         trace = next((pair.value for pair in node.properties if pair.key == "pkg.torch.onnx.stack_trace"), None)
-        return Node(_qualified(node.domain, node.op_type), arguments, outputs, node.name or None, stack_trace=trace)
+        return Node(qualified(node.domain, node.op_type), arguments, outputs, node.name or None, stack_trace=trace)
 
 
 @cache
@@ -247,7 +282,7 @@ def _full_schema() -> SkimmingSchema:
 
 
 def _store(value: Value, tensor: Any, dims: Any) -> Value:
-    value.dtype, value.shape, value.stored = _DTYPES.get(tensor.data_type, (None,))[0], dims[:], value.name
+    value.dtype, value.shape, value.stored = DTYPES.get(tensor.data_type, (None,))[0], dims[:], value.name
     if value.dtype in ("bool", "int32", "int64", "float32") and dims == tensor.dims:
         value.literal = (
             unpack_literal(value.dtype, tensor.raw) or [*tensor.floats, *tensor.int32s, *tensor.int64s] or None
@@ -261,6 +296,14 @@ def _literal(attribute: Any) -> object:
     return single[-1] if single else several or _ZEROS.get(attribute.type)
 
 
+def _initializer_names(graph: Any) -> set[str]:
+    return {tensor.name for tensor in graph.initializers} | {it.values.name for it in graph.sparse_initializers}
+
+
+def _made_by(nodes: Iterable[Any]) -> list[str]:
+    return [name for node in nodes for name in node.outputs if name]
+
+
 def _place(tensor: Any, needed: int) -> tuple[str, int, int]:
     place = {pair.key: pair.value for pair in tensor.external_data}
     offset, size = place.get("offset", "0"), place.get("length", str(needed))
@@ -269,20 +312,7 @@ def _place(tensor: Any, needed: int) -> tuple[str, int, int]:
     return place["location"], int(offset), int(size)
 
 
-def _qualified(domain: str, name: str) -> str:
-    return name if domain in ("", _DEFAULT_DOMAIN) else f"{domain}.{name}"
-
-
 def _value(typed: Any) -> Value:
     tensor = typed.type.tensor
     shape = [dim.symbol or max([-1, *dim.value]) for dim in tensor.shape.dims] if tensor.HasField("shape") else None
-    return Value(typed.name, _DTYPES.get(tensor.elem_type, (None,))[0], shape)
-
-
-def _weigh_constants(artifact: Artifact, constants: list[Tensor]) -> None:
-    """Some exporters keep the weights in Constant nodes. The initializers alone would then give false totals."""
-    hidden = sum(row.size_bytes or 0 for row in constants if (row.numel or 0) > _LARGEST_PLAIN_CONSTANT)
-    if hidden:
-        artifact.note("constant_bytes", hidden)
-    if hidden > sum(row.size_bytes or 0 for row in artifact.tensors):
-        artifact.parameter_count = artifact.weight_bytes = UNKNOWN
+    return Value(typed.name, DTYPES.get(tensor.elem_type, (None,))[0], shape)

@@ -67,8 +67,10 @@ def decode(file: ModelFile, artifact: Artifact) -> None:
 
 def _tensor(name: str, entry: _Entry) -> Tensor:
     size = entry.data_offsets[1] - entry.data_offsets[0]
-    dtype, bits = _DTYPES.get(entry.dtype) or (entry.dtype.lower(), None)
-    if size < 0 or (bits and prod(entry.shape) * bits != size * 8):
+    if entry.dtype not in _DTYPES:
+        raise DamagedError(f"tensor {name} has the dtype {entry.dtype[:40]}, which safetensors 0.8 refuses as unknown")
+    dtype, bits = _DTYPES[entry.dtype]
+    if prod(entry.shape) * bits != size * 8:
         raise DamagedError(f"tensor {name}: its shape {entry.shape} does not fit its {size:,} bytes")
     return Tensor(name, dtype, entry.shape, size_bytes=size)
 

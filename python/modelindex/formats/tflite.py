@@ -1,17 +1,20 @@
 """TensorFlow Lite: a flatbuffer, perhaps followed by its larger buffers or by a zip of labels."""
 
 from collections import Counter
+from math import prod
 
-from modelindex._native import Source
+from modelindex._native import Source, item_size
 from modelindex.errors import DamagedError
-from modelindex.formats.facts import LONGEST_NOTE, add_property
+from modelindex.formats.facts import LONGEST_NOTE, add_property, check_size, claim_data, constant
 from modelindex.formats.graph import MAX_LITERAL_BYTES, Body, Graph, Node, Value, add_graph, unpack_literal
+from modelindex.formats.tflite_calls import distinct_calls
 from modelindex.formats.tflite_codes import BUILTIN_OPERATORS, DTYPES, OPTIONS
 from modelindex.formats.wire.flatbuffer import Table, pick, root_table
 from modelindex.schema import Artifact, Tensor
 from modelindex.storage.folder import ModelFile
 
 _CUSTOM = 32
+_PACKED_BITS = {"int2": 2, "int4": 4, "uint4": 4}
 
 
 def decode(file: ModelFile, artifact: Artifact) -> None:
@@ -23,6 +26,9 @@ def decode(file: ModelFile, artifact: Artifact) -> None:
     if not subgraphs:
         raise DamagedError("it has no subgraph")
 
+    external = {it.number(0, "I"): _external_buffer(it, model.tables(8)) for it in model.tables(9)}
+    metadata = {entry.string(0): entry.number(1, "I") for entry in model.tables(6)}
+
     used: set[tuple[str, int]] = set()
     names: set[str] = set()
     for number, subgraph in enumerate(subgraphs):
@@ -32,20 +38,26 @@ def decode(file: ModelFile, artifact: Artifact) -> None:
         names.add(name)
         calls = [pick(codes, operator.number(0, "I"), "operator code") for operator in subgraph.tables(3)]
         used.update(calls)
-        reader = _Subgraph(subgraph, [operator for operator, _ in calls], buffers, file.source)
+        reader = _Subgraph(subgraph, [operator for operator, _ in calls], buffers, external, file.source)
         add_graph(artifact, reader.graph(name))
         artifact.tensors += reader.weights.values()
+        reader.check(is_compressed="COMPRESSION_METADATA" in metadata)
 
+    artifact.operator_calls = distinct_calls(model, codes)
     for name, version in sorted(used):
         artifact.note("operator_version", f"{name}:{version}")
     add_property(artifact, "description", model.string(3) or "")
     for signature in model.tables(7):
         add_property(artifact, "signature", signature.string(2) or "")
-    for entry in model.tables(6):
-        if entry.string(0) == "min_runtime_version":
-            start, size = pick(buffers, entry.number(1, "I"), "buffer")
-            text = file.source.read(start, min(size, LONGEST_NOTE)).partition(b"\0")[0]
-            add_property(artifact, "min_runtime_version", text.decode(errors="replace"))
+    if "min_runtime_version" in metadata:
+        start, size = pick(buffers, metadata["min_runtime_version"], "buffer")
+        text = file.source.read(start, min(size, LONGEST_NOTE)).partition(b"\0")[0]
+        add_property(artifact, "min_runtime_version", text.decode(errors="replace"))
+    if file.folder is not None:
+        # In this order, each file's last end stays.
+        claim_data(
+            file.folder, dict(sorted((name, at + size) for name, at, size in external.values())), "external data"
+        )
 
 
 def _operator_name(code: Table) -> str:
@@ -65,8 +77,21 @@ def _buffer(buffer: Table, source: Source) -> tuple[int, int]:
     return start, size
 
 
+def _external_buffer(buffer: Table, groups: list[Table]) -> tuple[str, int, int]:
+    """A group's name is that of a file beside the model."""
+    name = pick(groups, buffer.number(1, "I"), "buffer group").string(0) or ""
+    return name, buffer.number(2, "Q"), buffer.number(3, "Q")
+
+
 class _Subgraph:
-    def __init__(self, table: Table, operators: list[str], buffers: list[tuple[int, int]], source: Source) -> None:
+    def __init__(
+        self,
+        table: Table,
+        operators: list[str],
+        buffers: list[tuple[int, int]],
+        external: dict[int, tuple[str, int, int]],
+        source: Source,
+    ) -> None:
         self._buffers, self._source = buffers, source
         self._table, self._operators, self._tensors = table, operators, table.tables(0)
         self._values: dict[int, Value] = {}
@@ -74,9 +99,32 @@ class _Subgraph:
         for index, tensor in enumerate(self._tensors):
             number = tensor.number(2, "I")
             start, size = pick(buffers, number, "buffer") if number else (0, 0)
+            place = ""
+            if not size and (key := tensor.number(10, "I")):
+                if key not in external:
+                    raise DamagedError(f"tensor {tensor.string(3)}: it has no entry among the external buffers")
+                place, start, size = external[key]
             if size:
-                dtype, shape = DTYPES.get(tensor.number(1, "b")), tensor.numbers(0, "i")
-                self.weights[index] = Tensor(tensor.string(3), dtype, shape, size_bytes=size, storage=f"@{start}")
+                row = constant(tensor.string(3), DTYPES.get(tensor.number(1, "b")), tensor.numbers(0, "i"))
+                row.size_bytes, row.storage = size, f"{place}@{start}"
+                self.weights[index] = row
+
+    def check(self, is_compressed: bool) -> None:
+        """The interpreter refuses a buffer that is too short for its dense tensor, and an input that lacks data."""
+        for index, row in self.weights.items():
+            if not (is_compressed or self._tensors[index].has(6)):
+                bits = _PACKED_BITS.get(row.dtype or "") or 8 * (item_size(row.dtype or "") or 0)
+                check_size(row, row.size_bytes or 0, ((row.numel or 0) * bits + 7) // 8)
+        made, read = {-1, *self.weights, *self._table.numbers(1, "i")}, set()
+        for operator, call in zip(self._operators, self._table.tables(3), strict=True):
+            made.update(call.numbers(2, "i"))
+            # A RESHAPE may have its new shape in its options.
+            read.update(call.numbers(1, "i")[: 1 if operator == "RESHAPE" else None])
+        for index in sorted(read - made):
+            tensor = pick(self._tensors, index, "tensor")
+            is_variable, size = tensor.number(5, "?"), item_size(DTYPES.get(tensor.number(1, "b"), ""))
+            if size and not is_variable and prod(tensor.numbers(0, "i")):
+                raise DamagedError(f"tensor {tensor.string(3) or index} is read, but has no data and nothing makes it")
 
     def graph(self, name: str) -> Graph:
         inputs, outputs = self._values_at(self._table, 1), self._values_at(self._table, 2)
@@ -84,7 +132,7 @@ class _Subgraph:
 
     def _body(self) -> Body:
         for index, weight in self.weights.items():
-            if (weight.size_bytes or 0) <= MAX_LITERAL_BYTES:
+            if (weight.size_bytes or 0) <= MAX_LITERAL_BYTES and not self._tensors[index].number(10, "I"):
                 data = self._source.read(*self._buffers[self._tensors[index].number(2, "I")])
                 self._value(index).literal = unpack_literal(weight.dtype, data)
         return Body(list(map(self._node, self._operators, self._table.tables(3))), list(map(self._value, self.weights)))

@@ -79,19 +79,28 @@ formats! {
     PADDLE_PIR = "paddle_pir", "paddle", [], "paddle.pir:decode", ["paddle"], 0;
     PADDLE_LITE = "paddle_lite", "paddle", [(".nb", Weak)], "paddle.lite:decode", [], 0;
     PADDLE_CHECKPOINT = "paddle_checkpoint", "paddle", [(".pdparams", Certain), (".pdopt", Certain)], "", [], 0;
+    PADDLE_DISTRIBUTED = "paddle_distributed", "paddle", [], "paddle.checkpoint:decode_distributed", [], 0;
 
     SAFETENSORS = "safetensors", "", [(".safetensors", Certain)], "safetensors:decode", [], 0;
     GGUF = "gguf", "ggml", [(".gguf", Certain)], "gguf:decode", [], 0;
+    GGML = "ggml", "ggml", [(".ggml", Possible)], "ggml:decode", [], 0;
     NPZ = "npz", "numpy", [(".npz", Weak)], "npz:decode", [], 0;
-    ONNX = "onnx", "onnx", [(".onnx", Certain), (".onnx.data", Part), (".onnx_data", Part)], "onnx:decode", [], 0;
-    TFLITE = "tflite", "tensorflow", [(".tflite", Certain)], "tflite:decode", [], 0;
-    SAVED_MODEL = "saved_model", "tensorflow", [("saved_model.pb", Possible), (".pb", Weak)],
-        "saved_model:decode", [], 0;
+    ONNX = "onnx", "onnx", [(".onnx", Certain), (".onnx.data", Part), (".onnx_data", Part)], "onnx:decode", ["onnxruntime"], 0;
+    ORT = "ort", "onnx", [(".ort", Certain)], "ort:decode", [], 0;
+    OPENVINO = "openvino", "openvino", [], "openvino:decode", [], 0;
+    TFLITE = "tflite", "tensorflow", [(".tflite", Certain)], "tflite:decode", ["litert", "tflite-runtime"], 0;
+    SAVED_MODEL = "saved_model", "tensorflow", [("saved_model.pb", Possible)], "tensorflow.saved_model:decode", [], 0;
+    GRAPH_DEF = "graph_def", "tensorflow", [(".pb", Weak)], "tensorflow.graph_def:decode", [], 0;
+    TF_CHECKPOINT = "tf_checkpoint", "tensorflow", [], "tensorflow.checkpoint:decode", [], 0;
     KERAS = "keras", "keras", [(".keras", Certain)], "keras:decode", [], 0;
     HDF5 = "hdf5", "", [(".h5", Possible), (".hdf5", Possible)], "keras:decode_hdf5", [], 0;
     COREML = "coreml", "coreml", [(".mlmodel", Certain), ("model.mil", Weak), ("model.espresso.net", Weak)],
         "coreml:decode", [], 0;
+    XGBOOST = "xgboost", "xgboost", [(".ubj", Weak), (".xgb", Possible)], "trees:decode_xgboost", [], 0;
+    LIGHTGBM = "lightgbm", "lightgbm", [(".lgb", Possible)], "trees:decode_lightgbm", [], 0;
 
+    // Its decoder gives it the format `paddle_checkpoint`.
+    PADDLE_TENSOR = "paddle_tensor", "paddle", [], "paddle.checkpoint:decode_tensor", [], 0;
     // These two are no models. Their decoders give them the format of the incomplete model that they stand for.
     DISTRIBUTED_SHARD = "distributed_shard", "torch", [], "torch.distributed:decode_shard", [], 0;
     SHARD_INDEX = "shard_index", "", [], "shards:decode_index", [], 0;

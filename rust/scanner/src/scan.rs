@@ -4,7 +4,7 @@ use crate::detect::magic::{HEAD_BYTES, Kind, recognize};
 use crate::detect::zip::ZipKind;
 use crate::detect::{self, unknown};
 use crate::error::Status;
-use crate::formats::{Format, NPZ, TORCH_DISTRIBUTED, has_model_suffix, uncompressed};
+use crate::formats::{Format, NPZ, has_model_suffix, uncompressed};
 use crate::io::compressed::{Codec, Expanded};
 use crate::io::zip::Zip;
 use crate::pickle::plain;
@@ -29,12 +29,14 @@ pub fn scan(source: &Source, name: &str) -> Result<Found> {
         Kind::Zip => scan_zip(&source.preload()?, &head, name)?,
         Kind::Legacy => read(|model| torch::legacy::read(source, model)),
         Kind::LegacyTar => read(|model| torch::tar::read(source, model)),
-        Kind::Pickle(first) if detect::pickle::describes_distributed_checkpoint(&first) => {
-            let mut model = TORCH_DISTRIBUTED.model();
-            first.report(None, &mut model);
-            Found::Nominated(model)
-        }
-        Kind::Pickle(first) => read(|model| plain::read(source, &first, name, model)),
+        Kind::Pickle(first) => match detect::pickle::distributed_checkpoint(&first) {
+            Some(format) => {
+                let mut model = format.model();
+                first.report(None, &mut model);
+                Found::Nominated(model)
+            }
+            None => read(|model| plain::read(source, &first, name, model)),
+        },
         Kind::Compressed(codec) => scan_compressed(source, codec, name)?,
         Kind::Broken(error) if error.status() == Status::Unreadable => return Err(error),
         Kind::Broken(error) => Found::Model(Model::default().failed(error)),

@@ -3,6 +3,7 @@
 import math
 import struct
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import lru_cache
 
 from modelindex._native import Source, item_size
@@ -44,6 +45,17 @@ def read_stream(source: Source, name: str, program: Program, variables: Sequence
     return arrays
 
 
+def read_lone_record(source: Source) -> Array:
+    """A file of one tensor, which does not say whether it is dense or a table of selected rows."""
+    for kind in ("tensor", "selected_rows"):
+        with suppress(DamagedError):
+            array, end = _read_record(source, 0, kind)
+            if end < source.size and starts_as_stream(source.slice(end)):
+                raise FormatError("it holds a program's combined parameters")
+            return array
+    raise _fault(source, "the file", 0, Variable("its tensor"))
+
+
 def starts_as_stream(source: Source) -> bool:
     head = source.read(0, min(source.size, 21))
     return head[:16] == bytes(16) and head[20:] == b"\x08"
@@ -54,7 +66,9 @@ def check_fit(program: Program, variable: Variable, array: Array, file_name: str
     shape = list(array.shape)
     if array.dtype == variable.dtype and shape == variable.shape:
         return
-    fits = variable.dtype in (None, array.dtype) and _shape_fits(variable, shape)
+    # `convert_weight_to_fp16` leaves the program as it is.
+    is_halved = (variable.dtype, array.dtype) == ("float32", "float16")
+    fits = (is_halved or variable.dtype in (None, array.dtype)) and _shape_fits(variable, shape)
     if not (fits or (_fits_once_quantized(variable, array) and program.is_quantized)):
         raise DamagedError(
             f"{file_name} does not fit the program: it stores {variable.name} as {array.dtype} {shape}, "

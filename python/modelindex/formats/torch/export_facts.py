@@ -22,8 +22,8 @@ def describe_saved(artifact: Artifact, member: str, source: Source) -> list[Tens
 
 
 def distinct(tensors: list[Tensor]) -> list[Tensor]:
-    """Each method of a module stores that module's weights again. Keep the first of each name, dtype and shape."""
+    """Each method of a module stores that module's weights again. Keep the first of each name, layout and value."""
     first: dict[tuple[object, ...], Tensor] = {}
     for tensor in tensors:
-        first.setdefault((tensor.name, tensor.dtype, *(tensor.shape or ())), tensor)
+        first.setdefault((tensor.name, tensor.dtype, tensor.fingerprint, *(tensor.shape or ())), tensor)
     return list(first.values())

@@ -183,7 +183,10 @@ def _tensors(archive: _Archive, member: str, artifact: Artifact) -> list[Tensor]
         if meta:
             size = sum({part.storage: part.storage_bytes or 0 for part in parts}.values())
             dtype, device = dtype_name(meta.dtype), str(meta.device)
-            tensors.append(Tensor(name, dtype, meta.shape, size_bytes=size, storage=path, device=device))
+            row = Tensor(name, dtype, meta.shape, size_bytes=size, storage=path, device=device)
+            if parts and all(part.fingerprint for part in parts):
+                row.fingerprint = sum(part.fingerprint or 0 for part in parts) % 2**64
+            tensors.append(row)
     return tensors
 
 

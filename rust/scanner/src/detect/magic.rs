@@ -1,6 +1,6 @@
 //! Which format a file is, by its content.
 
-use super::pickle;
+use super::{others, pickle};
 use crate::error::Status;
 use crate::formats::{self, Format, has_model_suffix, has_tar_suffix};
 use crate::io::compressed::Codec;
@@ -44,6 +44,12 @@ pub fn recognize(source: &Source, head: &[u8], name: &str) -> Kind {
         }
         _ if head.starts_with(SIGNATURE) => Kind::Zip,
         [b'G', b'G', b'U', b'F', _, 0, 0, _, ..] => Kind::Nominated(&formats::GGUF),
+        [b'l' | b'f', b'm', b'g', b'g', ..] | [b't', b'j', b'g', b'g', ..] | [b'a', b'l', b'g', b'g', ..]
+            if head.contains(&0) =>
+        {
+            Kind::Nominated(&formats::GGML)
+        }
+        [_, _, _, _, b'O', b'R', b'T', b'M', ..] if has_root(source, head) => Kind::Nominated(&formats::ORT),
         [_, _, _, _, b'T', b'F', b'L', b'3', ..] if has_root(source, head) => Kind::Nominated(&formats::TFLITE),
         _ if is_safetensors(source, head, name) => Kind::Nominated(&formats::SAFETENSORS),
         _ if is_hdf5_model(head, name) => Kind::Nominated(&formats::HDF5),
@@ -77,9 +83,11 @@ pub fn recognize(source: &Source, head: &[u8], name: &str) -> Kind {
             Err(error) if error.status() == Status::Unreadable => Kind::Broken(error),
             kind => kind.unwrap_or(Kind::Unknown),
         },
-        _ => match Codec::of(head) {
-            Some(codec) => by_compressed_content(source, codec, name),
-            None => pickle::recognize(source, head, has_model_suffix(name))
+        _ => match (others::recognize(source, head, name), Codec::of(head)) {
+            (Err(error), _) => Kind::Broken(error),
+            (Ok(Some(format)), _) => Kind::Nominated(format),
+            (_, Some(codec)) => by_compressed_content(source, codec, name),
+            _ => pickle::recognize(source, head, has_model_suffix(name))
                 .map_or(Kind::Unknown, |pickle| Kind::Pickle(pickle.into())),
         },
     }
@@ -129,9 +137,10 @@ fn contains(head: &[u8], word: &str) -> bool {
 
 /// `u64 size | JSON`. Other formats start so too, but do not speak of `data_offsets`.
 fn is_safetensors(source: &Source, head: &[u8], name: &str) -> bool {
-    let Some((&size, json @ [b'{', ..])) = head.split_first_chunk() else { return false };
-    let size = u64::from_le_bytes(size);
+    let Some((&size, json)) = head.split_first_chunk() else { return false };
+    let (size, json) = (u64::from_le_bytes(size), json.trim_ascii_start());
     (2..=LARGEST_SAFETENSORS_HEADER).contains(&size)
+        && json.starts_with(b"{")
         && (formats::SAFETENSORS.names(name)
             || contains(json, "\"data_offsets\"")
             || contains(json, "\"__metadata__\"")

@@ -2,6 +2,7 @@
 
 use crate::Source;
 use crate::error::Status;
+use crate::formats::{Format, PADDLE_DISTRIBUTED, TORCH_DISTRIBUTED};
 use crate::pickle::plain::starts_with_protocol;
 use crate::pickle::{Global, Pickle, Value};
 
@@ -32,10 +33,14 @@ pub fn recognize(source: &Source, head: &[u8], expected: bool) -> Option<Pickle>
     convincing.then_some(pickle)
 }
 
-/// The `.metadata` of a `torch.distributed.checkpoint` folder.
-pub fn describes_distributed_checkpoint(pickle: &Pickle) -> bool {
-    let class = pickle.globals().first().map(Global::path).unwrap_or_default();
-    class.starts_with("torch.distributed.") && class.ends_with(".checkpoint.metadata.Metadata")
+/// The format of the distributed checkpoint whose `.metadata` this is.
+pub fn distributed_checkpoint(pickle: &Pickle) -> Option<&'static Format> {
+    let class = pickle.globals().first().map(Global::path)?;
+    match class.strip_suffix(".metadata.Metadata")?.split_once(".distributed.")? {
+        ("torch", module) if module.ends_with("checkpoint") => Some(&TORCH_DISTRIBUTED),
+        ("paddle", _) => Some(&PADDLE_DISTRIBUTED),
+        _ => None,
+    }
 }
 
 /// What `torch.save` wrote before 1.6.

@@ -22,7 +22,7 @@ pub enum Rule {
     Keep,
     /// It is kept if it has at most `SHORT_FIELD` bytes, as a scalar or a shape has.
     Short,
-    /// Its bytes are replaced by their number.
+    /// Its bytes are replaced by their number, which adds up over a list that is not packed.
     Size,
     /// It is a message, with the rules at this index.
     Message(usize),
@@ -107,6 +107,8 @@ impl Skimmer<'_> {
         if depth == DEEPEST_MESSAGE {
             return Err(refused!("its messages are nested more than {DEEPEST_MESSAGE} deep"));
         }
+        // The last field whose size was written: its number, its total, and where that starts and ends in the output.
+        let mut run = (0, 0, 0, 0);
         while self.input.position < end {
             let tag = self.input.varint(end)?;
             let (number, wire_type) = (tag >> 3, tag & 7);
@@ -127,9 +129,15 @@ impl Skimmer<'_> {
                     self.output.resize(start + size as usize, 0);
                     self.input.fill(&mut self.output[start..], end)?;
                 }
-                (Some(Rule::Size), BYTES) => {
+                (Some(Rule::Size), _) => {
+                    if (run.0, run.3) != (number, self.output.len()) {
+                        run = (number, 0, self.check_room(0)?, 0);
+                    }
+                    run.1 += if wire_type == VARINT { 1 } else { size };
+                    self.output.truncate(run.2);
                     self.write(number << 3 | VARINT);
-                    self.write(size);
+                    self.write(run.1);
+                    run.3 = self.output.len();
                     self.input.skip(size, end)?;
                 }
                 (Some(Rule::Message(inner)), BYTES) => {

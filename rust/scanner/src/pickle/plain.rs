@@ -1,6 +1,7 @@
 //! A file that is a pickle, or several end to end. Paddle's checkpoints are such files.
 
 use compact_str::ToCompactString;
+use foldhash::HashMap;
 
 use crate::error::refused;
 use crate::formats::{PADDLE_CHECKPOINT, PICKLE, has_suffix};
@@ -50,7 +51,16 @@ pub fn read(source: &Source, first: &Pickle, name: &str, model: &mut Model) -> R
         read_stream(&pickle, Some(&name), model).map_err(|error| error.within(&name))?;
     }
     if from_paddle {
+        // Paddle stores a tied weight again for each of its names, and maps them all to one parameter.
+        let names = first.get(first.root()?, PADDLE_MARKER).map(|names| first.entries(names)).unwrap_or_default();
+        let parameters: HashMap<_, _> =
+            names.chunks_exact(2).map(|it| (first.text(it[0]), first.text(it[1]))).collect();
+        let mut storages = HashMap::default();
         for tensor in &mut model.tensors {
+            if let Some(parameter) = tensor.name.as_ref().and_then(|name| parameters.get(name.as_bytes())) {
+                let tied = storages.entry((parameter, tensor.shape.clone())).or_insert_with(|| tensor.storage.clone());
+                tensor.storage = tied.clone();
+            }
             tensor.optimizer_state |= has_suffix(name, &["pdopt"]);
             // numpy has no bfloat16, and Paddle no uint16 weights.
             if tensor.dtype.as_deref() == Some("uint16") {

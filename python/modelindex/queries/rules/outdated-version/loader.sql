@@ -5,6 +5,9 @@ SELECT
     CASE format
         WHEN 'etrecord'
             THEN 'generate the record again with a current ExecuTorch, or read it with the one that wrote it'
+        WHEN 'ggml' THEN 'convert it to GGUF from its source, or with convert_llama_ggml_to_gguf.py of llama.cpp'
+        WHEN 'gguf' THEN 'quantize it again from its source with a current llama.cpp'
+        WHEN 'xgboost' THEN 'load it with XGBoost 3.0 or older, and save it under a name that ends in .ubj'
         ELSE 'export it again from its source with a current release'
     END AS fix
 FROM artifacts
