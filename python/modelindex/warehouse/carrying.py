@@ -13,8 +13,6 @@ from modelindex.warehouse.store import Store
 def carried_verifications(store: Store, base: Manifest, entries: Sequence[tuple[int, int]]) -> list[pa.RecordBatch]:
     with open_engine() as connection:
         connection.register("carried", pa.table(list(zip(*entries, strict=True)), names=["entry", "new_entry"]))
-        stored = rows(
-            "verifications", [part for table, part in base.tables() if table == "verifications"], store.commits
-        )
+        stored = rows("verifications", [part for table, part in base.tables() if table == "verifications"], store.path)
         query = f"SELECT stored.* REPLACE (new_entry AS entry) FROM ({stored}) AS stored JOIN carried USING (entry)"
         return list(pa.table(connection.sql(query)).to_batches())

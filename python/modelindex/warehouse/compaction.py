@@ -25,7 +25,7 @@ def compact(store: Store, base: Manifest, draft: Path, commit: str, since: int) 
     inputs = {table: rewritten.get(table, []) + base.parts.get(table, []) for table in base.parts | rewritten}
 
     def source(table: str) -> str:
-        return f"({rows(table, inputs.get(table, []), store.commits)})"
+        return f"({rows(table, inputs.get(table, []), store.path)})"
 
     def copy(query: str, table: str, label: str, into: Parts) -> None:
         name = f"{table}.{label}.parquet"
@@ -39,7 +39,7 @@ def compact(store: Store, base: Manifest, draft: Path, commit: str, since: int) 
 
     try:
         with open_engine() as connection:
-            connection.execute(";".join(stored_tables(sources(base, store.commits))))  # for the backfills
+            connection.execute(";".join(stored_tables(sources(base, store.path))))  # for the backfills
             connection.execute(f"CREATE TABLE retired AS FROM {source('retired')}")
             connection.execute(f"CREATE VIEW kept AS FROM retired WHERE crawl_id >= {since}")
             for table in inputs:

@@ -1,6 +1,7 @@
 """The tables, as the SQL that defines them over one commit's parts. Writing it needs no DuckDB."""
 
 from collections import defaultdict
+from collections.abc import Callable
 from pathlib import Path
 
 from modelindex.schema import DETAIL_TABLES
@@ -13,12 +14,14 @@ STORED_TABLES = [*DETAIL_TABLES, "artifacts", "files", "verifications", "changes
 CRAWL_SHIFT = 40
 """`entry >> CRAWL_SHIFT` is the crawl that wrote a row."""
 
+Locate = Callable[[Part], Path]
 
-def rows(table: str, parts: list[Part], commits: Path) -> str:
+
+def rows(table: str, parts: list[Part], locate: Locate) -> str:
     """A query for the parts' rows, in today's columns, whichever they were written with."""
     layouts: dict[str | None, list[Path]] = defaultdict(list)
     for part in parts:
-        layouts[part.columns].append(commits / part.name)
+        layouts[part.columns].append(locate(part))
     if list(layouts) == [" ".join(stored_columns(table))]:
         return f"FROM {read_parquet(*layouts.values())}"
     queries = [f"FROM {no_rows(table)}"]
@@ -47,20 +50,20 @@ def _select(table: str, values: dict[str, str]) -> str:
     return ", ".join(f'({sql})::{types[name]} AS "{name}"' for name, sql in values.items())
 
 
-def sources(manifest: Manifest, commits: Path) -> dict[str, str]:
+def sources(manifest: Manifest, locate: Locate) -> dict[str, str]:
     """A query for each view that reads files.
 
     The schema `stored` has every version of every row; `recent` leaves out what compactions have set aside.
     """
     queries = {}
     for table in STORED_TABLES:
-        older = f" UNION ALL {rows(table, manifest.history[table], commits)}" if manifest.history.get(table) else ""
-        queries[f"recent.{table}"] = rows(table, manifest.parts.get(table, []), commits)
+        older = f" UNION ALL {rows(table, manifest.history[table], locate)}" if manifest.history.get(table) else ""
+        queries[f"recent.{table}"] = rows(table, manifest.parts.get(table, []), locate)
         queries[f"stored.{table}"] = f"FROM recent.{table}{older}"
     if manifest.log:
         types = ", ".join(f"{name}: {literal(sql_type)}" for name, sql_type in columns("crawls").items())
         options = f"format = 'newline_delimited', columns = {{{types}}}, hive_partitioning = false"
-        queries["stored.crawls"] = f"FROM read_json({file_list([commits / manifest.log.name])}, {options})"
+        queries["stored.crawls"] = f"FROM read_json({file_list([locate(manifest.log)])}, {options})"
     return queries
 
 

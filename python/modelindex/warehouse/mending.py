@@ -68,9 +68,9 @@ def mend(store: Store, old: Manifest, faults: dict[Part, str]) -> Mended:
         news.append("results of `verify` are gone: run it again")
 
     with open_engine() as connection:
-        connection.execute(";".join(stored_tables(sources(replace(state, log=None), store.commits))))
+        connection.execute(";".join(stored_tables(sources(replace(state, log=None), store.path))))
         is_rebuilt = old.ledger is None or old.ledger in faults
-        ledger = store.read(old.ledger.name) if old.ledger and not is_rebuilt else _rebuild_ledger(connection)
+        ledger = store.path(old.ledger).read_bytes() if old.ledger and not is_rebuilt else _rebuild_ledger(connection)
         ledger, paths, live = distrust_ledger(ledger, reread)
         # Without the rows that retired them, old versions would be live again.
         connection.register("live", pa.table({"entry": pa.array(live, pa.int64())}))
@@ -94,11 +94,11 @@ def _faults_without_checksums(store: Store, old: Manifest, known: dict[Part, str
     for part in old.all_parts():
         try:
             if part == old.ledger:
-                distrust_ledger(store.read(part.name), [])
+                distrust_ledger(store.path(part).read_bytes(), [])
             elif part == old.log:
                 store.crawls(old)
             elif part not in known:
-                with pq.ParquetFile(store.commits / part.name) as file:
+                with pq.ParquetFile(store.path(part)) as file:
                     sum(map(len, file.iter_batches()))
         except (DamagedError, DamagedWarehouseError, OSError, ValueError):
             faults[part] = f"commits/{part.name} is corrupt"
@@ -107,7 +107,7 @@ def _faults_without_checksums(store: Store, old: Manifest, known: dict[Part, str
 
 def _sound(store: Store, tables: Parts, faults: dict[Part, str]) -> Parts:
     def with_checksum(part: Part) -> Part:
-        return part.measured(store.commits / part.name) if part.crc32 is None else part
+        return part.measured(store.path(part)) if part.crc32 is None else part
 
     sound = {table: [with_checksum(part) for part in parts if part not in faults] for table, parts in tables.items()}
     return {table: parts for table, parts in sound.items() if parts}

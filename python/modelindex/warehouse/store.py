@@ -39,6 +39,12 @@ class Store:
             raise WarehouseError(f"DuckDB cannot open {shown(self.folder)}, which is not UTF-8: choose another with -w")
         self.commits = self.folder / "commits"
 
+    def __fspath__(self) -> str:
+        return str(self.folder)
+
+    def path(self, part: Part) -> Path:
+        return self.commits / part.name
+
     def commit_numbers(self) -> list[int]:
         """Oldest first."""
         try:

@@ -20,7 +20,7 @@ SET VARIABLE modelindex = (SELECT content::JSON::MAP(VARCHAR, VARCHAR) FROM read
 
 
 def write_tables_sql(store: Store, manifest: Manifest, draft: Path) -> None:
-    queries = sources(manifest, Path(store.commits.name))
+    queries = sources(manifest, lambda part: Path("commits", part.name))
     if manifest.roots_to_mend:
         refusal = literal(f"the warehouse is damaged: {needs_mending(manifest)}")
         queries = dict.fromkeys(queries, f"FROM query(error({refusal}))")

@@ -33,7 +33,7 @@ def connect(
             raise store.damaged(fault)
     crawl_id = manifest.crawl_id if as_of is None else crawl_at(as_of, store.crawls(manifest), manifest)
     statements = [
-        *stored_tables(sources(manifest, store.commits), in_memory),
+        *stored_tables(sources(manifest, store.path), in_memory),
         *public_tables(
             str(crawl_id), str(manifest.lost_crawls), "recent" if crawl_id == manifest.crawl_id else "stored"
         ),
