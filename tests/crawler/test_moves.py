@@ -1,8 +1,10 @@
 """A model's checksum, verifications and baseline entries last while its content does, under any name."""
 
+import io
 import os
 import shutil
 import struct
+import tarfile
 import zipfile
 from datetime import UTC, datetime
 from pathlib import Path
@@ -81,6 +83,32 @@ def test_weights_rewritten_under_the_same_size_and_mtime_are_modified(tmp_path, 
     rewrite(model, one_byte if checksum else safetensors(2))
     assert modelindex.crawl(tmp_path, checksum=False).modified == 1
     assert proofs() == {"a.safetensors": (checksum, False)}
+
+
+@pytest.mark.parametrize("mode", ["w", "w:gz"])
+def test_a_tar_with_fixed_times_shows_which_member_changed(tmp_path, refuse, proofs, mode):
+    for fill in (1, 2):
+        with tarfile.open(tmp_path / "m.tar", mode) as archive:
+            for name, content in {"a.safetensors": safetensors(fill), "b.safetensors": safetensors(0)}.items():
+                member = tarfile.TarInfo(name)
+                member.size = len(content)
+                archive.addfile(member, io.BytesIO(content))
+        done = modelindex.crawl(tmp_path)
+        if fill == 1:
+            refuse()
+    assert (done.modified, done.unchanged) == (1, 1)
+    assert proofs() == {"m.tar!/a.safetensors": (False, False), "m.tar!/b.safetensors": (False, True)}
+
+
+def test_a_copy_whose_original_goes_later_is_counted_as_moved(tmp_path, place, sql):
+    original = place("old/a.pt")
+    modelindex.crawl(tmp_path)
+    shutil.copytree(original.parent, tmp_path / "new")
+    modelindex.crawl(tmp_path)
+    original.unlink()
+    done = modelindex.crawl(tmp_path)
+    assert (done.models, done.moved, done.unchanged, done.removed) == (1, 1, 0, 1)
+    assert sql("SELECT change FROM changes WHERE crawl_id = 3 ORDER BY 1") == [("moved",), ("removed",)]
 
 
 def test_a_companion_counts_as_content(tmp_path, refuse, proofs):

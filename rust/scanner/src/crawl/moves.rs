@@ -4,15 +4,14 @@ use std::io::Read;
 use std::os::unix::fs::FileExt;
 
 use foldhash::HashMap;
-use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
+use xxhash_rust::xxh3::xxh3_64;
 
 use super::ledger::{Evidence, Identity, Record, Version};
+use crate::io::sample::hash_blocks;
 use crate::io::source::open_file;
 use crate::rows::model::{Model, Status};
 use crate::text::to_path;
 
-const SAMPLES: u64 = 4;
-const SAMPLE_BYTES: u64 = 2048;
 /// Of the models that share a key, so many are compared in full.
 const MOST_CANDIDATES: usize = 64;
 
@@ -29,7 +28,7 @@ impl Evidence {
     }
 }
 
-/// A hash of a few blocks of a local file. It tells new weights from a `chmod` where size and mtime cannot.
+/// Of a local file.
 pub(super) fn sample(path: &str) -> Option<u64> {
     let (file, metadata) = super::is_local_file(path).then(|| open_file(&to_path(path)).ok())??;
     hash_blocks(metadata.len(), |block, offset| file.read_exact_at(block, offset).ok())
@@ -37,16 +36,6 @@ pub(super) fn sample(path: &str) -> Option<u64> {
 
 pub(super) fn sample_of_bytes(bytes: &[u8]) -> Option<u64> {
     hash_blocks(bytes.len() as u64, |block, offset| bytes.get(offset as usize..)?.read_exact(block).ok())
-}
-
-fn hash_blocks(size: u64, fill: impl Fn(&mut [u8], u64) -> Option<()>) -> Option<u64> {
-    let mut block = [0; SAMPLE_BYTES as usize];
-    (1..=SAMPLES).try_fold(0, |hash, number| {
-        let end = (u128::from(size) * u128::from(number) / u128::from(SAMPLES)) as u64;
-        let block = &mut block[..end.min(SAMPLE_BYTES) as usize];
-        fill(block, end - block.len() as u64)?;
-        Some(xxh3_64_with_seed(block, hash))
-    })
 }
 
 impl Version {
@@ -106,7 +95,9 @@ impl Version {
 
     fn was_written_with(&self, other: &Self) -> bool {
         let rough = |version: &Self| version.written.map(|(size, modified, _)| (size, modified.div_euclid(1000)));
-        self.written == other.written || (self.is_rebuilt() && rough(self) == rough(other))
+        // Format version 1 has no mark for the members of a tar.
+        let unmarked = other.written.map(|(size, modified, _)| (size, modified, 0));
+        self.written == other.written || self.written == unmarked || (self.is_rebuilt() && rough(self) == rough(other))
     }
 
     /// Two versions with the same content share at least one.

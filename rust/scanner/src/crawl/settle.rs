@@ -62,7 +62,7 @@ impl Plan {
         let changed = files_read > 0 || !replaced.is_empty();
         if changed {
             keep_contents_of_unreadable_archives(&mut ledger.records, &mut replaced);
-            settler.settle(&mut ledger, &replaced);
+            settler.settle(&mut ledger, &replaced, &roots);
         }
         let Settler { mut counts, rows, retired_rows, carried, .. } = settler;
         let mut live_rows = 0;
@@ -107,7 +107,7 @@ struct Settler {
 }
 
 impl Settler {
-    fn settle(&mut self, ledger: &mut Ledger, replaced: &[Record]) {
+    fn settle(&mut self, ledger: &mut Ledger, replaced: &[Record], roots: &[String]) {
         let claims = Claims::of(&mut ledger.records);
         replaced.iter().flat_map(Record::with_inner).for_each(|old| self.retire(old.row));
         for old in replaced.iter().flat_map(Version::all_of) {
@@ -124,7 +124,7 @@ impl Settler {
         let earliest = self.now - LONGEST_MOVE.as_micros() as i64;
         ledger.departed.retain(|old| old.since > earliest);
         let removed = self.settle_arrivals(&mut ledger.departed);
-        self.settle_removals(removed, ledger, earliest);
+        self.settle_removals(removed, ledger, earliest, roots);
     }
 
     /// Each new content is traced to where it came from. Gives the models that are gone and were not found again.
@@ -161,7 +161,7 @@ impl Settler {
     }
 
     /// A crawl may have seen the new place first: a move between roots, or a copy whose original goes later.
-    fn settle_removals(&mut self, removed: Vec<Version>, ledger: &mut Ledger, earliest: i64) {
+    fn settle_removals(&mut self, removed: Vec<Version>, ledger: &mut Ledger, earliest: i64, roots: &[String]) {
         let sizes: HashSet<_> = removed.iter().filter_map(|old| Some(old.identity?.0)).collect();
         let recent: Vec<_> = (ledger.records.iter().flat_map(Record::with_inner))
             .filter(|record| (earliest..self.now).contains(&record.since))
@@ -173,7 +173,7 @@ impl Settler {
             let Some(at) = origin else { continue };
             is_found[at] = true;
             self.carried.push((removed[at].model.entry, new.model.entry));
-            // It was counted when it was added.
+            self.counts.moved += usize::from(roots.iter().any(|root| below(&new.path, root).is_some()));
             self.write_change(&new.path, "moved", Some(&new.model), Some(&removed[at]));
         }
         for (old, is_found) in removed.into_iter().zip(is_found) {
