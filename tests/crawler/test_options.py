@@ -1,7 +1,10 @@
 """The options that a warehouse remembers, the remedies that use them, and the one dialect of globs."""
 
+import gzip
+import io
 import json
 import re
+import zipfile
 from pathlib import Path
 
 import modelindex
@@ -89,11 +92,29 @@ def test_a_linked_folder_shows_in_the_verdict_unless_it_is_crawled_anyway(tmp_pa
     assert [finding.rule for finding in modelindex.check("dist", follow_links=True).findings] == ["damaged"]
 
 
+def zip_of(name, content):
+    with zipfile.ZipFile(packed := io.BytesIO(), "w") as archive:
+        archive.writestr(name, content)
+    return packed.getvalue()
+
+
+PACKED_MODEL = gzip.compress((Path(__file__).parents[1] / "fixtures/executorch/conv.pt2").read_bytes())
+SEVEN_ZIP = b"7z\xbc\xaf\x27\x1c" + bytes(99)
+TROUBLES = {
+    "refused model": ("x.pt2.gz", PACKED_MODEL),
+    "refused archive": ("x.7z", SEVEN_ZIP),
+    "refused member": ("x.zip", zip_of("x.pt2.gz", PACKED_MODEL)),
+    "refused archive in an archive": ("x.zip", zip_of("x.7z", SEVEN_ZIP)),
+}
+
+
 @pytest.mark.parametrize("command", ["crawl", "check"])
-@pytest.mark.parametrize("trouble", ["dangling link", "closed folder", "linked folder", "broken archive"])
+@pytest.mark.parametrize("trouble", [*TROUBLES, "dangling link", "closed folder", "linked folder", "broken archive"])
 def test_each_printed_remedy_works(tmp_path, place, cli, bound_by_permissions, command, trouble):
     place("m/a.pt"), place("far/b.pt")
-    if trouble == "closed folder":
+    if trouble in TROUBLES:
+        place("m/" + TROUBLES[trouble][0], TROUBLES[trouble][1])
+    elif trouble == "closed folder":
         place("m/x/c.pt").parent.chmod(0)
     elif trouble == "broken archive":
         place("m/x.tar.gz", b"\x1f\x8b\x08").chmod(0)
@@ -113,7 +134,12 @@ def test_each_printed_remedy_works(tmp_path, place, cli, bound_by_permissions, c
     remedies = re.findall(f"`{command} (.*?)`", finding["fix"])
     assert remedies
     for remedy in remedies:
-        assert findings(*remedy.replace("PATH", finding["path"]).split()) == []
+        filled = remedy.replace("PATH", finding["path"]).replace("ARCHIVE", finding["path"].partition("!/")[0])
+        assert findings(*filled.split()) == []
+    if "waive it" in finding["fix"]:
+        waiver = f'rule = "unread"\npaths = ["{finding["path"]}"]\nreason = "seen"\nexpires = 2999-01-01'
+        Path("modelindex.toml").write_text("[[waivers]]\n" + waiver)
+        assert findings() == []
 
 
 def test_a_retargeted_link_is_noticed(tmp_path, place, sql):

@@ -1,9 +1,14 @@
 """The format table, and the words that faults are recorded under."""
 
+import re
+from pathlib import Path
+from typing import get_args
+
 import modelindex
 import pytest
 from modelindex import formats
 from modelindex.checks.runtimes.families import FAMILIES
+from modelindex.errors import ErrorKind
 
 POINTER = b"version https://git-lfs.github.com/spec/v1\noid sha256:" + b"0" * 64 + b"\nsize 12345\n"
 SUFFIXES = [suffix for row in formats.FORMATS.values() for suffix, _ in row.suffixes]
@@ -41,3 +46,8 @@ def test_a_name_is_trusted_as_far_as_the_table_says(tmp_path, sql, name, content
     (tmp_path / name).write_bytes(content)
     modelindex.crawl(tmp_path)
     assert sql("SELECT error_kind FROM artifacts") == ([(kind,)] if kind else [])
+
+
+def test_python_and_the_scanner_know_the_same_error_kinds():
+    rust = (Path(__file__).parents[2] / "rust/scanner/src/error.rs").read_text()
+    assert sorted(re.findall(r'\w+ = \w+ "([\w-]+)",', rust)) == sorted(get_args(ErrorKind))

@@ -2,6 +2,7 @@
 
 import gzip
 import pickle
+import shutil
 
 import modelindex
 import pytest
@@ -30,3 +31,11 @@ def test_a_pickle_that_parses_in_a_damaged_file(place, cli, name, content, kind)
     shown = cli("show-pickle", path, exit=1)
     assert "eight" in shown.stdout
     assert str(raised.value) in shown.stderr
+
+
+def test_a_companion_is_as_damaged_for_its_program_as_it_is_alone(tmp_path):
+    folder = shutil.copytree(FIXTURES / "paddle/training", tmp_path / "m")
+    (params,), program = folder.glob("*.pdparams"), next(folder.glob("*.pdparams")).with_suffix(".pdmodel")
+    assert modelindex.inspect(program).status == "ok"
+    params.write_bytes(params.read_bytes() + PLAIN[:-9])
+    assert modelindex.inspect(params).status == modelindex.inspect(program).status == "damaged"

@@ -56,6 +56,11 @@ def test_the_saved_queries_answer(tmp_path):
     assert (len(saved("changes")), len(saved("changes", crawl="1"))) == (0, 6)
 
 
+@pytest.mark.parametrize("glob", ["lite_optimized.ptl", "models/*_{optimized,none}.ptl", "./models/lite_o*"])
+def test_a_path_is_matched_as_by_exclude_and_export(in_tmp_path, glob):
+    assert saved("operator-union", path=glob) == saved("operator-union", path="*optimized*") != []
+
+
 def test_no_argument_lists_queries_and_tables(cli, tmp_path):
     listing = cli("query", "-w", tmp_path / "none").stdout
     assert "uses-operator" in listing

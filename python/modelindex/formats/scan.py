@@ -18,6 +18,7 @@ def scan(source: Source, name: str = "") -> Artifact | None:
 
 def load(source: Source) -> object:
     """What a pickle or a `torch.save` holds, as plain containers and the stand-ins of `modelindex.stubs`."""
+    _native.Pickles.check(source, "any.pkl")
     pickles = _native.Pickles(source)
     if pickles.main is None:
         raise FormatError("it is neither a pickle nor a zip with a data.pkl")

@@ -3,6 +3,6 @@
 -- $format = *: a glob for their format, such as torch_lite*
 SELECT name AS operator, count(DISTINCT path) AS models, sum(count)::BIGINT AS uses
 FROM operators JOIN artifacts USING (path)
-WHERE path GLOB $path AND format GLOB $format
+WHERE regexp_matches(path, $path) AND format GLOB $format
 GROUP BY ALL
 ORDER BY operator

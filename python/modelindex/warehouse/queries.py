@@ -8,11 +8,14 @@ from pathlib import Path
 
 import duckdb
 
+from modelindex import globs
 from modelindex.errors import QueryError, UsageError
+from modelindex.paths import spell
 
 FOLDER = Path(__file__).parent.parent / "queries"
 _PARAMETER = re.compile(r"^-- \$(\w+)(?: = (.*?))?: (.*)$", re.MULTILINE)
-"""`-- $limit = 20: how many`, with no default for one that must be given."""
+"""`-- $limit = 20: how many`, with no default for one that must be given. `$path` is a glob, which the
+SQL gets as a regular expression."""
 
 
 @dataclass
@@ -38,7 +41,7 @@ class SavedQuery:
             value = given.get(name, parameter.default)
             if value is None:
                 raise UsageError(f"{self.name} needs --param {name}=... ({parameter.meaning})")
-            arguments[name] = value
+            arguments[name] = globs.regex(value, spell(Path.cwd())) if name == "path" else value
         return arguments
 
 
