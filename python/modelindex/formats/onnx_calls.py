@@ -44,7 +44,12 @@ _FIXED = {
     **dict.fromkeys(("ConvInteger", "MatMulInteger"), _INT32),
     "DynamicQuantizeLinear": _UINT8,
 }
-_NAMING_A_TYPE = ("to", "dtype", "output_dtype")
+_NAMING_THE_TYPE = {
+    "to": ("Cast", "BitCast"),
+    "dtype": ("Bernoulli", "EyeLike", "RandomNormal", "RandomNormalLike", "RandomUniform", "RandomUniformLike"),
+    "output_dtype": ("QuantizeLinear", "DequantizeLinear"),
+}
+"""The attributes that give the output's type, with their operators."""
 _VALUES_KEPT = ("bits", "layout")
 """The attributes of which kernels take only some values."""
 _MOST_PLACES, _DEEPEST_CALL, _MOST_CALLS = 64, 32, 10_000
@@ -102,8 +107,8 @@ class _Walk:
             attributes = []
             for attribute in node.attributes:
                 key = attribute.name
-                if key in _NAMING_A_TYPE:
-                    result = attribute.int[0] if attribute.int else _UNKNOWN
+                if operator in _NAMING_THE_TYPE.get(key, ()):
+                    result = max([_UNKNOWN, *attribute.int])
                 elif key in _VALUES_KEPT and attribute.int:
                     key = f"{key}={attribute.int[0]}"
                 elif key == "value" and attribute.tensor and operator in ("Constant", "ConstantOfShape"):

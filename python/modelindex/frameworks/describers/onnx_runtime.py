@@ -45,8 +45,10 @@ def varint(value: int) -> bytes:
     return bytes([value]) if value < 128 else bytes([value & 127 | 128]) + varint(value >> 7)
 
 
-def port(name: str, dtype: str) -> bytes:
-    return field(1, name) + field(2, field(1, field(1, NUMBERS[dtype])))
+def port(name: str, dtype: str, rank: int = 0) -> bytes:
+    """Each size is 1. With rank 0, it has no shape."""
+    shape = field(2, field(1, field(1, 1)) * rank) if rank else b""
+    return field(1, name) + field(2, field(1, field(1, NUMBERS[dtype]) + shape))
 
 
 def attribute(name: str, kind: int = 2, number: int = 1) -> bytes:
@@ -56,7 +58,7 @@ def attribute(name: str, kind: int = 2, number: int = 1) -> bytes:
     return field(1, name) + values.get(kind, field(9, "a")) + field(20, kind)
 
 
-def refusal(graph: bytes, opsets: Dict[str, int], ir: int = 7) -> Optional[str]:
+def refusal(graph: bytes, opsets: Dict[str, int], ir: int = 6) -> Optional[str]:
     runtime = importlib.import_module("onnxruntime")
     options = runtime.SessionOptions()
     options.log_severity_level, options.intra_op_num_threads = 4, 1
@@ -64,26 +66,31 @@ def refusal(graph: bytes, opsets: Dict[str, int], ir: int = 7) -> Optional[str]:
     imports = b"".join(field(8, field(1, name) + field(2, version)) for name, version in {"": 13, **opsets}.items())
     try:
         model = field(1, ir) + field(7, field(2, "g") + graph) + imports
-        runtime.InferenceSession(model, options, providers=["CPUExecutionProvider"], enable_fallback=False)
+        runtime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
     except Exception as error:
         return str(error)
     return None
 
 
-def call(domain: str, name: str, opset: int, inputs: Sequence[str], outputs: int, attributes: List[bytes]) -> str:
+def call(
+    domain: str, name: str, opset: int, inputs: Sequence[str], outputs: int, attributes: List[bytes], rank: int = 0
+) -> str:
     """Why a model of one node is refused, or nothing."""
     node = field(4, name) + field(7, domain) + b"".join(field(5, each) for each in attributes)
     node += b"".join(field(1, f"x{place}") for place in range(len(inputs)))
     node += b"".join(field(2, f"y{place}") for place in range(outputs))
-    ports = b"".join(field(11, port(f"x{place}", dtype)) for place, dtype in enumerate(inputs))
+    ports = b"".join(field(11, port(f"x{place}", dtype, rank)) for place, dtype in enumerate(inputs))
     return refusal(field(1, node) + ports + field(12, field(1, "y0")), {domain: opset}) or ""
 
 
 def versions(domains: Sequence[str]) -> Dict[str, List[int]]:
     """A domain that takes every version is one that the release does not know."""
     graph = field(11, port("x", "float32")) + field(12, port("x", "float32"))
-    loaded = {name or "ai.onnx": [n for n in TRIED if not refusal(graph, {name: n})] for name in domains}
-    loaded["ir"] = [n for n in TRIED if not refusal(graph, {}, n)]
+    cause = refusal(graph, {"": 7})
+    if cause:
+        raise RuntimeError(cause)  # every probe would fail
+    loaded = {name or "ai.onnx": [n for n in TRIED if not refusal(graph, {"": 7, name: n})] for name in domains}
+    loaded["ir"] = [n for n in TRIED if not refusal(graph, {"": 7}, n)]
     return {name: [min(found), max(found)] for name, found in loaded.items() if found and TRIED[-1] not in found}
 
 
@@ -153,21 +160,29 @@ def entry(schema: Any, registered: Sequence[Any], opsets: range, probes: bool = 
     bound.update(without_kernel[0] if without_kernel else {})
     required = [attribute(name, int(each.type)) for name, each in schema.attributes.items() if each.required]
 
-    def answer(opset: int, *more: bytes) -> str:
+    def answer(opset: int, *more: bytes, rank: int = 0) -> str:
         types = [bound[name] for name in inputs]
         outputs = max(1, schema.min_output)
-        return call(schema.domain, schema.name, opset, types, outputs, [*required, *more]) if probes else ""
+        return call(schema.domain, schema.name, opset, types, outputs, [*required, *more], rank) if probes else ""
 
     attributes = sorted(name + "!" * each.required for name, each in schema.attributes.items())
     if "Unrecognized attribute" not in answer(opsets[0], attribute("unheard_of")):
         attributes.append("*")
     refused = re.compile(rf"implementation for {schema.name}\(|Failed to find kernel for (\S*\.)?{schema.name}\(")
+
+    def may_be_function(opset: int) -> bool:
+        """Some functions make their bodies only for inputs with a shape."""
+        shaped = (answer(opset, rank=rank) for rank in (2, 3, 4) if not kernels)
+        return not refused.search(answer(opset)) or any(
+            not text or ("NOT_IMPLEMENTED" in text and not refused.search(text)) for text in shaped
+        )
+
     parts = [
         ",".join(parameters(schema.inputs)) + "->" + ",".join(parameters(schema.outputs)),
         " ".join(attributes),
         spell(dict(sorted(allowed.items()))),
         "; ".join(map(spell, kernels)) if kernels else "none",
-        " ".join(str(opset) for opset in opsets if without_kernel and not refused.search(answer(opset))),
+        " ".join(str(opset) for opset in opsets if (without_kernel or not kernels) and may_be_function(opset)),
     ]
     return " | ".join(parts)
 

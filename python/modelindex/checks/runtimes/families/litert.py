@@ -21,7 +21,7 @@ _CONVERT = "convert the model again with a converter that is no newer than the r
 _BUILTINS = frozenset(BUILTIN_OPERATORS.values())
 _TYPE_NUMBERS = {name: number for number, name in DTYPES.items()}
 _RUN_BY_XNNPACK = ("Convolution2DTransposeBias", "MaxPoolingWithArgmax2D", "MaxUnpooling2D")
-"""MediaPipe's custom operators, which the default delegate takes."""
+"""MediaPipe's custom operators, which LiteRT's default delegate takes. That of tflite-runtime does not."""
 
 
 def _call(need: Need, loader: Loader) -> Iterator[Gap]:
@@ -36,7 +36,9 @@ def _call(need: Need, loader: Loader) -> Iterator[Gap]:
         yield from _builtin(call, next((entry for entry in operators.values() if entry.startswith(code)), ""))
     elif name in _BUILTINS and operators.get(name) != ANY_ARGUMENTS:
         yield from _builtin(call, operators.get(name, ""))
-    elif name not in operators and name not in _RUN_BY_XNNPACK and "unused" not in call.attributes:
+    elif not (
+        name in operators or "unused" in call.attributes or (name in _RUN_BY_XNNPACK and loader.name == "litert")
+    ):
         remedy = f"register it, or the delegate that runs it, with the interpreter; {DESCRIBE_BUILD}"
         if name.startswith("Flex"):
             remedy = f"link the Flex delegate, or convert the model without SELECT_TF_OPS; {DESCRIBE_BUILD}"
