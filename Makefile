@@ -12,6 +12,9 @@ export FRAMEWORK_PYTHON ?= $(FRAMEWORKS)/bin/python
 # ExecuTorch's runtime needs a newer torch, which no longer has optimize_for_mobile.
 RUNTIME := $(CURDIR)/.runtime
 export RUNTIME_PYTHON ?= $(RUNTIME)/bin/python
+# ONNX Runtime and LiteRT, in the releases whose shipped facts a test derives again.
+LOADERS := $(CURDIR)/.loaders
+export LOADER_PYTHON ?= $(LOADERS)/bin/python
 
 # An S3 server, for the tests of object stores. Name a seaweedfs `weed` to use that instead.
 SERVICES := $(CURDIR)/.services
@@ -38,7 +41,7 @@ test-browser: build
 	$(BIN)/pip install --quiet --disable-pip-version-check 'playwright>=1.49'
 	pytest --quiet -m browser
 
-test-frameworks: build $(FRAMEWORK_PYTHON) $(RUNTIME_PYTHON)
+test-frameworks: build $(FRAMEWORK_PYTHON) $(RUNTIME_PYTHON) $(LOADER_PYTHON)
 	pytest --quiet -m frameworks
 
 # A quick pass on the oldest release of each dependency that pyproject.toml allows.
@@ -91,6 +94,11 @@ $(RUNTIME)/bin/python:
 	micromamba create --yes --quiet --prefix $(RUNTIME) -c conda-forge python=3.11 'pytorch=2.13.0=cpu_generic*' pip numpy
 	$@ -m pip install --quiet --no-deps executorch==1.4.1 torchao==0.18.0
 	$@ -m pip install --quiet --no-warn-conflicts flatbuffers pandas pyyaml ruamel.yaml tabulate packaging
+	touch $@
+
+$(LOADERS)/bin/python:
+	micromamba create --yes --quiet --prefix $(LOADERS) -c conda-forge python=3.11 pip
+	$@ -m pip install --quiet onnx onnxruntime==1.32.0 ai-edge-litert==2.5.1
 	touch $@
 
 $(SERVICES)/bin/weed:
