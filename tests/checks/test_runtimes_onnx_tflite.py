@@ -14,7 +14,7 @@ from modelindex.crawler.ad_hoc import connect_paths
 
 TESTS = Path(__file__).parents[1]
 MODELS = TESTS / "fixtures" / "loaders"
-UNFORESEEN = {"eight_bits.onnx", "pruned_branch.onnx", "expanded.onnx", "not_imported.onnx"}
+UNFORESEEN = {"eight_bits.onnx", "pruned_branch.onnx", "not_imported.onnx"}
 """On releases before 1.17, which list no operators or prune no branch."""
 
 
