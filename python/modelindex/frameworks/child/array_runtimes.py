@@ -7,19 +7,17 @@ from typing import Any
 
 import numpy as np
 
-from .wire import Json, choose, leaves, litert_package, send
+from .wire import Json, RequestError, choose, leaves, litert_package, send
 
 _ONNX_DTYPES = {"float": "float32", "double": "float64"}
 
 
 class _Runtime:
-    inputs: list[Json]
-
     def methods(self) -> list[str]:
         return ["main"]
 
     def describe(self, method: str | None) -> Json:
-        return {"method": choose(method, self.methods()), "inputs": self.inputs}
+        return {"method": choose(method, self.methods()), "inputs": self._inputs()}
 
     def recorded(self, method: str) -> Json:
         return {}
@@ -35,6 +33,9 @@ class _Runtime:
             }
         }
 
+    def _inputs(self) -> list[Json]:
+        raise NotImplementedError
+
     def _run(self, arrays: dict[str, Any]) -> Any:
         raise NotImplementedError
 
@@ -43,11 +44,14 @@ class Session(_Runtime):
     def __init__(self, path: str, **_: object) -> None:
         runtime = importlib.import_module("onnxruntime")
         self.session = runtime.InferenceSession(path, providers=["CPUExecutionProvider"])
-        self.inputs = []
+
+    def _inputs(self) -> list[Json]:
+        inputs = []
         for each in self.session.get_inputs():
             dtype = each.type[7:-1] if each.type.startswith("tensor(") else each.type
             shape = [size if isinstance(size, int) else -1 for size in each.shape]
-            self.inputs.append({"name": each.name, "dtype": _ONNX_DTYPES.get(dtype, dtype), "shape": shape})
+            inputs.append({"name": each.name, "dtype": _ONNX_DTYPES.get(dtype, dtype), "shape": shape})
+        return inputs
 
     def _run(self, arrays: dict[str, Any]) -> Any:
         return self.session.run(None, arrays)
@@ -57,17 +61,25 @@ class Interpreter(_Runtime):
     def __init__(self, path: str, **_: object) -> None:
         self.interpreter = importlib.import_module(litert_package() + ".interpreter").Interpreter(model_path=path)
         self.interpreter.allocate_tensors()
-        self.details = {each["name"] or str(each["index"]): each for each in self.interpreter.get_input_details()}
-        self.inputs = [
+
+    def _details(self) -> dict[str, Json]:
+        try:
+            return {each["name"] or str(each["index"]): each for each in self.interpreter.get_input_details()}
+        except (ImportError, ValueError) as error:
+            raise RequestError(f"numpy has no type for one of its inputs: {error}") from None
+
+    def _inputs(self) -> list[Json]:
+        return [
             {"name": name, "dtype": np.dtype(each["dtype"]).name, "shape": each["shape"].tolist()}
-            for name, each in self.details.items()
+            for name, each in self._details().items()
         ]
 
     def _run(self, arrays: dict[str, Any]) -> Any:
+        details = self._details()
         for name, array in arrays.items():
-            self.interpreter.resize_tensor_input(self.details[name]["index"], array.shape)
+            self.interpreter.resize_tensor_input(details[name]["index"], array.shape)
         self.interpreter.allocate_tensors()
         for name, array in arrays.items():
-            self.interpreter.set_tensor(self.details[name]["index"], array)
+            self.interpreter.set_tensor(details[name]["index"], array)
         self.interpreter.invoke()
         return [self.interpreter.get_tensor(each["index"]) for each in self.interpreter.get_output_details()]

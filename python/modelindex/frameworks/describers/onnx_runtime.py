@@ -16,8 +16,10 @@ import os
 import re
 import struct
 import sys
+import tempfile
 from collections import defaultdict
 from functools import partial
+from pathlib import Path
 from typing import Any, Callable, Dict, List, Optional, Sequence, Tuple, Union
 
 Types = Dict[str, List[str]]
@@ -58,14 +60,18 @@ def attribute(name: str, kind: int = 2, number: int = 1) -> bytes:
     return field(1, name) + values.get(kind, field(9, "a")) + field(20, kind)
 
 
-def refusal(graph: bytes, opsets: Dict[str, int], ir: int = 6) -> Optional[str]:
+def model_of(graph: bytes, opsets: Dict[str, int], ir: int = 6) -> bytes:
+    imports = b"".join(field(8, field(1, name) + field(2, version)) for name, version in {"": 13, **opsets}.items())
+    return field(1, ir) + field(7, field(2, "g") + graph) + imports
+
+
+def refusal(model: Union[bytes, str], save_as: str = "") -> Optional[str]:
     runtime = importlib.import_module("onnxruntime")
     options = runtime.SessionOptions()
     options.log_severity_level, options.intra_op_num_threads = 4, 1
     options.graph_optimization_level = runtime.GraphOptimizationLevel.ORT_DISABLE_ALL
-    imports = b"".join(field(8, field(1, name) + field(2, version)) for name, version in {"": 13, **opsets}.items())
+    options.optimized_model_filepath = save_as
     try:
-        model = field(1, ir) + field(7, field(2, "g") + graph) + imports
         runtime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
     except Exception as error:
         return str(error)
@@ -80,17 +86,36 @@ def call(
     node += b"".join(field(1, f"x{place}") for place in range(len(inputs)))
     node += b"".join(field(2, f"y{place}") for place in range(outputs))
     ports = b"".join(field(11, port(f"x{place}", dtype, rank)) for place, dtype in enumerate(inputs))
-    return refusal(field(1, node) + ports + field(12, field(1, "y0")), {domain: opset}) or ""
+    return refusal(model_of(field(1, node) + ports + field(12, field(1, "y0")), {domain: opset})) or ""
+
+
+def ort_versions(model: bytes) -> List[int]:
+    """The release saves a model in its own format, and is offered that under each version."""
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "model.ort")
+        refusal(model, save_as=str(path))
+        saved = path.read_bytes()
+        version = re.search(rb"\x01\0\0\0([0-9])\0", saved)
+        if saved[4:8] != b"ORTM" or not version:
+            return []
+        loaded = []
+        for number in range(1, 10):
+            path.write_bytes(saved[: version.start(1)] + str(number).encode() + saved[version.end(1) :])
+            loaded += [] if refusal(str(path)) else [number]
+        return loaded
 
 
 def versions(domains: Sequence[str]) -> Dict[str, List[int]]:
     """A domain that takes every version is one that the release does not know."""
     graph = field(11, port("x", "float32")) + field(12, port("x", "float32"))
-    cause = refusal(graph, {"": 7})
+    cause = refusal(model_of(graph, {"": 7}))
     if cause:
         raise RuntimeError(cause)  # every probe would fail
-    loaded = {name or "ai.onnx": [n for n in TRIED if not refusal(graph, {"": 7, name: n})] for name in domains}
-    loaded["ir"] = [n for n in TRIED if not refusal(graph, {"": 7}, n)]
+    loaded = {
+        name or "ai.onnx": [n for n in TRIED if not refusal(model_of(graph, {"": 7, name: n}))] for name in domains
+    }
+    loaded["ir"] = [n for n in TRIED if not refusal(model_of(graph, {"": 7}, n))]
+    loaded["ort"] = ort_versions(model_of(graph, {"": 7}))
     return {name: [min(found), max(found)] for name, found in loaded.items() if found and TRIED[-1] not in found}
 
 

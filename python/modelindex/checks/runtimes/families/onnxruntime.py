@@ -11,16 +11,21 @@ from modelindex.checks.runtimes.releases import runtimes_of
 
 LOADERS = ("onnxruntime",)
 NEEDS = """
-SELECT path, loader, format, 'ir', 'ir', try_cast(format_version AS BIGINT) FROM models
+SELECT path, loader, format, 'ir', 'ir', try_cast(format_version AS BIGINT) FROM models WHERE format = 'onnx'
 UNION ALL
-SELECT path, loader, format, 'opset', unnest(opsets), 0 FROM facts
+SELECT path, loader, format, 'version', 'ort', try_cast(format_version AS BIGINT) FROM models WHERE format = 'ort'
 UNION ALL
-SELECT path, loader, format, 'feature', 'no_opset', 0 FROM facts WHERE opsets IS NULL
+SELECT path, loader, format, 'name', name, 0 FROM called WHERE format = 'ort'
+UNION ALL
+SELECT path, loader, format, 'opset', unnest(opsets), 0 FROM facts WHERE format = 'onnx'
+UNION ALL
+SELECT path, loader, format, 'feature', 'no_opset', 0 FROM facts WHERE format = 'onnx' AND opsets IS NULL
 UNION ALL
 SELECT path, loader, format, 'call', unnest(operator_calls), 0 FROM facts
 """
 
 _EXPORT = "export the model again"
+_CONVERT = "convert the .onnx again with the release that will load it"
 FEATURES = {"no_opset": Feature("format", "it imports no opset, as before IR version 3", _EXPORT, ever_loads=False)}
 _NEED_NO_KERNEL = ("Constant", "Identity", "Dropout", "Shape")
 """The optimizer removes them."""
@@ -60,17 +65,28 @@ def _opset(need: Need, loader: Loader) -> Iterator[Gap]:
     """Every import of a domain that the release knows is checked, whether or not a node uses it."""
     domain, _, version = need.subject.rpartition(":")
     highest = loader.facts.versions.get(domain, (0, int(version)))[1]
-    if int(version) > highest and domain != "ir":
+    if int(version) > highest and domain not in ("ir", "ort"):
         remedy = f"{_EXPORT} with opset {highest} of {domain}, or drop that import if no node uses it"
         if domain == "ai.onnx":
             remedy = f"{_EXPORT} with `opset_version={highest}`"
         yield Gap("opset-version", domain, f"it imports opset {version} of {domain}", f"reads up to {highest}", remedy)
 
 
+def _operators(loader: Loader) -> dict[str, str]:
+    """Before 1.16 a release lists none, and is held against those of 1.16."""
+    return loader.facts.operators or runtimes_of("onnxruntime")["1.16"].loaders[0].facts.operators or {}
+
+
+def _name(need: Need, loader: Loader) -> Iterator[Gap]:
+    """An operator of a .ort file, whose types are not read."""
+    name, operators = need.subject, _operators(loader)
+    if name not in operators and not any(f"{name}:{since}" in operators for since in range(_MOST_OPSETS)):
+        yield Gap("operator", name, f"it calls {name}", "has no such operator", _CONVERT)
+
+
 def _call(need: Need, loader: Loader) -> Iterator[Gap]:
     call = parse_call(need.subject)
-    # Before 1.16 a release lists no operators. It is held against those of 1.16.
-    operators = loader.facts.operators or runtimes_of("onnxruntime")["1.16"].loaders[0].facts.operators or {}
+    operators = _operators(loader)
     name, domain = call.operator, call.operator.rpartition(".")[0] or "ai.onnx"
     _, highest = loader.facts.versions.get(domain, (0, None))
     if highest and call.version > highest:
@@ -146,4 +162,11 @@ def _kernel(call: Call, schema: Schema, opset: int) -> Iterator[Gap]:
         yield Gap("kernel", name, f"it calls {name} in opset {opset}", "has no CPU kernel for it", remedy)
 
 
-JUDGES: dict[str, Judge] = {"ir": _ir, "opset": _opset, "feature": partial(judge_feature, FEATURES), "call": _call}
+JUDGES: dict[str, Judge] = {
+    "ir": _ir,
+    "opset": _opset,
+    "feature": partial(judge_feature, FEATURES),
+    "call": _call,
+    "name": _name,
+    "version": partial(judge_version, remedy=_CONVERT, label=".ort format"),
+}
