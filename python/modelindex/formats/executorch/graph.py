@@ -4,10 +4,10 @@
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 
 from modelindex.formats.executorch.program import Backend, Method, Program, tensor_layout
-from modelindex.formats.executorch.xnnpack import Blob, tensor_of
+from modelindex.formats.executorch.xnnpack import Blob, layout_of
 from modelindex.formats.graph import Body, Graph, Node, Value, values_in
 from modelindex.formats.wire.flatbuffer import Table, pick
 
@@ -15,7 +15,6 @@ _BOOL, _TENSOR, _STRING = 3, 5, 6
 _NUMBERS, _NUMBER_LISTS = {2: "q", 4: "d"}, {8: "d", 9: "?"}
 _INDEX_LISTS = {7: "q", 10: "i", 11: "i"}  # lists of integers, of tensors and of optional tensors hold indexes
 _XNN_NO_ID = 0xFFFFFFFF
-_XNN_DTYPES = "float32 float16 qint8 quint8 qint32 qcint8 qcint32 qcint4 qdint8 qbint4 qpint8 int32 pfp32 bfloat16"
 # The slots of an XNNPACK node that hold the ids of its inputs and of its outputs, by the node's kind.
 _XNN_SLOTS = {
     f"XNN{kind}": slots
@@ -85,7 +84,7 @@ class _Reader:
             if step.kernel is not None:
                 found = [self._kernel_call(step.kernel, table.numbers(1, "i"))]
             elif step.backend:
-                found = self._delegate_call(number, step.backend, list(map(self.value, table.numbers(1, "i"))), filled)
+                found = self._delegate_call(number, step.backend, table.numbers(1, "i"), filled)
             elif step.kind == "move":
                 source, target = table.number(0, "i"), table.number(1, "i")
                 found = [Node("move", [("", self._argument(source))], [self.value(target)], kind="move")]
@@ -128,26 +127,37 @@ class _Reader:
             arguments.pop()
         return Node(kernel, [("", argument) for argument in arguments], outputs)
 
-    def _delegate_call(self, number: int, backend: Backend, arguments: list[Value], filled: set[Value]) -> list[Node]:
+    def _delegate_call(self, number: int, backend: Backend, indexes: list[int], filled: set[Value]) -> list[Node]:
         if backend.blob and all(operator in _XNN_SLOTS for operator in backend.blob.operators):
-            return list(self._xnnpack_nodes(number, backend.blob, arguments))
+            return list(self._xnnpack_nodes(number, backend.blob, indexes))
+        arguments = list(map(self.value, indexes))
         # Outputs follow inputs with no mark between them, so they are the last arguments that hold nothing yet.
         first = max((place + 1 for place, value in enumerate(arguments) if value in filled), default=0)
         return [Node("delegate call", [("", value) for value in arguments[:first]], arguments[first:])]
 
-    def _xnnpack_nodes(self, number: int, blob: Blob, arguments: list[Value]) -> Iterator[Node]:
-        dtypes, values = dict(enumerate(_XNN_DTYPES.split(), start=1)), {}
-        for tensor in map(tensor_of, blob.graph.tables(2)):
-            own_id, external_id, constant = tensor.number(6, "I"), tensor.number(4, "I"), tensor.number(3, "I")
-            if external_id != _XNN_NO_ID and not constant:
-                values[own_id] = pick(arguments, external_id, "delegate argument")
-                continue
-            dtype, shape = dtypes.get(tensor.number(0, "h")), tensor.numbers(2, "I")
-            value = values[own_id] = Value("", dtype, shape, id=f"%{number}.{own_id}")
-            if constant:
-                data = pick(blob.constants, constant - 1, "XNNPACK constant")
-                value.stored = data if isinstance(data, str) else str(data.offset)
-                self._delegated_weights.append(value)
-        for operator, (_, node) in zip(blob.operators, blob.graph.unions(1), strict=True):
-            reads, writes = ([values.get(node.number(slot, "I")) for slot in slots] for slots in _XNN_SLOTS[operator])
-            yield Node(operator, [("", value) for value in reads], list(filter(None, writes)))
+    def _xnnpack_nodes(
+        self, number: int, blob: Blob, arguments: list[int], wanted: Container[str] = _XNN_SLOTS
+    ) -> Iterator[Node]:
+        values: dict[int, Value] = {}
+
+        def value(own_id: int) -> Value | None:
+            if own_id not in values and (tensor := blob.tensors.get(own_id)):
+                values[own_id] = self._xnnpack_value(f"%{number}.{own_id}", tensor, blob, arguments)
+            return values.get(own_id)
+
+        for operator, item in zip(blob.operators, blob.nodes, strict=True):
+            if operator in wanted:
+                node = item.required_table(1)
+                reads, writes = ([value(node.number(slot, "I")) for slot in slots] for slots in _XNN_SLOTS[operator])
+                yield Node(operator, [("", each) for each in reads], list(filter(None, writes)))
+
+    def _xnnpack_value(self, id: str, tensor: Table, blob: Blob, arguments: list[int]) -> Value:
+        external_id, constant = tensor.number(4, "I"), tensor.number(3, "I")
+        if external_id != _XNN_NO_ID and not constant:
+            return self.value(pick(arguments, external_id, "delegate argument"))
+        value = Value("", *layout_of(tensor), id=id)
+        if constant:
+            data = pick(blob.constants, constant - 1, "XNNPACK constant")
+            value.stored = data if isinstance(data, str) else str(data.offset)
+            self._delegated_weights.append(value)
+        return value

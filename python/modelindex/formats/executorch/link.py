@@ -118,7 +118,7 @@ def _record_samples(archive: Archive) -> set[tuple[int, bytes]]:
 def _program_samples(program: Program) -> set[tuple[int, bytes]]:
     constants = [tensor.data for tensor in program.stored_tensors() if tensor.data]
     delegated = [
-        program.named_data.get(constant) if isinstance(constant, str) else constant
+        program.place_of(constant)
         for backend in _ends(program.backends)
         for constant in (backend.blob.constants if backend.blob else ())
     ]

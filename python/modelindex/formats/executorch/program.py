@@ -121,6 +121,7 @@ class Program:
         if magic != b"eh00":
             size, base = source.size, 0
         require_size(source, size, "the program")
+        self.flatbuffer_size = size
         root = root_table(source.slice(0, size))
         self.segments = read_segments(source, root.tables(4), base)
         self.named_data = {item.string(0) or "": self._segment(item.number(1, "I")) for item in root.tables(7)}
@@ -156,6 +157,10 @@ class Program:
             places = pick(self._mutable, extra.number(0, "Q") if extra else 0, "mutable segment")
         data = layout.within(pick(places, index, "constant"), f"constant {index}")
         return StoredTensor(extra.string(1) if extra else None, layout, data)
+
+    def place_of(self, constant: str | Extent) -> Extent | None:
+        """Of a constant of an XNNPACK blob. None if it is external."""
+        return self.named_data.get(constant) if isinstance(constant, str) else constant
 
     def _segment(self, index: int) -> Extent:
         return pick(self.segments, index, "segment")

@@ -99,17 +99,25 @@ def _describe_weights(found: Program, stored: list[StoredTensor], artifact: Arti
     artifact.tensors = [_tensor(name, layout, extent) for name, layout, extent in stored if extent is not None]
     parameters = {extent: prod(layout.shape) for _, layout, extent in stored if extent is not None}
     weights = {*parameters, *found.named_data.values()}
+    delegated: dict[str | Extent, Tensor] = {}
     for backend in found.backends:
         if backend.blob is None:
             weights.add(backend.data)
             continue
         for constant in backend.blob.constants:
-            extent = found.named_data.get(constant) if isinstance(constant, str) else constant
-            if extent is None:
-                external[str(constant)] = None
-            else:
+            if extent := found.place_of(constant):
                 weights.add(extent)
-                parameters[extent] = backend.blob.parameters.get(constant) or parameters.get(extent, 0)
+            else:
+                external[str(constant)] = None
+        for constant, layout, size in backend.blob.weights:
+            key, extent = constant if isinstance(constant, str) else None, found.place_of(constant)
+            row = delegated[constant] = _tensor(key, layout, extent) if extent else Tensor(key, *layout)
+            row.size_bytes = extent.size if extent else size
+            if extent:
+                parameters[extent] = prod(layout.shape)
+    artifact.tensors += delegated.values()
+    for feature in sorted({name for backend in found.backends if backend.blob for name in backend.blob.features}):
+        artifact.note("xnnpack_feature", feature)
     opaque = dict.fromkeys(backend.name for backend in found.backends if backend.blob is None)
     for name in opaque:
         artifact.note("opaque_backend", name)

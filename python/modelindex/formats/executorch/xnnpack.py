@@ -1,16 +1,17 @@
 """The graph inside an XNNPACK delegate's blob."""
 
 from dataclasses import dataclass, field
-from math import prod
 from struct import Struct
+from typing import NamedTuple
 
 from modelindex._native import Source
-from modelindex.formats.executorch.container import Extent, identifier, require_size
+from modelindex.formats.executorch.container import Extent, Layout, identifier, require_size
 from modelindex.formats.wire.flatbuffer import Table, pick, root_table
 
 BACKEND = "XnnpackBackend"
 _HEADER = Struct("<10xIIIQ")
 _QUANTIZED_VALUE = 2
+_MAX_RANK = 16
 _NODE_KINDS = """
     Add FullyConnected Softmax Sigmoid StaticTranspose Clamp Conv2d Div StaticResizeBilinear2D StaticConstantPad
     AvgPooling2d Minimum DepthwiseConv2d MaxPooling2d Multiply Subtract Floor Convert GlobalAvgPooling2d StaticReshape
@@ -19,16 +20,31 @@ _NODE_KINDS = """
     ReciprocalSquareRoot Log Gelu Tanh Exp Sin Copy Cos ApproxGelu
 """
 _OPERATORS = {tag: f"XNN{kind}" for tag, kind in enumerate(_NODE_KINDS.split(), start=1)}
+_DTYPES = "float32 float16 int8 uint8 int32 int8 int32 int4 int8 int4 int8 int32 float32 bfloat16"
+_DTYPE_NAMES = dict(enumerate(_DTYPES.split(), start=1))
+_SCALE_BUFFER_SLOTS = {1: 2, 4: 4}
+"""By the kind of quantization: per channel, or per group."""
+
+
+class Weight(NamedTuple):
+    data: str | Extent
+    layout: Layout
+    size: int
 
 
 @dataclass
 class Blob:
-    graph: Table
+    graph_size: int
+    nodes: list[Table]
     operators: list[str]
     constants: list[str | Extent] = field(default_factory=list)
     """Each weight or set of scales: a key of the program's named data or of a .ptd, or bytes of the file."""
-    parameters: dict[str | Extent, int] = field(default_factory=dict)
-    """The number of elements in each of the constants that is a tensor."""
+    weights: list[Weight] = field(default_factory=list)
+    """The constants that are tensors."""
+    tensors: dict[int, Table] = field(default_factory=dict)
+    """All values, by their ids."""
+    features: set[str] = field(default_factory=set)
+    """What old runtimes cannot read: `named_data` and `scale_buffers`."""
 
 
 def read_blob(file: Source, extent: Extent) -> Blob | None:
@@ -44,19 +60,29 @@ def read_blob(file: Source, extent: Extent) -> Blob | None:
     if identifier(flatbuffer) != "XN01":
         return None
     graph = root_table(flatbuffer)
-    tags = [node.number(0, "B") for node in graph.tables(1)]
-    blob = Blob(graph, [_OPERATORS.get(tag) or f"XNNNode{tag}" for tag in tags])
+    nodes = graph.tables(1)
+    tags = (node.number(0, "B") for node in nodes)
+    blob, sizes = Blob(graph_size, nodes, [_OPERATORS.get(tag) or f"XNNNode{tag}" for tag in tags]), []
     for entry in graph.tables(8)[1:]:  # index 0 stands for "no constant"
         key, start, size = entry.string(2), data_offset + entry.number(0, "Q"), entry.number(1, "Q")
-        if size and not key:
+        if key:
+            blob.features.add("named_data")
+        elif size:
             require_size(source, start + size, "a weight of an XNNPACK blob")
         blob.constants.append(key or Extent(extent.offset + start, size))
-    for tensor in map(tensor_of, graph.tables(2) if blob.constants else ()):
+        sizes.append(size)
+    for tag, tensor in graph.unions(2):
+        if tag == _QUANTIZED_VALUE:
+            slot = _SCALE_BUFFER_SLOTS.get(tensor.number(1, "B"))
+            if slot and tensor.required_table(2).number(slot, "I"):
+                blob.features.add("scale_buffers")
+            tensor = tensor.required_table(0)
+        blob.tensors[tensor.number(6, "I")] = tensor
         if index := tensor.number(3, "I"):
-            blob.parameters[pick(blob.constants, index - 1, "XNNPACK constant")] = prod(tensor.numbers(2, "I")[:16])
+            data = pick(blob.constants, index - 1, "XNNPACK constant")
+            blob.weights.append(Weight(data, layout_of(tensor), sizes[index - 1]))
     return blob
 
 
-def tensor_of(value: Table) -> Table:
-    tensor = value.required_table(1)
-    return tensor.required_table(0) if value.number(0, "B") == _QUANTIZED_VALUE else tensor
+def layout_of(tensor: Table) -> Layout:
+    return Layout(_DTYPE_NAMES.get(tensor.number(0, "h")), tensor.numbers(2, "I")[:_MAX_RANK])
