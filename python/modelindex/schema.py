@@ -91,6 +91,13 @@ class Graph(Struct):
     name: str
     kind: str
     node_count: int | None = None
+    macs: int | None = None
+    """Multiply-accumulates of its convolutions, matrix products and attention, at the declared shapes. NULL if a shape
+    that they need is dynamic or unknown, as in TorchScript."""
+    delegated_macs: int | None = None
+    """Those of them that delegates run."""
+    planned_bytes: int | None = None
+    """The working memory that an ExecuTorch method asks of the runtime. Delegates take more on their own."""
 
 
 class Operator(Struct):
@@ -122,6 +129,33 @@ class Delegate(Struct):
     graph: str
     backend: str
     calls: int
+
+
+class Section(Struct):
+    """The bytes of a sound file that serve one purpose. A file's sections add up to its size."""
+
+    kind: Literal[
+        "weights", "duplicate-weights", "unused-weights", "training-state", "graph", "debug", "bundled-inputs", "other",
+    ]  # fmt: skip
+    size_bytes: Size
+
+
+class Waste(Struct):
+    """Calls or tensors that an export should not hold. Each kind has a rule of its name."""
+
+    kind: Literal[
+        "training-mode", "fake-quantization", "unfolded-batch-norm", "duplicate-weights", "unused-weights",
+        "bundled-inputs", "fragmented",
+    ]  # fmt: skip
+    graph: str | None
+    name: str
+    """The tensor or the operator. For `fragmented`, an operator that runs between two delegate calls."""
+    calls: int | None = None
+    size_bytes: int | None = None
+    source: str | None = None
+    """`file:line` of the model's code where the file records it, or else the module's path."""
+    cause: str | None = None
+    """For a duplicate, the tensor that it repeats. For training mode, `attribute` if `.eval()` still cures it."""
 
 
 class Metadata(Struct):
@@ -212,6 +246,8 @@ class Artifact(Struct, kw_only=True):
     heavy_kernels: Annotated[list[str] | None, _noted_all("heavy_kernel")] = None
     """Convolutions and matrix products outside any delegate."""
     vendor_kernels: Annotated[list[str] | None, _noted_all("vendor_kernel")] = None
+    xnnpack_features: Annotated[list[str] | None, _noted_all("xnnpack_feature")] = None
+    """What its XNNPACK graphs use that old runtimes lack: `named_data`, `scale_buffers`."""
     data_files: Annotated[list[str] | None, _noted_all("data_file")] = None
     """The .ptd files that hold a .pte's weights."""
     outdated_data_files: Annotated[list[str] | None, _noted_all("outdated_data_file")] = None
@@ -237,6 +273,8 @@ class Artifact(Struct, kw_only=True):
     ports: list[Port] = []
     delegates: list[Delegate] = []
     metadata: list[Metadata] = []
+    sections: list[Section] = []
+    waste: list[Waste] = []
 
     def fail(self, error: FileError) -> None:
         """Give the model its status. The facts found so far stay."""
@@ -355,6 +393,8 @@ DETAIL_TABLES: dict[str, type[Struct]] = {
     "ports": Port,
     "delegates": Delegate,
     "metadata": Metadata,
+    "sections": Section,
+    "waste": Waste,
 }
 """The tables that hang on `artifacts`; each also has that table's `path`."""
 

@@ -147,6 +147,9 @@ impl Model {
             .chain(self.graphs.iter_mut().map(|row| &mut row.name))
             .chain(self.operators.iter_mut().flat_map(|row| row.graph.iter_mut().chain([&mut row.name])))
             .chain(self.ports.iter_mut().flat_map(|row| row.name.iter_mut().chain([&mut row.graph])))
+            .chain(self.waste.iter_mut().flat_map(|row| {
+                row.graph.iter_mut().chain(&mut row.source).chain(&mut row.cause).chain([&mut row.name])
+            }))
             .chain(self.delegates.iter_mut().map(|row| &mut row.graph));
         names.filter(|name| may_hold_secret(name)).for_each(|name| NAMES.mask(name));
     }

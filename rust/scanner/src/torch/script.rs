@@ -46,7 +46,7 @@ pub fn read(archive: &Archive, pickles: &Pickles, model: &mut Model) -> Result<(
 }
 
 pub fn list_methods(methods: Vec<Text>, model: &mut Model) {
-    model.graphs.extend(methods.into_iter().map(|name| Graph { name, kind: "method".into(), node_count: None }));
+    model.graphs.extend(methods.into_iter().map(|name| Graph { name, kind: "method".into(), ..Graph::default() }));
 }
 
 fn list_constants(archive: &Archive, constants: &Pickle, model: &mut Model) -> Result<()> {
