@@ -94,10 +94,11 @@ class _Walk:
         self.nodes(graph.nodes, types, declared)
 
     def nodes(self, nodes: Iterable[Any], types: Types, declared: Mapping[str, int]) -> None:
+        """A repeated field is sliced: iterating over one ends in an IndexError, which costs more than the copy."""
         types[""] = _ABSENT
         for node in nodes:
             domain, name = node.domain, node.op_type
-            inputs = tuple([types.get(value, _UNKNOWN) for value in node.inputs])
+            inputs = tuple([types.get(value, _UNKNOWN) for value in node.inputs[:]])
             if self._functions and (domain, name) in self._functions:
                 types.update(zip(filter(None, node.outputs), self._call(node, inputs), strict=False))
                 continue
@@ -105,7 +106,7 @@ class _Walk:
             place = _AS_INPUT.get(operator, len(inputs))
             result = max(inputs[place], _UNKNOWN) if place < len(inputs) else _FIXED.get(operator, _UNKNOWN)
             attributes = []
-            for attribute in node.attributes:
+            for attribute in node.attributes[:]:
                 key = attribute.name
                 if operator in _NAMING_THE_TYPE.get(key, ()):
                     result = max([_UNKNOWN, *attribute.int])
@@ -117,7 +118,7 @@ class _Walk:
                     self._subgraph(attribute.graph[0], types, is_pruned=name == "If" and self._is_constant(node.inputs))
                 attributes.append(key)
             outputs = []
-            for value in node.outputs:
+            for value in node.outputs[:]:
                 if value:
                     types[value] = declared.get(value) or result
                 outputs.append(types[value])
