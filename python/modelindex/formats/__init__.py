@@ -26,6 +26,7 @@ class Format(Struct):
     decoder: str
     loaders: list[str]
     revision: int
+    calls: list[str]
 
 
 _READER_VERSION, _ROWS = msgpack.decode(_native.format_table(), type=tuple[int, list[Format]])

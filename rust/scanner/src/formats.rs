@@ -13,11 +13,11 @@ pub const READER_VERSION: u32 = 2;
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Trust {
-    /// It holds a part of a model, which another file names. Only a Git LFS pointer is damaged.
+    /// It holds a part of a model, which another file names. Only a pointer or a server's reply is damaged.
     Part,
-    /// Many other files have it. Only a Git LFS pointer is damaged.
+    /// Many other files have it. Only a pointer or a server's reply is damaged.
     Weak,
-    /// An empty file, zeros and a web page are damaged too.
+    /// An empty file and zeros are damaged too.
     Possible,
     /// And the rule `unrecognized` reports any other content.
     Likely,
@@ -40,75 +40,125 @@ pub struct Format {
     pub loaders: &'static [&'static str],
     /// Raise it when a release finds other facts in this format, and the next crawl reads its files again.
     pub revision: u32,
+    /// The functions that load it. The first is the one that its suffixes promise.
+    pub calls: &'static [&'static str],
 }
 
 macro_rules! formats {
-    ($($id:ident = $name:literal, $framework:literal, $suffixes:tt, $decoder:literal, $loaders:tt, $revision:literal;)*) => {
+    ($($id:ident = $name:literal, $framework:literal, $suffixes:tt, $decoder:literal, $loaders:tt, $revision:literal
+        $(=> $($call:literal),+)?;)*) => {
         $(pub const $id: Format = Format {
             name: $name, framework: $framework, suffixes: &$suffixes, decoder: $decoder, loaders: &$loaders,
-            revision: $revision,
+            revision: $revision, calls: &[$($($call),+)?],
         };)*
         pub const FORMATS: &[Format] = &[$($id),*];
     };
 }
 
 formats! {
-    TORCHSCRIPT = "torchscript", "torch", [(".jit", Likely), (".torchscript", Likely)], "", ["torch", "torch-lite"], 0;
-    TORCH_LITE = "torch_lite", "torch", [(".ptl", Certain)], "", ["torch", "torch-lite"], 0;
+    TORCHSCRIPT = "torchscript", "torch", [(".jit", Likely), (".torchscript", Likely)], "", ["torch", "torch-lite"], 0
+        => "torch.jit.load", "torch.load";
+    TORCH_LITE = "torch_lite", "torch", [(".ptl", Certain)], "", ["torch", "torch-lite"], 0
+        => "torch.jit.mobile._load_for_lite_interpreter", "torch.jit.load", "torch.load";
     TORCH_LITE_FLATBUFFER = "torch_lite_flatbuffer", "torch", [],
-        "torch.lite_flatbuffer:decode", ["torch", "torch-lite"], 0;
+        "torch.lite_flatbuffer:decode", ["torch", "torch-lite"], 0
+        => "torch.jit.load", "torch.jit.mobile._load_for_lite_interpreter";
     TORCH_CHECKPOINT = "torch_checkpoint", "torch",
-        [(".pt", Likely), (".pth", Likely), (".ckpt", Likely), (".pth.tar", Likely), (".bin", Weak)], "", ["torch"], 0;
-    TORCH_LEGACY = "torch_legacy", "torch", [], "", ["torch"], 0;
-    TORCH_PACKAGE = "torch_package", "torch", [], "", ["torch"], 0;
-    TORCH_EXPORT = "torch_export", "torch", [(".pt2", Certain)], "torch.pt2:decode", ["torch"], 0;
-    TORCH_DISTRIBUTED = "torch_distributed", "torch", [(".distcp", Part)], "torch.distributed:decode", [], 0;
-    PICKLE = "pickle", "", [(".pkl", Possible), (".pickle", Possible), (".joblib", Possible)], "", [], 0;
+        [(".pt", Likely), (".pth", Likely), (".ckpt", Likely), (".pth.tar", Likely), (".bin", Weak),
+            ("pytorch_model.bin", Likely), ("adapter_model.bin", Likely)], "", ["torch"], 0 => "torch.load";
+    TORCH_LEGACY = "torch_legacy", "torch", [], "", ["torch"], 0 => "torch.load";
+    TORCH_PACKAGE = "torch_package", "torch", [], "", ["torch"], 0 => "torch.package.PackageImporter";
+    TORCH_EXPORT = "torch_export", "torch", [(".pt2", Certain)], "torch.pt2:decode", ["torch"], 0
+        => "torch.export.load";
+    TORCH_DISTRIBUTED = "torch_distributed", "torch", [(".distcp", Part)], "torch.distributed:decode", [], 0
+        => "torch.distributed.checkpoint.load";
+    PICKLE = "pickle", "", [(".pkl", Possible), (".pickle", Possible), (".joblib", Possible)], "", [], 0
+        => "pickle.load";
 
     EXECUTORCH_PTE = "executorch_pte", "executorch", [(".pte", Certain)],
-        "executorch.pte:decode_program", ["executorch"], 0;
+        "executorch.pte:decode_program", ["executorch"], 0 => "executorch.runtime.Runtime.load_program";
     EXECUTORCH_PTD = "executorch_ptd", "executorch", [(".ptd", Certain)],
-        "executorch.pte:decode_data", ["executorch"], 0;
+        "executorch.pte:decode_data", ["executorch"], 0 => "ExecuTorch's FlatTensorDataMap";
     EXECUTORCH_BUNDLED = "executorch_bundled", "executorch", [(".bpte", Certain)],
-        "executorch.pte:decode_bundle", ["executorch"], 0;
-    ETRECORD = "etrecord", "executorch", [(".etrecord", Certain)], "executorch.etrecord:decode", ["executorch"], 0;
+        "executorch.pte:decode_bundle", ["executorch"], 0 => "ExecuTorch's BundledModule";
+    ETRECORD = "etrecord", "executorch", [(".etrecord", Certain)], "executorch.etrecord:decode", ["executorch"], 0
+        => "executorch.devtools.parse_etrecord";
 
     PADDLE_PROGRAM = "paddle_program", "paddle",
         [(".pdmodel", Certain), ("__model__", Possible), (".pdiparams", Part), ("__params__", Part)],
-        "paddle.program:decode", ["paddle"], 0;
-    PADDLE_PIR = "paddle_pir", "paddle", [], "paddle.pir:decode", ["paddle"], 0;
-    PADDLE_LITE = "paddle_lite", "paddle", [(".nb", Weak)], "paddle.lite:decode", [], 0;
-    PADDLE_CHECKPOINT = "paddle_checkpoint", "paddle", [(".pdparams", Certain), (".pdopt", Certain)], "", [], 0;
+        "paddle.program:decode", ["paddle"], 0 => "paddle.jit.load";
+    PADDLE_PIR = "paddle_pir", "paddle", [], "paddle.pir:decode", ["paddle"], 0 => "paddle.jit.load";
+    PADDLE_LITE = "paddle_lite", "paddle", [(".nb", Weak)], "paddle.lite:decode", [], 0
+        => "paddlelite.lite.MobileConfig";
+    PADDLE_CHECKPOINT = "paddle_checkpoint", "paddle", [(".pdparams", Certain), (".pdopt", Certain)], "", [], 0
+        => "paddle.load";
     PADDLE_DISTRIBUTED = "paddle_distributed", "paddle", [], "paddle.checkpoint:decode_distributed", [], 0;
 
-    SAFETENSORS = "safetensors", "", [(".safetensors", Certain)], "safetensors:decode", [], 0;
-    GGUF = "gguf", "ggml", [(".gguf", Certain)], "gguf:decode", [], 0;
+    SAFETENSORS = "safetensors", "", [(".safetensors", Certain)], "safetensors:decode", [], 0
+        => "safetensors.safe_open";
+    GGUF = "gguf", "ggml", [(".gguf", Certain)], "gguf:decode", [], 0 => "llama.cpp";
     GGML = "ggml", "ggml", [(".ggml", Possible)], "ggml:decode", [], 0;
-    NPZ = "npz", "numpy", [(".npz", Weak)], "npz:decode", [], 0;
-    ONNX = "onnx", "onnx", [(".onnx", Certain), (".onnx.data", Part), (".onnx_data", Part)], "onnx:decode", ["onnxruntime"], 0;
-    ORT = "ort", "onnx", [(".ort", Certain)], "ort:decode", [], 0;
-    OPENVINO = "openvino", "openvino", [], "openvino:decode", [], 0;
-    TFLITE = "tflite", "tensorflow", [(".tflite", Certain)], "tflite:decode", ["litert", "tflite-runtime"], 0;
-    SAVED_MODEL = "saved_model", "tensorflow", [("saved_model.pb", Possible)], "tensorflow.saved_model:decode", [], 0;
-    GRAPH_DEF = "graph_def", "tensorflow", [(".pb", Weak)], "tensorflow.graph_def:decode", [], 0;
-    TF_CHECKPOINT = "tf_checkpoint", "tensorflow", [], "tensorflow.checkpoint:decode", [], 0;
-    KERAS = "keras", "keras", [(".keras", Certain)], "keras:decode", [], 0;
-    HDF5 = "hdf5", "", [(".h5", Possible), (".hdf5", Possible)], "keras:decode_hdf5", [], 0;
+    NPZ = "npz", "numpy", [(".npz", Weak)], "npz:decode", [], 0 => "numpy.load";
+    ONNX = "onnx", "onnx", [(".onnx", Certain), (".onnx.data", Part), (".onnx_data", Part)], "onnx:decode", ["onnxruntime"], 0
+        => "onnx.load";
+    ORT = "ort", "onnx", [(".ort", Certain)], "ort:decode", ["onnxruntime"], 0 => "onnxruntime.InferenceSession";
+    OPENVINO = "openvino", "openvino", [], "openvino:decode", [], 0 => "openvino.Core.read_model";
+    TFLITE = "tflite", "tensorflow", [(".tflite", Certain)], "tflite:decode", ["litert", "tflite-runtime"], 0
+        => "the LiteRT interpreter";
+    SAVED_MODEL = "saved_model", "tensorflow", [("saved_model.pb", Possible)], "tensorflow.saved_model:decode", [], 0
+        => "tf.saved_model.load";
+    GRAPH_DEF = "graph_def", "tensorflow", [(".pb", Weak)], "tensorflow.graph_def:decode", [], 0
+        => "tf.import_graph_def";
+    TF_CHECKPOINT = "tf_checkpoint", "tensorflow", [], "tensorflow.checkpoint:decode", [], 0
+        => "tf.train.load_checkpoint";
+    KERAS = "keras", "keras", [(".keras", Certain)], "keras:decode", [], 0 => "keras.saving.load_model";
+    HDF5 = "hdf5", "", [(".h5", Possible), (".hdf5", Possible)], "keras:decode_hdf5", [], 0 => "h5py.File";
     COREML = "coreml", "coreml", [(".mlmodel", Certain), ("model.mil", Weak), ("model.espresso.net", Weak)],
-        "coreml:decode", [], 0;
-    XGBOOST = "xgboost", "xgboost", [(".ubj", Weak), (".xgb", Possible)], "trees:decode_xgboost", [], 0;
-    LIGHTGBM = "lightgbm", "lightgbm", [(".lgb", Possible)], "trees:decode_lightgbm", [], 0;
+        "coreml:decode", [], 0 => "coremltools.models.MLModel";
+    XGBOOST = "xgboost", "xgboost", [(".ubj", Weak), (".xgb", Possible)], "trees:decode_xgboost", [], 0
+        => "xgboost.Booster";
+    LIGHTGBM = "lightgbm", "lightgbm", [(".lgb", Possible)], "trees:decode_lightgbm", [], 0 => "lightgbm.Booster";
 
     // Its decoder gives it the format `paddle_checkpoint`.
     PADDLE_TENSOR = "paddle_tensor", "paddle", [], "paddle.checkpoint:decode_tensor", [], 0;
     // These two are no models. Their decoders give them the format of the incomplete model that they stand for.
     DISTRIBUTED_SHARD = "distributed_shard", "torch", [], "torch.distributed:decode_shard", [], 0;
     SHARD_INDEX = "shard_index", "", [], "shards:decode_index", [], 0;
+    // Its decoder declines it, or leaves it with no format.
+    EMPTY_WEIGHTS = "empty_weights", "", [], "placeholder:decode", [], 0;
 }
 
-const COMPRESSED: &[&str] = &["gz", "z", "bz2", "xz", "lzma", "lz4"];
+const COMPRESSED: &[&str] = &["gz", "z", "bz2", "xz", "lzma", "lz4", "zst", "zstd"];
+/// Models that no decoder reads, or their parts. They count as [`Weak`].
+const OTHER_MODELS: &[&str] = &[
+    "npy",
+    "msgpack",
+    "ot",
+    "model",
+    "engine",
+    "plan",
+    "trt",
+    "caffemodel",
+    "params",
+    "weights",
+    "t7",
+    "cbm",
+    "task",
+    "litertlm",
+    "llamafile",
+    "mnn",
+    "rknn",
+    "dlc",
+    "hef",
+    "sav",
+    "pmml",
+    "index",
+    "data-00000-of-00001",
+    "sft",
+];
 const TARS: &[&str] = &["tar", "tgz", "tbz2", "txz", "tzst"];
-const OTHER_ARCHIVES: &[&str] = &["zip", "apk", "aab", "aar", "ipa", "jar", "whl", "mar", "nemo", "7z", "rar"];
+const OTHER_ARCHIVES: &[&str] =
+    &["zip", "apk", "aab", "aar", "ipa", "jar", "whl", "mar", "nemo", "pyz", "pex", "7z", "rar"];
 
 impl Format {
     /// A model of this format, with no facts yet.
@@ -128,7 +178,8 @@ pub fn trust(path: &str) -> Option<Trust> {
     let whole = path.rsplit('/').next().filter(|name| !name.starts_with("._"))?;
     let name = uncompressed(whole);
     let suffixes = FORMATS.iter().flat_map(|format| format.suffixes);
-    let trust = suffixes.filter(|(suffix, _)| ends_with(name, suffix)).map(|&(_, trust)| trust).max()?;
+    let trust = suffixes.filter(|(suffix, _)| ends_with(name, suffix)).map(|&(_, trust)| trust).max();
+    let trust = trust.or_else(|| has_suffix(name, OTHER_MODELS).then_some(Weak))?;
     Some(match trust {
         Weak if has_suffix(name, &["bin"]) && name.contains("model") => Possible,
         // Only pickles and zips are read through compression, so other content may well be sound.
