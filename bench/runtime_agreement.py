@@ -14,15 +14,20 @@ import sys
 from collections import Counter, defaultdict
 from pathlib import Path
 
-from modelindex.checks.runtimes import register_runtimes, resolve_runtime
+from modelindex.checks.runtimes import Runtime, register_runtimes, resolve_runtime
+from modelindex.checks.runtimes.load_calls import LoadCall
 from modelindex.crawler.ad_hoc import connect_paths
 from modelindex.paths import spell
+from msgspec.structs import replace
 
 LOADERS = {
     "lite_load": "torch-lite",
     "jit_load": "torch",
     "torch_load": "torch",
     "torch.export.load": "torch",
+    "torch.load": "torch",
+    "joblib.load": "scikit-learn",
+    "pickle.load": "numpy",
     "runtime": "executorch",
     "parse_etrecord": "executorch",
     "FlatTensorSerializer.deserialize": "executorch",
@@ -31,6 +36,15 @@ LOADERS = {
     "litert.Interpreter": "litert",
     "tflite_runtime.Interpreter": "tflite-runtime",
 }
+CALLS = {"torch_load": LoadCall(weights_only=False, map_location="cpu"), "jit_load": LoadCall(map_location="cpu")}
+
+
+def runtime_of(function, release):
+    """As runtime_truth.py calls it, on a host without a GPU. A release may go on with others: `1.5,numpy==1.26`."""
+    specs = f"{LOADERS[function]}=={release}{'+cpu' * (function == 'torch.load')}"
+    loaders = [loader for spec in specs.split(",") for loader in resolve_runtime(spec).loaders]
+    name = f"{specs} ({function})" if function in CALLS else specs
+    return Runtime(name, [replace(loader, call=CALLS.get(function, LoadCall())) for loader in loaders])
 
 
 def outcomes(extra):
@@ -53,7 +67,7 @@ def main():
         for row in map(json.loads, truth.read_text(encoding="utf-8").splitlines()):
             path = spell((arguments.root or truth.absolute().parent.parent) / row["path"])
             for function, release, outcome in outcomes(row.get("extra", {})):
-                trials.append((function, path, resolve_runtime(f"{LOADERS[function]}=={release}"), outcome))
+                trials.append((function, path, runtime_of(function, release), outcome))
 
     with connect_paths(sorted({path for _, path, _, _ in trials})) as connection:
         register_runtimes(connection, (runtime for _, _, runtime, _ in trials))

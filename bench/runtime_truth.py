@@ -10,6 +10,7 @@ import importlib
 import inspect
 import json
 import os
+import pickle
 import re
 import signal
 import subprocess
@@ -38,6 +39,27 @@ def torch_loaders():
         importlib.import_module("torch._export.serde.serialize")  # once, not in every child
         importlib.import_module("torch.ao.quantization.fx._decomposed")
     return torch.__version__, loaders
+
+
+def default_load():
+    """With nothing imported but torch, since imports widen what its restricted loader allows."""
+    import torch
+
+    return torch.__version__, {"torch.load": (("torch_checkpoint", "torch_legacy"), torch.load)}
+
+
+def sklearn_loaders():
+    import joblib
+    import numpy
+    import sklearn.ensemble  # once, not in every child
+
+    return f"{sklearn.__version__},numpy=={numpy.__version__}", {"joblib.load": (("pickle",), joblib.load)}
+
+
+def numpy_loaders():
+    import numpy
+
+    return numpy.__version__, {"pickle.load": (("pickle",), lambda path: pickle.loads(Path(path).read_bytes()))}
 
 
 def executorch_loaders():
@@ -92,7 +114,7 @@ def onnxruntime_loaders():
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads, options.log_severity_level = 1, 4
     load = partial(onnxruntime.InferenceSession, sess_options=options, providers=["CPUExecutionProvider"])
-    return onnxruntime.__version__, {"InferenceSession": (("onnx",), load)}
+    return onnxruntime.__version__, {"InferenceSession": (("onnx", "ort"), load)}
 
 
 def litert_loaders(package, name):
@@ -103,6 +125,9 @@ def litert_loaders(package, name):
 
 FRAMEWORKS = {
     "torch": torch_loaders,
+    "torch.load": default_load,
+    "scikit-learn": sklearn_loaders,
+    "numpy": numpy_loaders,
     "executorch": executorch_loaders,
     "paddle": paddle_loaders,
     "onnxruntime": onnxruntime_loaders,
@@ -151,7 +176,8 @@ def main(folder, framework, *pythons):
             exchange.write_text(json.dumps(models))
             subprocess.run([python, __file__, "--load", framework, exchange], check=True, stdout=sys.stderr)
             for path, function, release, result in json.loads(exchange.read_text()):
-                truth.setdefault(path, {}).setdefault(function, {})[re.match(r"\d+\.\d+", release)[0]] = result == "ok"
+                series = re.sub(r"(\d+\.\d+)[^,]*", r"\1", release)
+                truth.setdefault(path, {}).setdefault(function, {})[series] = result == "ok"
                 if result != "ok":
                     print(f"{function} {release} {path}: {result}", file=sys.stderr)
     for path, extra in sorted(truth.items()):

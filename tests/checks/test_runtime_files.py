@@ -149,8 +149,8 @@ def test_list_and_show(cli):
 
 
 def test_which_releases_load_a_model(cli, place):
-    text = cli("runtime", "which", FIXTURES / "torch/lite_optimized.ptl").stdout
-    assert "loads    torch-lite 1.12 to 2.12\n" in text
+    text = cli("runtime", "which", FIXTURES / "torch/lite_optimized.ptl", "--all").stdout
+    assert "loads    torch-lite 1.12 to 2.12  with _load_for_lite_interpreter\n" in text
     assert "its bytecode version is 8; the release reads 3 to 4" in text
     cut = place("cut.ptl", (FIXTURES / "torch/lite.ptl").read_bytes()[:2000])
     (verdict,) = json.loads(cli("runtime", "which", cut, "--format", "json").stdout)

@@ -9,12 +9,13 @@ from pathlib import Path
 from duckdb import DuckDBPyConnection
 
 from modelindex.checks import baseline as baselines
-from modelindex.checks import verdicts
+from modelindex.checks import coverage, verdicts
 from modelindex.checks.context import register_policy, resolve_runtimes
 from modelindex.checks.findings import SEVERITIES, CheckResult, FailOn, Finding, Key, Notice, Rule, Summary, fails
 from modelindex.checks.policy import Policy, load_policy
 from modelindex.checks.reading import no_such
 from modelindex.checks.rules import find_rule
+from modelindex.checks.upgrades import compare_runtimes
 from modelindex.crawler.options import RootOptions, decode
 from modelindex.errors import UnreadableError, UsageError
 from modelindex.paths import PathLike, is_within, spell, spell_glob
@@ -52,7 +53,8 @@ def check(
     if fail_on not in (*SEVERITIES, "never"):
         raise UsageError(no_such("level", fail_on, (*SEVERITIES, "never")))
     chosen = _choose_rules(_listed(rules), policy)
-    scoped = resolve_runtimes(policy, _listed(runtimes))
+    runtimes = _listed(runtimes)
+    scoped = resolve_runtimes(policy, runtimes)
     runtime_names = list(dict.fromkeys(runtime.name for _, runtime in scoped))
     baseline_file = _baseline_file(baseline, policy, write_baseline)
     is_new = write_baseline and baseline_file and not baseline_file.exists()
@@ -78,6 +80,9 @@ def check(
         notices += _unused_runtimes(connection, on_paths)
         found = verdicts.fetch_findings(connection)
         moved = baselines.follow_moves(connection, known)
+        calls = coverage.name_calls(connection, (runtime for _, runtime in scoped))
+        conditions, unjudged = coverage.count_conditions(connection), coverage.count_unjudged(connection)
+        upgrades = compare_runtimes(connection, policy, [runtime for _, runtime in scoped[: len(runtimes)]])
 
     if baseline_file:
         present = {finding.key for finding in found if finding.rule not in _NEVER_BASELINED}
@@ -115,6 +120,10 @@ def check(
         excluded=_excluded(policy, [given] if on_paths else _remembered(warehouse)),
         by_rule={name: by_rule[name] for name in chosen},
         runtimes=runtime_names,
+        calls=calls,
+        conditions=conditions,
+        unjudged=unjudged,
+        upgrades=upgrades,
         policy=spell(policy.file) if policy.file else None,
         baseline=spell(baseline_file) if baseline_file else None,
         notices=notices,

@@ -12,6 +12,10 @@ from modelindex import globs
 from modelindex.checks.imports import standing
 from modelindex.checks.policy import Policy, Settings, Target, blaming
 from modelindex.checks.runtimes import Runtime, register_runtimes, resolve_runtime
+from modelindex.checks.runtimes.dropped import dropped_calls
+from modelindex.checks.runtimes.load_calls import Calls, LoadCall, call_of
+from modelindex.checks.runtimes.releases import runtimes_of
+from modelindex.formats import FORMATS
 from modelindex.paths import spell
 from modelindex.warehouse.engine import literal, open_engine
 
@@ -37,6 +41,20 @@ def scopes(policy: Policy) -> list[tuple[int, Settings | Target]]:
     return [(EVERYWHERE, policy.settings), *enumerate(policy.settings.targets, 1)]
 
 
+def scope_condition(policy: Policy, scope: int) -> str:
+    """SQL on `path`."""
+    if scope == EVERYWHERE:
+        return "true"
+    with blaming(policy.file):
+        return " OR ".join(glob_condition(it, spell(policy.folder)) for it in policy.settings.targets[scope - 1].paths)
+
+
+def load_calls(policy: Policy) -> Calls:
+    """They hold for every runtime, so that one which is tried out is called as the present one is."""
+    calls = ((number, call_of(scope)) for number, scope in scopes(policy))
+    return [(scope_condition(policy, number), call) for number, call in calls if call != LoadCall()]
+
+
 def narrow_policy(policy: Policy, path: str) -> Policy:
     """What the policy asks of that path, asked of any file, and with no finding excused by a waiver or a baseline."""
     with open_engine() as connection:
@@ -53,8 +71,9 @@ def register_policy(
     connection: DuckDBPyConnection, policy: Policy, runtimes: Scoped, now: datetime, on_paths: bool
 ) -> None:
     settings = policy.settings
-    register_runtimes(connection, (runtime for _, runtime in runtimes))
     connection.execute("CREATE SCHEMA policy")
+    _register_latest_refusals(connection)
+    register_runtimes(connection, (runtime for _, runtime in runtimes), load_calls(policy))
     create_table(
         connection,
         "settings",
@@ -77,13 +96,26 @@ def register_policy(
     standings = ((name, standing(name, settings.allowed_imports)) for (name,) in names.fetchall())
     unexpected = [row for row in standings if row[1] != "allowed"]
     create_table(connection, "unexpected_imports", "name VARCHAR, reach VARCHAR", unexpected)
+    create_table(
+        connection, "dropped_calls", "format VARCHAR, call VARCHAR, message VARCHAR", dropped_calls(connection)
+    )
     _register_targets(connection, policy)
     connection.execute(Path(__file__).with_suffix(".sql").read_text(encoding="utf-8"))
-    for name in ("refusals", "failing_calls"):  # with `WHERE false`, DuckDB does not work the view out
+    for name in ("refusals", "failing_calls", "conditions"):  # with `WHERE false`, DuckDB does not work the view out
         connection.execute(
             f"""CREATE TABLE policy.{name} AS
                 FROM main.{name} SEMI JOIN policy.runtimes USING (path, runtime) WHERE {bool(runtimes)}"""
         )
+
+
+def _register_latest_refusals(connection: DuckDBPyConnection) -> None:
+    """What today's scikit-learn and numpy refuse, whichever runtimes are named."""
+    columns = "path VARCHAR, runtime VARCHAR, reason VARCHAR, subject VARCHAR, message VARCHAR, fix VARCHAR"
+    connection.execute(f"CREATE TABLE policy.latest_refusals ({columns})")
+    if connection.execute("SELECT 1 FROM stored.live_artifacts WHERE format = 'pickle' LIMIT 1").fetchall():
+        latest = ([*runtimes_of(name).values()][-1] for name in FORMATS["pickle"].loaders)
+        register_runtimes(connection, latest, where="format = 'pickle'")
+        connection.execute("INSERT INTO policy.latest_refusals FROM refusals")
 
 
 def create_table(connection: DuckDBPyConnection, name: str, columns: str, rows: Iterable[Sequence[object]]) -> None:

@@ -17,12 +17,13 @@ def fails(severity: Severity, fail_on: FailOn) -> bool:
 
 
 class Conversion(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
-    """What `fix` does to a TorchScript or lite model. The fields are its options."""
+    """What `fix` does to a model of torch's. The fields are its options."""
 
     optimize: bool = False
     lite: bool = False
     bytecode: int | None = None
     strip_debug: bool = False
+    state_dict: bool = False
 
     def __or__(self, other: "Conversion") -> "Conversion":
         """The steps of both, and the bytecode that more runtimes read."""
@@ -31,6 +32,7 @@ class Conversion(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=
             self.lite or other.lite,
             min(filter(None, (self.bytecode, other.bytecode)), default=None),
             self.strip_debug or other.strip_debug,
+            self.state_dict or other.state_dict,
         )
 
 
@@ -58,6 +60,29 @@ class Notice(Struct, frozen=True):
     message: str
 
 
+class Cause(Struct):
+    """One `reason` of the view `refusals`."""
+
+    reason: str
+    models: int
+    subjects: dict[str, int]
+    """The names or versions at fault, each with its count of models, the commonest first."""
+    example: str
+    message: str
+    """On the example."""
+
+
+class Upgrade(Struct):
+    """Two runtimes, on the models that both judged."""
+
+    old: str
+    new: str
+    models: int
+    breaks: int
+    mends: int
+    causes: list[Cause]
+
+
 class Summary(Struct, kw_only=True):
     failed: bool
     fail_on: FailOn
@@ -78,6 +103,13 @@ class Summary(Struct, kw_only=True):
     by_rule: dict[str, int]
     """For each rule that ran."""
     runtimes: list[str]
+    calls: dict[str, list[str]] = {}
+    """The calls that each runtime's verdicts stand for."""
+    conditions: dict[str, int] = {}
+    """What some models need besides in order to load, such as a GPU, and how many."""
+    unjudged: dict[str, int] = {}
+    """The sound models that no named runtime judged, by format."""
+    upgrades: list[Upgrade] = []
     policy: str | None
     baseline: str | None
     notices: list[Notice]

@@ -127,7 +127,7 @@ _LONGEST_NAME = 500
 
 def standing(name: str, also_allowed: Iterable[str] = ()) -> Standing:
     """Of a global as the table `imports` spells it. `also_allowed` are a policy's globs, and have the last word."""
-    modern = _as_in_python_3(name)
+    modern = as_in_python_3(name)
     if name.startswith("__torch__."):  # a class of the archive's own TorchScript code, which Python never imports
         return "allowed"
     if any(fnmatchcase(spelling, glob) for glob in also_allowed for spelling in (name, modern)):
@@ -140,7 +140,7 @@ def standing(name: str, also_allowed: Iterable[str] = ()) -> Standing:
     return "allowed" if _IS_ALLOWED.fullmatch(modern) else "unlisted"
 
 
-def _as_in_python_3(name: str) -> str:
+def as_in_python_3(name: str) -> str:
     """By the tables that `pickle` itself goes by."""
     module, dot, rest = name.partition(".")
     if renamed := NAME_MAPPING.get((module, rest)):

@@ -40,6 +40,9 @@ class Target(Struct, rename="kebab"):
     paths: list[str]
     name: str = ""
     runtimes: list[str] = []
+    weights_only: bool | None = None
+    safe_globals: list[str] = []
+    map_location: str | None = None
     mobile: bool = False
     minimum_versions: dict[Versioned, str] = {}
     severity: dict[str, Level] = {}
@@ -63,6 +66,9 @@ class Settings(Struct, rename="kebab"):
 
     fail_on: FailOn = "warning"
     runtimes: list[str] = []
+    weights_only: bool | None = None
+    safe_globals: list[str] = []
+    map_location: str | None = None
     baseline: str = ""
     stale_after: timedelta = timedelta(days=7)
     grace_period: timedelta = timedelta()
@@ -149,6 +155,8 @@ def _parse(value: Any, kind: inspect.Type, where: str) -> Any:
     match kind:
         case inspect.StructType() if isinstance(value, dict):
             return _parse_table(value, kind, where)
+        case inspect.UnionType(types=(given, inspect.NoneType())):
+            return _parse(value, given, where)
         case inspect.DictType() if isinstance(value, dict):
             return {
                 _parse(key, kind.key_type, where): _parse(item, kind.value_type, f"{where}.{key}")

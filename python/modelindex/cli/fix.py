@@ -23,6 +23,9 @@ def fix(
     strip_debug: Annotated[
         bool, Option("--strip-debug", description="Drop the debug files that torch 1.11 and older refuse.")
     ] = False,
+    state_dict: Annotated[
+        bool, Option("--state-dict", description="Save a checkpoint as plain values that weights_only=True loads.")
+    ] = False,
     feed: Annotated[
         tuple[str, ...], Option(metavar="NAME", description="Paddle: an input of the new model. May be repeated.")
     ] = (),
@@ -47,6 +50,7 @@ def fix(
     Examples:
       modelindex fix model.pt -o model.ptl --optimize --lite
       modelindex fix model.ptl -o old-phones.ptl --runtime torch-lite==1.10
+      modelindex fix last.ckpt -o clean.pt --state-dict
       modelindex fix ckpt.pdmodel -o serving/model --fetch softmax_0.tmp_0
     """
     done = modelindex.fix(
@@ -57,6 +61,7 @@ def fix(
         lite=lite,
         bytecode=bytecode,
         strip_debug=strip_debug,
+        state_dict=state_dict,
         feeds=feed,
         fetches=fetch,
         inputs=feeding.feed(inputs),

@@ -7,7 +7,7 @@ from typer import Option
 
 import modelindex
 from modelindex.cli.framework_options import FrameworkOptions
-from modelindex.cli.options import Jobs, Warehouse
+from modelindex.cli.options import Jobs, PolicyOptions, Warehouse
 from modelindex.cli.output import Output, RowFormat
 from modelindex.cli.progress import progress_bar
 from modelindex.reports.rows import write_rows
@@ -24,10 +24,12 @@ def verify(
     again: Annotated[bool, Option("--again", description="Also load what this release has verified before.")] = False,
     jobs: Jobs = None,
     framework: FrameworkOptions,
+    policy: PolicyOptions,
     warehouse: Warehouse = None,
     output: Output[RowFormat],
 ) -> None:
     """The results go into the table verifications, where check finds the refusals. Exits 1 if there is one.
+    torch.load gets the arguments that the policy or a runtime file names, and else none.
 
     \b
     Examples:
@@ -44,6 +46,8 @@ def verify(
                 jobs=jobs,
                 environment=framework.environment,
                 trust=framework.trust,
+                runtimes=policy.runtime,
+                config=policy.config,
                 progress=progress,
             )
         _write_verdicts(verdicts, output.format, stream)

@@ -22,7 +22,8 @@ import sys
 import tempfile
 import warnings
 import zipfile
-from functools import partial
+from contextlib import suppress
+from functools import partial, reduce
 from pathlib import Path
 from typing import Any, Callable, Dict, Iterable, List, Optional, Tuple
 
@@ -177,6 +178,67 @@ def torch_globals() -> List[str]:
     return sorted(names)
 
 
+class SafeList(list):  # type: ignore[type-arg]
+    pass
+
+
+class SafeDict(dict):  # type: ignore[type-arg]
+    pass
+
+
+def torch_unpickler(torch: Any) -> Facts:
+    """The limits of `weights_only=True`, which torch has from 1.13. What has been imported may widen them."""
+    if not importlib.util.find_spec("torch._weights_only_unpickler"):
+        return {"features": {}}
+    restricted = importlib.import_module("torch._weights_only_unpickler")
+    names = [*restricted._get_allowed_globals(), *getattr(restricted, "_get_user_allowed_globals", dict)()]
+
+    def takes(opcode: int) -> bool:
+        try:
+            restricted.Unpickler(io.BytesIO(bytes([opcode]))).load()
+        except Exception as error:
+            return "Unsupported operand" not in str(error)
+        return True
+
+    def fills(kind: type, content: bytes) -> None:
+        torch.serialization.add_safe_globals([kind])
+        name = (kind.__module__ + "\n" + kind.__name__ + "\n").encode()
+        restricted.Unpickler(io.BytesIO(b"\x80\x02c" + name + b")\x81(" + content + b".")).load()
+
+    saved = io.BytesIO()
+    torch.save(argparse.ArgumentParser, saved)
+    features = {
+        "weights_only_default": not returns(lambda: torch.load(io.BytesIO(saved.getvalue()))),
+        "add_safe_globals": hasattr(torch.serialization, "add_safe_globals"),
+        "safe_appends": returns(lambda: fills(SafeList, b"NNe")),
+        "safe_setitems": returns(lambda: fills(SafeDict, b"NNu")),
+    }
+    opcodes = bytes(opcode for opcode in range(256) if takes(opcode))
+    return {"safe_globals": sorted(set(names)), "opcodes": opcodes.hex(), "features": features}
+
+
+def torch_devices(torch: Any) -> List[str]:
+    if os.environ.get("CUDA_VISIBLE_DEVICES") == "":  # modelindex hides the GPUs from the processes that it starts
+        del os.environ["CUDA_VISIBLE_DEVICES"]
+    devices = ["cpu"]
+    for kind in ("cuda", "xpu", "npu", "mtia", "hpu", "mps"):
+        module = getattr(torch.backends if kind == "mps" else torch, kind, None)
+        if module and module.is_available():
+            devices += [kind + ":" + str(index) for index in range(getattr(module, "device_count", lambda: 1)())]
+    return devices
+
+
+def resolves(name: str) -> bool:
+    """As `pickle` finds a global, but nothing is called. A `__main__` module would run its program."""
+    parts = name.split(".")
+    for cut in range(len(parts) - 1, 0, -1):
+        with suppress(BaseException):
+            if "__main__" not in parts:
+                reduce(getattr, parts[cut:], importlib.import_module(".".join(parts[:cut])))
+                return True
+    return False
+
+
 def export_schema() -> Optional[List[int]]:
     try:
         serde = [importlib.import_module("torch._export.serde." + name) for name in ("schema", "serialize")]
@@ -190,6 +252,7 @@ def export_schema() -> Optional[List[int]]:
 def describe_torch() -> Facts:
     torch = importlib.import_module("torch")
     torch.jit.load(script_archive())  # if the plainest model fails, so would every probe below
+    unpickler = torch_unpickler(torch)  # first, as the imports below add safe globals
     schemas = torch._C._jit_get_all_schemas()
     methods: List[Any] = getattr(torch._C, "_jit_get_custom_class_schemas", list)()
     bytecode = accepted_range(lambda version: load_lite(torch, lite_archive(version)))
@@ -206,7 +269,9 @@ def describe_torch() -> Facts:
             set(re.findall(r"__torch__\.torch\.classes\.(\w+\.\w+)", " ".join(map(str, schemas + methods))))
         ),
         "globals": torch_globals(),
-        "features": torch_features(torch, bytecode),
+        **unpickler,
+        "features": {**torch_features(torch, bytecode), **unpickler["features"]},
+        "devices": torch_devices(torch),
     }
 
 
@@ -319,6 +384,7 @@ def main() -> None:
     parser.add_argument("output", type=Path)
     parser.add_argument("--framework", choices=list(known), required=True)
     parser.add_argument("--import", dest="modules", action="append", default=[], help="registers more operators")
+    parser.add_argument("--names", type=Path, help="a JSON list of the globals to resolve")
     arguments = parser.parse_args()
     warnings.simplefilter("ignore")
     found = []
@@ -326,7 +392,13 @@ def main() -> None:
     if importlib.util.find_spec(package):
         for module in arguments.modules:
             importlib.import_module(module)
-        found.append({"framework": arguments.framework, **describe()})
+        facts = {"framework": arguments.framework, **describe()}
+        if sys.platform == "win32":
+            facts.setdefault("features", {})["windows"] = True
+        if arguments.names:
+            names = json.loads(arguments.names.read_text(encoding="utf-8"))
+            facts.setdefault("imports", {}).update({name: resolves(name) for name in names})
+        found.append(facts)
     dump = {"modelindex_runtime": 1, "frameworks": found}
     arguments.output.write_text(json.dumps(dump, sort_keys=True), encoding="utf-8")
 

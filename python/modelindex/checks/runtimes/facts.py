@@ -7,6 +7,7 @@ from functools import cached_property
 from msgspec import Struct
 
 from modelindex import formats
+from modelindex.checks.runtimes.load_calls import LoadCall
 
 Framework = str
 LoaderName = str
@@ -48,6 +49,12 @@ class Facts(Struct, kw_only=True, omit_defaults=True, dict=True):
     backends: list[str] | None = None
     xnnpack_nodes: list[str] | None = None
     globals: list[str] | None = None
+    imports: dict[str, bool] | None = None
+    """Whether a pickle can import a name, or anything from a module, which ends in a dot."""
+    safe_globals: list[str] | None = None
+    opcodes: str | None = None
+    """With `safe_globals`, what torch's restricted unpickler takes. In hex."""
+    devices: list[str] | None = None
 
     @cached_property
     def overloads(self) -> dict[str, list[str]]:
@@ -91,6 +98,7 @@ class Loader(Struct):
     facts: Facts
     formats: tuple[str, ...]
     selection: Selection | None = None
+    call: LoadCall = LoadCall()
 
 
 class Runtime(Struct):

@@ -42,6 +42,11 @@ class Feature(NamedTuple):
 Judge = Callable[[Need, Loader], Iterator[Gap]]
 
 
+def condition(text: str) -> Gap:
+    """What a verdict of "loads" rests on, worded to follow that word."""
+    return Gap("condition", text, text, "", "", loads=True)
+
+
 def judge_version(need: Need, loader: Loader, remedy: str = EXPORT_AGAIN, label: str = "") -> Iterator[Gap]:
     low, high = loader.facts.versions.get(need.subject, (need.amount, need.amount))
     if not low <= need.amount <= high:

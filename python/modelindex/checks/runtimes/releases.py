@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from functools import cache
 from importlib.resources import files
 from itertools import groupby
+from typing import Any
 
 import msgspec
 
@@ -29,6 +30,11 @@ class Span(msgspec.Struct, omit_defaults=True):
     last: str
     operators: dict[str, str] = {}
     globals: list[str] = []
+    imports: dict[str, bool] = {}
+    safe_globals: list[str] = []
+
+
+_LONG_FIELDS = Span.__struct_fields__[2:]
 
 
 class Packed(msgspec.Struct):
@@ -46,28 +52,35 @@ def pack(releases: Sequence[Facts]) -> Packed:
         for first, last in _runs(present):
             yield spans.setdefault((first, last), Span(names[first], names[last]))
 
-    for name, arguments in sorted({item for facts in releases for item in (facts.operators or {}).items()}):
-        for span in spans_with([(facts.operators or {}).get(name) == arguments for facts in releases]):
-            span.operators[name] = arguments
-    for name in sorted({name for facts in releases for name in facts.global_names}):
-        for span in spans_with([name in facts.global_names for facts in releases]):
-            span.globals.append(name)
-    bare = [msgspec.structs.replace(facts, operators=None, globals=None) for facts in releases]
+    for field in _LONG_FIELDS:
+        entries = [_entries(getattr(facts, field)) for facts in releases]
+        for entry in sorted(set[Any]().union(*entries)):
+            for span in spans_with([entry in each for each in entries]):
+                _add(getattr(span, field), [entry])
+    bare = [msgspec.structs.replace(facts, **dict.fromkeys(_LONG_FIELDS)) for facts in releases]
     return Packed(bare, [spans[key] for key in sorted(spans)])
 
 
 def unpack(packed: Packed) -> list[Facts]:
     position = {facts.release: index for index, facts in enumerate(packed.releases)}
-    releases = []
-    for index, facts in enumerate(packed.releases):
-        operators: dict[str, str] = {}
-        names: list[str] = []
-        for span in packed.spans:
-            if position[span.first] <= index <= position[span.last]:
-                operators |= span.operators
-                names += span.globals
-        releases.append(msgspec.structs.replace(facts, operators=operators or None, globals=names or None))
-    return releases
+    whole = [Span("", "") for _ in packed.releases]
+    for span in packed.spans:
+        for field in _LONG_FIELDS:
+            if entries := getattr(span, field):
+                for release in whole[position[span.first] : position[span.last] + 1]:
+                    _add(getattr(release, field), entries)
+    return [
+        msgspec.structs.replace(facts, **{field: getattr(release, field) or None for field in _LONG_FIELDS})
+        for facts, release in zip(packed.releases, whole, strict=True)
+    ]
+
+
+def _entries(field: Any) -> set[Any]:
+    return set(field.items() if isinstance(field, dict) else field or ())
+
+
+def _add(field: Any, entries: Any) -> None:
+    (field.update if isinstance(field, dict) else field.extend)(entries)
 
 
 @cache

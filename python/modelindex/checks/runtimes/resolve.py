@@ -23,22 +23,26 @@ from modelindex.checks.runtimes.facts import (
     loaders_of,
     series_of,
 )
+from modelindex.checks.runtimes.load_calls import call_of
 from modelindex.checks.runtimes.releases import runtimes_of
 from modelindex.checks.runtimes.selection import read_selection
 from modelindex.errors import UsageError
 
 _RELEASE = re.compile(r"(?P<loader>[a-z][\w-]*)\s*==?\s*v?(?P<release>[^:\s]+)\s*(?::(?P<selection>.+))?", re.I)
-_PACKAGES = {"paddlepaddle": "paddle", "pytorch": "torch", "ai-edge-litert": "litert"}
+_PACKAGES = {"paddlepaddle": "paddle", "pytorch": "torch", "ai-edge-litert": "litert", "sklearn": "scikit-learn"}
 _LOADERS: dict[str, LoaderName] = {name: name for name in FRAMEWORKS} | _PACKAGES
 
 
-class _Extension(msgspec.Struct, forbid_unknown_fields=True):
-    """A release, and what an app links on top of it."""
+class _Extension(msgspec.Struct, forbid_unknown_fields=True, rename="kebab"):
+    """A release or a dump, with what an app links on top of it and how it calls `torch.load`."""
 
     extends: str
     operators: list[str] = []
     classes: list[str] = []
     backends: list[str] = []
+    weights_only: bool | None = None
+    safe_globals: tuple[str, ...] = ()
+    map_location: str | None = None
 
 
 def resolve_runtime(spec: str, folder: Path = Path()) -> Runtime:
@@ -76,7 +80,11 @@ def _release(name: str, release: str) -> Runtime:
             f"there are no facts on {loader}=={release}, only on {', '.join(known)}. For another release, install it "
             "and pass the file that `modelindex runtime dump --python PATH -o FILE` writes"
         )
-    return known[series_of(release)]
+    runtime = known[series_of(release)]
+    if loader == "torch" and release.lower().endswith("+cpu"):
+        (full,) = runtime.loaders
+        return Runtime(f"{runtime.name}+cpu", [replace(full, facts=replace(full.facts, devices=["cpu"]))])
+    return runtime
 
 
 def _from_file(name: str, path: Path) -> Runtime:
@@ -87,7 +95,7 @@ def _from_file(name: str, path: Path) -> Runtime:
         document = _parse(text, path)
         if isinstance(document, dict) and document.keys() & {"extends", "backends", "classes"}:
             given = {key: value for key, value in document.items() if value is not None}
-            return Runtime(name, [_extended(msgspec.convert(given, _Extension), path)])
+            return Runtime(name, _extended(msgspec.convert(given, _Extension), path))
     except (msgspec.DecodeError, RecursionError) as error:
         raise UsageError(f"{path} is not a valid runtime file: {error}") from None
     loader, selection = read_selection(document, path, "torch-lite")
@@ -103,14 +111,36 @@ def _dumped(document: Any, path: Path) -> list[Loader]:
         raise UsageError(f"{path} describes no framework: the Python that wrote it had none")
     if not set(dump.loaders) <= set(available):
         raise UsageError(f"{path} is not a valid runtime file: `loaders` must name loaders of its `frameworks`")
-    return loaders_of(dump.frameworks, dump.loaders or available)
+    return loaders_of(map(_completed, dump.frameworks), dump.loaders or available)
 
 
-def _extended(extension: _Extension, path: Path) -> Loader:
-    named = _RELEASE.fullmatch(extension.extends.strip())
-    if not named or named["selection"]:
-        raise UsageError(f"{path}: `extends` must be a release such as executorch==1.4, not {extension.extends!r}")
-    (loader,) = _release(named["loader"], named["release"]).loaders
+def _completed(facts: Facts) -> Facts:
+    """A dump resolves only the names that it was asked about, and an older one lacks the restricted unpickler."""
+    runtime = runtimes_of("torch").get(series_of(facts.release or "")) if facts.framework == "torch" else None
+    if runtime is None:
+        return facts
+    known = runtime.loaders[0].facts
+    return replace(
+        facts,
+        imports=(known.imports or {}) | (facts.imports or {}),
+        safe_globals=facts.safe_globals or known.safe_globals,
+        opcodes=facts.opcodes or known.opcodes,
+        features=known.features | facts.features,
+    )
+
+
+def _extended(extension: _Extension, path: Path) -> list[Loader]:
+    base = extension.extends.strip()
+    if (named := _RELEASE.fullmatch(base)) and not named["selection"]:
+        loaders = _release(named["loader"], named["release"]).loaders
+    elif base.endswith(".json"):
+        loaders = _dumped(msgspec.json.decode(read_text(path.parent / base, "runtime file")), path.parent / base)
+    else:
+        raise UsageError(f"{path}: `extends` must be a release such as executorch==1.4, or a dump, not {base!r}")
+    return [_with(extension, loader) for loader in loaders]
+
+
+def _with(extension: _Extension, loader: Loader) -> Loader:
     base = loader.facts
     facts = replace(
         base,
@@ -118,7 +148,7 @@ def _extended(extension: _Extension, path: Path) -> Loader:
         classes=base.classes and [*base.classes, *extension.classes],
         backends=base.backends and [*base.backends, *extension.backends],
     )
-    return replace(loader, facts=facts)
+    return replace(loader, facts=facts, call=call_of(extension))
 
 
 def _parse(text: str, path: Path) -> Any:

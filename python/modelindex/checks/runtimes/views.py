@@ -1,4 +1,4 @@
-"""The views `runtimes`, `judged`, `refusals` and `failing_calls`.
+"""The views `runtimes`, `judged`, `refusals`, `failing_calls` and `conditions`.
 
 A fleet has millions of needs but few distinct ones. SQL lists them, each distinct one is judged once for each runtime,
 and SQL joins the gaps back to the models.
@@ -14,27 +14,38 @@ import msgspec
 from modelindex.checks.runtimes.facts import Loader, Runtime
 from modelindex.checks.runtimes.families import FAMILIES, fix_for, gaps
 from modelindex.checks.runtimes.judge import Need
+from modelindex.checks.runtimes.load_calls import Calls, calls_column
 from modelindex.formats import FORMATS
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
 
 
-def register_runtimes(connection: "DuckDBPyConnection", runtimes: Iterable[Runtime]) -> None:
+def register_runtimes(
+    connection: "DuckDBPyConnection", runtimes: Iterable[Runtime], calls: Calls | None = None, where: str = "true"
+) -> None:
     """Give a connection that has the tables these views, replacing those of an earlier call.
+
+    `calls` say how parts of the fleet call `torch.load`, and `where` is a condition on the artifacts to judge.
 
     suffixes(suffix, trust, format): from the format table
     runtimes(runtime, loader, release, formats, min_bytecode, max_bytecode): a row for each loader of each runtime
     judged(path, runtime): the sound models of a format that the runtime is asked about
     refusals(path, runtime, reason, subject, message, fix): a row for each reason that it has to refuse one
     failing_calls, with the same columns: calls that fail if they are reached, in a model that the runtime may load
+    conditions(path, runtime, condition): what it takes besides for the model to load
     """
     by_name = {runtime.name: runtime for runtime in runtimes}
     loaders = [(name, loader) for name, runtime in by_name.items() for loader in runtime.loaders]
     suffixes = [[*suffix, row.name] for row in FORMATS.values() for suffix in row.suffixes]
     connection.execute(read_sql("suffixes"), [_json(suffixes)])
+    loadable = [row.name for row in FORMATS.values() if row.loaders]
+    connection.execute(f"CREATE OR REPLACE VIEW loadable_formats AS SELECT unnest({loadable}) AS format")
     connection.execute(read_sql("runtimes"), [_json(_runtime_row(name, loader) for name, loader in loaders)])
-    connection.execute(read_sql("judged"))
+    asks_imports = any(loader.name in ("numpy", "scikit-learn") for _, loader in loaders)
+    connection.execute(
+        read_sql("judged").format(calls=calls_column(calls or []), where=where, asks_imports=asks_imports)
+    )
     names = sorted({loader.name for _, loader in loaders}) or ["paddle"]  # the view needs one, if only for its columns
     parts = (read_sql("needs").format(loader=name, needs=FAMILIES[name].NEEDS) for name in names)
     connection.execute(f"CREATE OR REPLACE VIEW runtime_needs AS ({') UNION ALL ('.join(parts)})")

@@ -3,6 +3,7 @@
 from typing import TYPE_CHECKING, NamedTuple
 
 from modelindex.checks.runtimes.facts import LoaderName
+from modelindex.checks.runtimes.load_calls import merged, name_call
 from modelindex.checks.runtimes.releases import known_runtimes
 from modelindex.checks.runtimes.views import read_sql, register_runtimes
 from modelindex.errors import FormatError
@@ -19,12 +20,22 @@ class Verdict(NamedTuple):
     loader: LoaderName | None
     loads: bool | None
     reasons: list[str]
+    call: str | None
+    conditions: list[str]
+    """What it takes besides for the model to load."""
+    causes: list[str]
+    """The `reason` of each of the reasons."""
 
 
 def which_releases(connection: "DuckDBPyConnection") -> list[Verdict]:
     """A verdict for each model of the connection and each release that is asked about its format, oldest first."""
     register_runtimes(connection, known_runtimes())
-    verdicts = list(map(Verdict._make, connection.execute(read_sql("which")).fetchall()))
+    verdicts = [
+        Verdict(path, runtime, loader, loads, reasons, loader and name_call(loader, format, merged(calls)), *rest)
+        for path, runtime, loader, loads, reasons, format, calls, *rest in connection.execute(
+            read_sql("which")
+        ).fetchall()
+    ]
     if not verdicts:
         raise FormatError("no model was found there")
     return verdicts

@@ -6,7 +6,7 @@ from typer import Argument, Option
 
 from modelindex.checks.runtimes import Runtime, known_runtimes, resolve_runtime
 from modelindex.checks.runtimes.facts import FRAMEWORKS, Loader
-from modelindex.cli.options import Imports
+from modelindex.cli.options import Everything, Imports, Warehouse
 from modelindex.cli.output import Destination, Output, RowFormat, note
 from modelindex.cli.runtime.verdicts import write_verdicts
 from modelindex.outputs import Kept
@@ -18,6 +18,7 @@ def runtime() -> None:
 
     \b
       torch-lite==1.13            a release that `runtime list` names
+      torch==2.10+cpu             torch on a host without a GPU
       torch-lite==1.13:ops.yaml   that release, built with only those operators
       ops.yaml                    a selective build's operator list alone
       server.json                 what `runtime dump` wrote
@@ -25,6 +26,8 @@ def runtime() -> None:
                                     extends: executorch==1.4
                                     backends: [CoreMLBackend]
                                     operators: [my::op.out]
+                                  or how it calls torch.load, with the keys
+                                  weights-only, safe-globals and map-location
 
     \b
     Example:
@@ -75,6 +78,10 @@ def dump(
         ),
     ] = (),
     imports: Imports = (),
+    resolve: Annotated[
+        bool, Option("--resolve", description="Also import the names that the warehouse's pickles import.")
+    ] = False,
+    warehouse: Warehouse = None,
     output: _DumpFile,
 ) -> None:
     """Describe an installed framework, as a file for --runtime.
@@ -84,16 +91,21 @@ def dump(
       modelindex runtime dump --python /srv/venv/bin/python -o server.json
       modelindex runtime dump --python .venv --import torchvision -o app.json
     """
-    from modelindex.frameworks.dump import dump_runtime
+    from modelindex.frameworks.dump import dump_runtime, imported_names
 
-    described, failures = dump_runtime(python, loader, imports)
+    described, failures = dump_runtime(python, loader, imports, imported_names(warehouse) if resolve else [])
     for failure in failures:
         note(f"{failure}. The dump will not judge its models.")
     with output.open() as stream:
         print(msgspec.json.format(msgspec.json.encode(described), indent=1).decode(), file=stream)
 
 
-def which(paths: Annotated[tuple[str, ...], Argument(metavar="PATH", hidden=True)], output: Output[RowFormat]) -> None:
+def which(
+    *,
+    paths: Annotated[tuple[str, ...], Argument(metavar="PATH", hidden=True)],
+    everything: Everything = False,
+    output: Output[RowFormat],
+) -> None:
     """Show which known releases load a model, and why the others do not.
 
     \b
@@ -107,7 +119,7 @@ def which(paths: Annotated[tuple[str, ...], Argument(metavar="PATH", hidden=True
         verdicts = which_releases(connection)
     if output.format == "table":
         with output.open() as stream:
-            write_verdicts(verdicts, stream)
+            write_verdicts(verdicts, stream, everything)
     else:
         _write(Verdict._fields, verdicts, output)
 
@@ -145,6 +157,8 @@ def _facts(loader: Loader) -> list[Row]:
         "operators": str(len(_operators(loader)) or ""),
         "classes": ", ".join(facts.classes or ()),
         "backends": ", ".join(facts.backends or ()),
+        "safe globals": ", ".join(facts.safe_globals or ()) if loader.name == "torch" else None,
+        "devices": ", ".join(facts.devices or ()),
         "lacks": ", ".join(name for name, present in sorted(facts.features.items()) if not present),
     }
     return [(name, value) for name, value in rows.items() if value]

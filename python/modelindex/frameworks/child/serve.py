@@ -32,6 +32,8 @@ class Server:
     def start(self, framework: str, imports: list[str]) -> str | None:
         """The framework's version, or None if it is not installed."""
         needed = ["torch", framework] if framework == "executorch" else [framework]
+        if framework == "scikit-learn":
+            needed = ["sklearn"]
         if framework == "litert":
             needed = [litert_package()]
         if not all(map(importlib.util.find_spec, needed)):

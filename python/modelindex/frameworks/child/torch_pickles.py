@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import importlib
 import inspect
+import pydoc
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
@@ -34,6 +36,30 @@ class Checkpoint:
 
     def rewrite(self, output: str) -> None:
         torch.save(self.content, output, _use_new_zipfile_serialization=True)
+
+
+class AsCalled:
+    """The very call that `check` judges."""
+
+    def __init__(self, path: str, arguments: dict[str, Any], safe_globals: list[str], **_: object) -> None:
+        taken = inspect.signature(torch.load).parameters
+        arguments = {name: value for name, value in arguments.items() if name in taken}
+        if torch.backends.cuda.is_built():  # its GPUs are hidden from this process
+            arguments.setdefault("map_location", {f"cuda:{index}": "cpu" for index in range(64)})
+        with ExitStack() as stack:
+            if safe_globals and hasattr(torch.serialization, "add_safe_globals"):
+                stack.callback(torch.serialization.add_safe_globals, torch.serialization.get_safe_globals())
+                stack.callback(torch.serialization.clear_safe_globals)
+                torch.serialization.add_safe_globals(list(map(_safe_global, safe_globals)))
+            torch.load(stack.enter_context(Path(path).open("rb")), **arguments)
+
+
+def _safe_global(name: str) -> object:
+    found = pydoc.locate(name)
+    if found is None:
+        raise ImportError(f"the safe global {name} cannot be imported")
+    own_name = f"{getattr(found, '__module__', '')}.{getattr(found, '__qualname__', '')}"
+    return found if own_name == name else (found, name)
 
 
 class Package:

@@ -14,6 +14,7 @@ from modelindex.checks.check import check
 from modelindex.checks.context import narrow_policy
 from modelindex.checks.findings import Conversion, Finding
 from modelindex.checks.policy import load_policy
+from modelindex.checks.runtimes.load_calls import CHECKPOINTS
 from modelindex.errors import FormatError, FrameworkError, UsageError
 from modelindex.frameworks.fix import paddle as paddle_repair
 from modelindex.frameworks.fix import torch as torch_repair
@@ -31,7 +32,7 @@ from modelindex.storage.writing import replacing
 
 _REPAIRS: dict[str, Callable[[Artifact, Remedy, Path, FixOptions], Repair]] = {
     **dict.fromkeys(SCRIPT_FORMATS, torch_repair.rewrite_script),
-    "torch_legacy": torch_repair.rewrite_checkpoint,
+    **dict.fromkeys(CHECKPOINTS, torch_repair.rewrite_checkpoint),
     "paddle_program": paddle_repair.rewrite_program,
     "paddle_pir": paddle_repair.rewrite_program,
 }
@@ -55,6 +56,7 @@ def fix(
     lite: bool = False,
     bytecode: int | None = None,
     strip_debug: bool = False,
+    state_dict: bool = False,
     feeds: Sequence[str] = (),
     fetches: Sequence[str] = (),
     inputs: Feed | None = None,
@@ -81,14 +83,12 @@ def fix(
         raise FormatError(
             f"fix has no remedy for {artifact.path} ({artifact.format or artifact.status}){_advice(before)}"
         )
-    conversion = Conversion(optimize, lite, bytecode, strip_debug)
-    if conversion == Conversion() and artifact.format in SCRIPT_FORMATS and not (feeds or fetches):
+    conversion = Conversion(optimize, lite, bytecode, strip_debug, state_dict)
+    if conversion == Conversion() and artifact.framework == "torch" and not (feeds or fetches):
         conversion = reduce(or_, (each.conversion for each in before if each.conversion), conversion)
-        if conversion == Conversion():
-            raise UsageError(
-                f"check names no remedy that fix has for {artifact.path}: pass --optimize, --lite or --bytecode N"
-                + _advice(before)
-            )
+        if conversion == Conversion() and artifact.format != "torch_legacy":
+            wanted = "--optimize, --lite or --bytecode N" if artifact.format in SCRIPT_FORMATS else "--state-dict"
+            raise UsageError(f"check names no remedy that fix has for {artifact.path}: pass {wanted}{_advice(before)}")
     remedy = Remedy(conversion, tuple(feeds), tuple(fetches))
     remedy.require_fit(artifact)
     targets = paddle_repair.files_for(output, artifact) if artifact.framework == "paddle" else [Path(output)]

@@ -2,7 +2,10 @@
 
 from dataclasses import dataclass, field
 
+from msgspec.structs import replace
+
 from modelindex.checks.findings import Conversion
+from modelindex.checks.runtimes.load_calls import CHECKPOINTS
 from modelindex.errors import FrameworkError, UsageError
 from modelindex.frameworks.probe.feeds import Feed
 from modelindex.frameworks.probe.values import Comparison, NamedArray, compare
@@ -23,7 +26,9 @@ class Remedy:
     def require_fit(self, model: Artifact) -> None:
         if (self.feeds or self.fetches) and model.framework != "paddle":
             raise UsageError(f"--feed and --fetch prune a Paddle program, and {model.path} is {model.format}")
-        if self.conversion != Conversion() and model.format not in SCRIPT_FORMATS:
+        if self.conversion.state_dict and model.format not in CHECKPOINTS:
+            raise UsageError(f"--state-dict is for what torch.save wrote, and {model.path} is {model.format}")
+        if replace(self.conversion, state_dict=False) != Conversion() and model.format not in SCRIPT_FORMATS:
             raise UsageError(
                 f"--optimize, --lite, --bytecode and --strip-debug are for TorchScript; {model.path} is none"
             )

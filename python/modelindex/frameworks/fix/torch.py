@@ -1,14 +1,16 @@
-"""Remedies for TorchScript, lite models and legacy checkpoints."""
+"""Remedies for TorchScript, lite models and checkpoints."""
 
 import re
 import shutil
 import zipfile
 from collections.abc import Mapping
+from contextlib import AbstractContextManager
 from dataclasses import replace
 from pathlib import Path
 from typing import TypeVar
 
 from modelindex.checks.findings import Conversion
+from modelindex.checks.imports import standing
 from modelindex.errors import FrameworkError, UsageError
 from modelindex.frameworks.fix.repair import (
     FLATBUFFER_BYTECODE,
@@ -21,24 +23,38 @@ from modelindex.frameworks.fix.repair import (
 )
 from modelindex.frameworks.probe.feeds import require_inputs
 from modelindex.frameworks.process.launcher import CrashError, LimitError
-from modelindex.frameworks.process.loading import LOADERS, Model, noted
+from modelindex.frameworks.process.loading import LOADERS, STATE_DICT, Model, noted
 from modelindex.inspection.inspect import inspect
 from modelindex.schema import Artifact
+from modelindex.text import some
 
 _NEWEST_BYTECODE_BEFORE_STRING_TABLES = 7
 _Setting = TypeVar("_Setting")
 
 
-def rewrite_checkpoint(artifact: Artifact, _: Remedy, draft: Path, options: FixOptions) -> Repair:
-    repair = Repair(["saved it in the zip format"])
-    with options.frameworks.load(artifact, options.trust) as old:
-        old.ask("rewrite", output=str(draft))
+def rewrite_checkpoint(artifact: Artifact, remedy: Remedy, draft: Path, options: FixOptions) -> Repair:
+    repair = Repair(["saved it as a state dict" if remedy.conversion.state_dict else "saved it in the zip format"])
+    loading = (
+        _as_state_dict if remedy.conversion.state_dict else lambda it, _: options.frameworks.load(it, options.trust)
+    )
+    with loading(artifact, options) as old:
+        if changed := old.ask("rewrite", output=str(draft)):
+            repair.steps.append(f"turned these into state dicts or plain values: {some(changed, 8)}")
         tensors = old.tensors() if options.compare else []
     with options.frameworks.load(inspect(draft), trust=True) as new:
         repair.comparisons = compare_all(tensors, new.tensors(), 0) if options.compare else []
     if any(tensor.device not in (None, "cpu") for tensor in artifact.tensors):
         repair.notes.append("its tensors are now tagged with the CPU: pass map_location to load them onto a GPU")
     return repair
+
+
+def _as_state_dict(artifact: Artifact, options: FixOptions) -> AbstractContextManager[Model]:
+    """Names outside the allow list are not imported, so this needs neither the model's code nor trust in it."""
+    names = {row.name for row in artifact.imports}
+    unlisted = [name for name in names if standing(name) != "allowed"]
+    # That function unpickles bytes with a loader of its own.
+    is_harmless = artifact.status == "ok" and "torch.storage._load_from_bytes" not in names
+    return options.frameworks.load(artifact, options.trust or is_harmless, STATE_DICT, standing_in=unlisted)
 
 
 def rewrite_script(artifact: Artifact, remedy: Remedy, draft: Path, options: FixOptions) -> Repair:

@@ -41,6 +41,9 @@ class Loader:
 _LITE = Loader("torch", "_load_for_lite_interpreter", "torch_script.Lite")
 _CHECKPOINT = Loader("torch", "torch.load", "torch_pickles.Checkpoint", runs=False)
 _PROGRAM = Loader("executorch", "_load_for_executorch", "executorch_runtime.Program")
+AS_CALLED = Loader("torch", "torch.load", "torch_pickles.AsCalled", runs=False)
+STATE_DICT = Loader("torch", "torch.load", "torch_state_dict.StateDict", runs=False)
+PICKLES = {name: Loader(name, "pickle.load", "python_pickles.Pickle", runs=False) for name in ("scikit-learn", "numpy")}
 LOADERS = {
     "torchscript": Loader("torch", "torch.jit.load", "torch_script.Script"),
     "torch_lite": _LITE,
@@ -56,6 +59,7 @@ LOADERS = {
     "paddle_pir": Loader("paddle", "load_inference_model", "paddle_programs.Pir"),
     "paddle_checkpoint": Loader("paddle", "paddle.load", "paddle_programs.Checkpoint", runs=False),
     "onnx": Loader("onnxruntime", "InferenceSession", "array_runtimes.Session"),
+    "ort": Loader("onnxruntime", "InferenceSession", "array_runtimes.Session"),
     "tflite": Loader("litert", "Interpreter", "array_runtimes.Interpreter"),
 }
 
@@ -111,7 +115,7 @@ class Frameworks:
         return child
 
     @contextmanager
-    def load(self, artifact: Artifact, trust: bool, loader: Loader | None = None, **manner: bool) -> Iterator[Model]:
+    def load(self, artifact: Artifact, trust: bool, loader: Loader | None = None, **manner: object) -> Iterator[Model]:
         """`inference=True` takes a model out of training mode. `unaided=True` makes up for no fault of the loader."""
         loader = loader or loader_of(artifact)
         if not trust:
@@ -119,7 +123,7 @@ class Frameworks:
         child = self.child(loader.framework)
         self._handles += 1
         kind = PaddleModel if artifact.format in PARSERS else PteModel if loader is _PROGRAM else Model
-        kind = OnnxModel if artifact.format == "onnx" else kind
+        kind = OnnxModel if loader.framework == "onnxruntime" else kind
         where = f"{loader.framework} {self.versions[loader.framework]} failed on {artifact.path}"
         model = kind(artifact, child, self._handles, where)
         with TemporaryDirectory(dir=child.folder) as folder, local_path(system_path(artifact.path), read_file) as path:

@@ -2,7 +2,8 @@
 -- severity: warning
 --
 -- ## What it finds
--- Bytecode that passes an operator more arguments than the runtime's version of it takes. A model that the runtime
+-- Bytecode that passes an operator more arguments than the runtime's version of it takes, and code that names a CUDA
+-- device on a runtime without one. A model that the runtime
 -- refuses is left to `incompatible-runtime`. There is one finding for each model and runtime, which is its subject.
 --
 -- ## Why it matters

@@ -9,9 +9,10 @@ from typing import NamedTuple
 
 from modelindex.checks.findings import CheckResult, Finding, Rule, Severity, Summary
 from modelindex.paths import spell
-from modelindex.text import plural
+from modelindex.text import plural, shortened, some
 
 _LONGEST_TEXT = 600
+_MOST_CONDITIONS = 3
 
 
 class Group(NamedTuple):
@@ -75,10 +76,32 @@ def verdict(summary: Summary) -> str:
     said = f"{outcome}: {found} in {plural(summary.models, 'model')}{f' (not shown: {aside})' if aside else ''}."
     unseen = [plural(summary.skipped, "skipped path")] if summary.skipped else []
     unseen += [f"what {plural(len(summary.excluded), 'glob')} excluded"] if summary.excluded else []
+    if summary.runtimes and summary.unjudged:
+        formats = some(f"{count:,} {format}" for format, count in summary.unjudged.items())
+        said += f" No named runtime judged {plural(sum(summary.unjudged.values()), 'model')}: {formats}."
     return f"{said} Not looked at: {', and '.join(unseen)}." if unseen else said
+
+
+def upgrades(summary: Summary) -> Iterator[tuple[str, list[str]]]:
+    """A headline for each pair of runtimes, and a line for each cause."""
+    here = working_folder()
+    for it in summary.upgrades:
+        mends = f", and mends {it.mends:,}" * bool(it.mends)
+        causes = [
+            f"{cause.reason}, {plural(cause.models, 'model')}: "
+            + clipped(some((f"{name} ({count:,})" for name, count in cause.subjects.items()), 4))
+            + f". For example {cause.example.removeprefix(here)}: {clipped(cause.message)}"
+            for cause in it.causes
+        ]
+        yield f"Going from {it.old} to {it.new} breaks {it.breaks:,} of {plural(it.models, 'model')}{mends}.", causes
 
 
 def conditions(summary: Summary) -> str:
     """What the verdict rests on. A pass says nothing of runtimes if none was named."""
-    runtimes = f"Runtimes: {', '.join(summary.runtimes)}." if summary.runtimes else "No runtime was named."
+    named = (f"{it} as {some(summary.calls[it])}" if it in summary.calls else it for it in summary.runtimes)
+    runtimes = f"Runtimes: {'; '.join(named)}." if summary.runtimes else "No runtime was named."
+    said = (
+        f"{plural(n, 'model')} {'loads' if n == 1 else 'load'} {clipped(it)}." for it, n in summary.conditions.items()
+    )
+    runtimes = " ".join([runtimes, *shortened(list(said), _MOST_CONDITIONS, " conditions.")])
     return f"{runtimes} Policy: {summary.policy.removeprefix(working_folder())}" if summary.policy else runtimes

@@ -4,7 +4,7 @@ import re
 from typing import IO
 
 from modelindex.checks.findings import CheckResult, Severity
-from modelindex.reports.findings.digest import clipped, conditions, groups, verdict, working_folder
+from modelindex.reports.findings.digest import clipped, conditions, groups, upgrades, verdict, working_folder
 from modelindex.text import more, printable
 
 _EXAMPLES: dict[Severity, int] = {"error": 20, "warning": 15, "note": 5}
@@ -18,6 +18,8 @@ _LINKED = re.compile(r"(?<=[@#])|(?<=:)(?=//|\w+:)|(?<=www)(?=\.)", re.IGNORECAS
 def write(result: CheckResult, stream: IO[str], everything: bool) -> None:
     here, found = working_folder(), list(groups(result, None if everything else _EXAMPLES))
     lines = ["## modelindex check", "", f"**{verdict(result.summary)}** {_text(conditions(result.summary))}"]
+    for headline, causes in upgrades(result.summary):
+        lines += ["", f"### {_text(headline)}", "", *(f"- {_text(cause)}" for cause in causes)]
     if found:
         lines += ["", "| Severity | Rule | Findings |", "|---|---|--:|"]
         lines += [f"| {group.severity} | {_text(group.rule.name)} | {group.total:,} |" for group in found]

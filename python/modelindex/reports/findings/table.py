@@ -5,7 +5,7 @@ import textwrap
 from typing import IO
 
 from modelindex.checks.findings import CheckResult, Rule, Severity
-from modelindex.reports.findings.digest import clipped, conditions, groups, verdict, working_folder
+from modelindex.reports.findings.digest import clipped, conditions, groups, upgrades, verdict, working_folder
 from modelindex.text import more, plural, printable, styled, width_of
 
 _COLORS = {"error": "red", "warning": "yellow", "note": "bold"}
@@ -33,9 +33,12 @@ def write(result: CheckResult, stream: IO[str], everything: bool) -> None:
             print(f"  ... {more(group.left_out)}", file=stream)
             is_cut = True
         print(file=stream)
+    for headline, causes in upgrades(result.summary):
+        lines = (_folded(printable(cause), "  ", width) for cause in causes)
+        print(styled(printable(headline), "bold", stream), *lines, "", sep="\n", file=stream)
     if is_cut:
         print("--all lists every finding, --rule RULE keeps to one rule, and --explain RULE describes it.", file=stream)
-    print(printable(conditions(result.summary)), file=stream)
+    print(_folded(printable(conditions(result.summary)), "", width), file=stream)
     print(styled(verdict(result.summary), "red" if result.failed else "green", stream), file=stream)
 
 

@@ -1,6 +1,7 @@
 """A module for each family of loaders: what its models need, and whether a release meets each need."""
 
 import pkgutil
+from functools import lru_cache
 from importlib import import_module
 from typing import Protocol
 
@@ -21,18 +22,24 @@ class Family(Protocol):
 
 _MODULES: list[Family] = [import_module(f"{__name__}.{module.name}") for module in pkgutil.iter_modules(__path__)]
 FAMILIES = {loader: family for family in _MODULES for loader in family.LOADERS}
+_NOT_THE_RELEASES_DOING = ("not-selected", "condition", "device", "weights-only", "weights-only-opcode")
 
 
 def gaps(need: Need, loader: Loader) -> list[Gap]:
     return list(FAMILIES[loader.name].JUDGES[need.kind](need, loader))
 
 
+@lru_cache(1024)
+def _able(need: Need, loader: str) -> list[bool]:
+    found = (gaps(need, runtime.loaders[0]) for runtime in runtimes_of(loader).values())
+    return [all(gap.reason == "condition" for gap in each) for each in found]
+
+
 def fix_for(need: Need, gap: Gap, loader: Loader) -> str:
     """The remedy, and the releases that need none: later ones if there are any, as earlier ones have other limits."""
-    if gap.reason == "not-selected":
+    if gap.reason in _NOT_THE_RELEASES_DOING:
         return gap.remedy
-    releases = runtimes_of(loader.name)
-    able = [not gaps(need, runtime.loaders[0]) for runtime in releases.values()]
+    releases, able = runtimes_of(loader.name), _able(need, loader.name)
     series = series_of(loader.facts.release or "")
     own = list(releases).index(series) if series in releases else -1
     later = [flag and position > own for position, flag in enumerate(able)]

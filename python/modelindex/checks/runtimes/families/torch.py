@@ -1,7 +1,7 @@
 """torch's loaders, and the lite interpreter."""
 
 from collections.abc import Iterator
-from functools import cache, partial
+from functools import partial
 
 from modelindex.checks.runtimes.facts import Loader, without_overload
 from modelindex.checks.runtimes.judge import (
@@ -18,7 +18,7 @@ from modelindex.checks.runtimes.judge import (
     judge_version,
     missing_operator,
 )
-from modelindex.checks.runtimes.releases import releases_of
+from modelindex.checks.runtimes.torch_load import judge_checkpoint, judge_cuda_code, judge_devices
 
 LOADERS = ("torch", "torch-lite")
 NEEDS = """
@@ -76,8 +76,12 @@ FROM called WHERE delegate IS NULL AND format = 'torch_export' AND starts_with(n
 UNION ALL
 SELECT path, loader, format, 'class', unnest(custom_classes), 0 FROM facts WHERE format <> 'torch_export'
 UNION ALL
-SELECT path, loader, format, 'global', name, 0 FROM pickled
-WHERE format IN ('torch_checkpoint', 'torch_legacy') AND starts_with(name, 'torch.')
+SELECT path, loader, format, 'pickle', pickle, 0 FROM unpickled
+UNION ALL
+SELECT path, loader, format, 'devices', array_to_string([format, calls] || list_sort(devices), chr(10)), 0 FROM facts
+WHERE devices IS NOT NULL
+UNION ALL
+SELECT path, loader, format, 'cuda_code', 'cuda', 0 FROM facts WHERE list_contains(script_syntax, 'cuda_device')
 """
 
 RESAVE_LITE = "torch.jit.load(IN)._save_for_lite_interpreter(OUT)"
@@ -189,25 +193,13 @@ def _class(need: Need, loader: Loader) -> Iterator[Gap]:
         yield Gap("class", name, found, "has no such class", LOAD_LIBRARY)
 
 
-def _global(need: Need, loader: Loader) -> Iterator[Gap]:
-    name = need.subject
-    described = loader.facts.globals is not None and name.rpartition(".")[0] in _described_modules()
-    if described and name not in loader.facts.global_names:
-        remedy = "load it in the release that wrote it, and save a state dict of ordinary tensors"
-        yield Gap("import", name, f"its pickle imports {name}", "has no such name", remedy)
-
-
-@cache
-def _described_modules() -> frozenset[str]:
-    names = frozenset[str]().union(*(facts.global_names for facts in releases_of("torch")))
-    return frozenset(name.rpartition(".")[0] for name in names)
-
-
 JUDGES: dict[str, Judge] = {
     "version": _version,
     "feature": partial(judge_feature, FEATURES),
     "operator": judge_operator,
     "call": _call,
     "class": _class,
-    "global": _global,
+    "pickle": judge_checkpoint,
+    "devices": judge_devices,
+    "cuda_code": judge_cuda_code,
 }

@@ -8,4 +8,6 @@ WHERE g.loads = still_loads
 GROUP BY n.path, g.runtime, g.reason, g.subject;
 
 CREATE OR REPLACE VIEW refusals AS FROM runtime_problems(false);
-CREATE OR REPLACE VIEW failing_calls AS FROM runtime_problems(true);
+CREATE OR REPLACE VIEW failing_calls AS FROM runtime_problems(true) WHERE reason <> 'condition';
+CREATE OR REPLACE VIEW conditions AS
+SELECT path, runtime, subject AS condition FROM runtime_problems(true) WHERE reason = 'condition';

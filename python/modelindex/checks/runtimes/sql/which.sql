@@ -7,12 +7,20 @@ SELECT
         WHEN status <> 'ok' THEN [status || ': ' || error]
         WHEN runtime IS NULL THEN ['no known runtime is asked about this ' || format || ' file']
         ELSE coalesce(refused.reasons, [])
-    END AS reasons
+    END AS reasons,
+    format,
+    calls,
+    if(refused.loads IS false, [], coalesce(conditions, [])) AS conditions,
+    coalesce(causes, []) AS causes
 FROM artifacts
 LEFT JOIN judged USING (path)
 LEFT JOIN runtimes USING (runtime)
+LEFT JOIN (SELECT path, loader, calls FROM runtime_models) USING (path, loader)
+LEFT JOIN (SELECT path, runtime, list_sort(list(condition)) AS conditions FROM conditions GROUP BY ALL) USING (path, runtime)
 LEFT JOIN (
-    SELECT path, runtime, bool_and(loads) AS loads, list(message ORDER BY loads, reason NOT LIKE '%version', reason, subject) AS reasons
+    SELECT path, runtime, bool_and(loads) AS loads,
+        list(message ORDER BY loads, reason NOT LIKE '%version', reason, subject) AS reasons,
+        list(reason ORDER BY loads, reason NOT LIKE '%version', reason, subject) AS causes
     FROM (
         SELECT *, false AS loads FROM refusals
         UNION ALL

@@ -14,9 +14,17 @@ WITH liftable AS (
     GROUP BY ALL
 )
 -- What a newer torch saves must be lowered again for a lite loader before 1.12.
-SELECT path, runtime, lifted, {
+SELECT path, runtime, lifted, '--runtime ' || runtime AS options, {
     lite: is_resaved IS true,
     bytecode: if(is_too_new OR (is_resaved AND max_bytecode < 9), max_bytecode, NULL),
-    strip_debug: has_debug_records OR (is_resaved AND max_bytecode < 9) IS true
+    strip_debug: has_debug_records OR (is_resaved AND max_bytecode < 9) IS true,
+    state_dict: false
 } AS conversion
 FROM liftable
+UNION ALL
+SELECT path, runtime, count(*), '--state-dict', {lite: false, bytecode: NULL, strip_debug: false, state_dict: true}
+FROM policy.refusals SEMI JOIN (FROM runtime_models WHERE format IN ('torch_checkpoint', 'torch_legacy')) USING (path)
+WHERE reason IN ('weights-only', 'weights-only-opcode', 'device', 'main', 'path', 'encoding')
+GROUP BY path, runtime
+-- These have no form as ordinary tensors.
+HAVING NOT bool_or(regexp_matches(subject, '^(torchao\.|torch\.(ScriptObject$|nested\.|distributed\.)|.*\.Uninitialized)'))

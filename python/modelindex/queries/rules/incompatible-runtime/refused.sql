@@ -16,7 +16,7 @@ WITH reasons AS (
         count(*) AS refusals
     FROM policy.refusals
     GROUP BY path, runtime, reason, split_part(fix, ';', 1),
-        if(reason IN ('operator', 'not-selected', 'import', 'class'), replace(message, subject, ''), message)
+        if(reason IN ('operator', 'not-selected', 'import', 'class', 'weights-only', 'main', 'device'), replace(message, subject, ''), message)
 ), gathered AS (
     SELECT path, runtime, list_sort(list({rank: rank, message: message, fix: fix})) AS reasons,
         sum(refusals) AS refusals, sum(refusals) > 1 AS has_many
@@ -36,7 +36,7 @@ SELECT
     path,
     runtime AS subject,
     message,
-    if(lifted = refusals, format('run `modelindex fix FILE -o OUT --runtime {}`. Or by hand: ', runtime), '')
+    if(lifted = refusals, format('run `modelindex fix FILE -o OUT {}`. Or by hand: ', options), '')
         || if(has_many, all_remedies, reasons[1].fix) AS fix,
     conversion
 FROM gathered

@@ -1,0 +1,23 @@
+-- A model under a target with runtimes, none of which is asked about its format.
+-- severity: warning
+--
+-- ## What it finds
+-- Each sound model that a target covers and that no named runtime judged. A format that modelindex knows no runtime
+-- for, such as safetensors, is only a note, unless the target is `mobile`.
+--
+-- ## Example
+-- A .pte in the folder of a target whose `runtimes` are `["torch-lite==1.13"]`.
+--
+-- ## Why it matters
+-- The check would pass with no word on whether that model loads, and it may be in the wrong folder.
+--
+-- ## Remedy
+-- Add the runtime that loads it to the target, or narrow the target's `paths`.
+SELECT
+    path,
+    format('no runtime of the target {} is asked about this {} file', min(target), format) AS message,
+    if(is_loadable, 'add the runtime that loads it to the target, or narrow', 'narrow') || ' the target''s `paths`' AS fix,
+    if(is_loadable OR bool_or(mobile), 'warning', 'note') AS severity
+FROM (SELECT *, format IN (SELECT format FROM loadable_formats) AS is_loadable FROM policy.unjudged)
+JOIN (FROM policy.targets SEMI JOIN policy.scope_runtimes USING (scope)) USING (path)
+GROUP BY path, format, is_loadable
