@@ -65,15 +65,15 @@ formats! {
         => "torch.jit.load", "torch.jit.mobile._load_for_lite_interpreter";
     TORCH_CHECKPOINT = "torch_checkpoint", "torch",
         [(".pt", Likely), (".pth", Likely), (".ckpt", Likely), (".pth.tar", Likely), (".bin", Weak),
-            ("pytorch_model.bin", Likely), ("adapter_model.bin", Likely)], "", ["torch"], 0 => "torch.load";
-    TORCH_LEGACY = "torch_legacy", "torch", [], "", ["torch"], 0 => "torch.load";
+            ("pytorch_model.bin", Likely), ("adapter_model.bin", Likely)], "", ["torch", "numpy"], 0 => "torch.load";
+    TORCH_LEGACY = "torch_legacy", "torch", [], "", ["torch", "numpy"], 0 => "torch.load";
     TORCH_PACKAGE = "torch_package", "torch", [], "", ["torch"], 0 => "torch.package.PackageImporter";
     TORCH_EXPORT = "torch_export", "torch", [(".pt2", Certain)], "torch.pt2:decode", ["torch"], 0
         => "torch.export.load";
     TORCH_DISTRIBUTED = "torch_distributed", "torch", [(".distcp", Part)], "torch.distributed:decode", [], 0
         => "torch.distributed.checkpoint.load";
-    PICKLE = "pickle", "", [(".pkl", Possible), (".pickle", Possible), (".joblib", Possible)], "", [], 0
-        => "pickle.load";
+    PICKLE = "pickle", "", [(".pkl", Possible), (".pickle", Possible), (".joblib", Possible)],
+        "", ["scikit-learn", "numpy"], 0 => "pickle.load";
 
     EXECUTORCH_PTE = "executorch_pte", "executorch", [(".pte", Certain)],
         "executorch.pte:decode_program", ["executorch"], 0 => "executorch.runtime.Runtime.load_program";

@@ -6,26 +6,17 @@ from fnmatch import fnmatchcase
 import msgspec
 from msgspec import Struct
 
+from modelindex.formats import FORMATS
 from modelindex.warehouse.engine import literal
 
 CHECKPOINTS = ("torch_checkpoint", "torch_legacy")
 _FUNCTIONS = {
-    "torch": "torch.jit.load",
-    "torch_package": "PackageImporter",
-    "torch_export": "torch.export.load",
     "torch-lite": "_load_for_lite_interpreter",
-    "executorch": "Module::load",
-    "etrecord": "parse_etrecord",
-    "executorch_ptd": "FlatTensorDataMap::load",
     "paddle": "create_predictor",
     "onnxruntime": "InferenceSession on the CPU",
-    "litert": "Interpreter.allocate_tensors",
-    "tflite-runtime": "Interpreter.allocate_tensors",
-    "pickle": "pickle.load or joblib.load",
-    "torch_checkpoint": "torch.load",
-    "torch_legacy": "torch.load",
+    "scikit-learn": "pickle.load or joblib.load",
 }
-"""By format, or else by loader."""
+"""For the loaders that do not stand for the first call of the format table."""
 
 
 class LoadCall(Struct, frozen=True, kw_only=True, omit_defaults=True, rename="kebab"):
@@ -96,4 +87,6 @@ def merged(calls: str, below: Iterable[LoadCall] = ()) -> LoadCall:
 def name_call(loader: str, format: str, call: LoadCall) -> str:
     if loader == "torch" and format in CHECKPOINTS:
         return str(call)
-    return _FUNCTIONS.get(format) or _FUNCTIONS.get(loader, loader)
+    if loader == "torch" and format == "torch_lite":
+        return "torch.jit.load"
+    return _FUNCTIONS.get(loader) or FORMATS[format].calls[0]

@@ -30,6 +30,7 @@ class Pickled(msgspec.Struct):
     imports: list[str]
     opcodes: list[int]
     traits: list[str]
+    layout: str | None
     calls: str
 
     def named(self, kind: str) -> list[str]:

@@ -80,6 +80,8 @@ def _restricted(pickled: Pickled, call: LoadCall, facts: Facts) -> Iterator[Gap]
     if opcodes := [_OPCODES[opcode] for opcode in pickled.opcodes if opcode not in accepted]:
         opcode = "FRAME" if "FRAME" in opcodes else opcodes[0]
         obstacles[opcode] = f"its pickle has the opcode {opcode}" + " of protocols 4 and 5" * (opcode == "FRAME")
+    if pickled.layout == "tar" and facts.features.get("weights_only_default"):
+        obstacles["tar"] = "it has the tar format of torch 0.1"
     if "module_source" in pickled.traits:
         obstacles["module_source"] = "it holds whole modules with their source code"
     for kind, container in (("appends", "list"), ("setitems", "dict")):

@@ -15,7 +15,7 @@ from modelindex.checks.runtimes.facts import Loader, Runtime
 from modelindex.checks.runtimes.families import FAMILIES, fix_for, gaps
 from modelindex.checks.runtimes.judge import Need
 from modelindex.checks.runtimes.load_calls import Calls, calls_column
-from modelindex.formats import FORMATS
+from modelindex.formats import FORMATS, Format
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
@@ -28,7 +28,7 @@ def register_runtimes(
 
     `calls` say how parts of the fleet call `torch.load`, and `where` is a condition on the artifacts to judge.
 
-    suffixes(suffix, trust, format): from the format table
+    suffixes(suffix, trust, format), formats(format, own_suffix, calls, loaders): from the format table
     runtimes(runtime, loader, release, formats, min_bytecode, max_bytecode): a row for each loader of each runtime
     judged(path, runtime): the sound models of a format that the runtime is asked about
     refusals(path, runtime, reason, subject, message, fix): a row for each reason that it has to refuse one
@@ -39,8 +39,7 @@ def register_runtimes(
     loaders = [(name, loader) for name, runtime in by_name.items() for loader in runtime.loaders]
     suffixes = [[*suffix, row.name] for row in FORMATS.values() for suffix in row.suffixes]
     connection.execute(read_sql("suffixes"), [_json(suffixes)])
-    loadable = [row.name for row in FORMATS.values() if row.loaders]
-    connection.execute(f"CREATE OR REPLACE VIEW loadable_formats AS SELECT unnest({loadable}) AS format")
+    connection.execute(read_sql("formats"), [_json(map(_format_row, FORMATS.values()))])
     connection.execute(read_sql("runtimes"), [_json(_runtime_row(name, loader) for name, loader in loaders)])
     asks_imports = any(loader.name in ("numpy", "scikit-learn") for _, loader in loaders)
     connection.execute(
@@ -52,6 +51,11 @@ def register_runtimes(
     needs = connection.execute(read_sql("distinct_needs")).fetchall() if loaders else []
     connection.execute(read_sql("gaps"), [_json(_gap_rows(needs, loaders))])
     connection.execute(read_sql("refusals"))
+
+
+def _format_row(row: Format) -> dict[str, object]:
+    own = (suffix for suffix, trust in row.suffixes if suffix.startswith(".") and trust not in ("weak", "part"))
+    return {"format": row.name, "own_suffix": next(own, None), "calls": row.calls, "loaders": row.loaders}
 
 
 def _runtime_row(name: str, loader: Loader) -> dict[str, object]:

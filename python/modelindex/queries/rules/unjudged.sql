@@ -18,6 +18,6 @@ SELECT
     format('no runtime of the target {} is asked about this {} file', min(target), format) AS message,
     if(is_loadable, 'add the runtime that loads it to the target, or narrow', 'narrow') || ' the target''s `paths`' AS fix,
     if(is_loadable OR bool_or(mobile), 'warning', 'note') AS severity
-FROM (SELECT *, format IN (SELECT format FROM loadable_formats) AS is_loadable FROM policy.unjudged)
+FROM (SELECT path, format, loaders <> [] AS is_loadable FROM policy.unjudged JOIN formats USING (format))
 JOIN (FROM policy.targets SEMI JOIN policy.scope_runtimes USING (scope)) USING (path)
 GROUP BY path, format, is_loadable

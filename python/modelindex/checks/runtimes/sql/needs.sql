@@ -7,7 +7,7 @@ WITH
     unpickled AS NOT MATERIALIZED (
         SELECT path, loader, format, json_object(
             'format', format, 'imports', coalesce(imports, []), 'opcodes', coalesce(pickle_opcodes, []),
-            'traits', coalesce(pickle_traits, []), 'calls', calls
+            'traits', coalesce(pickle_traits, []), 'layout', file_layout, 'calls', calls
         )::VARCHAR AS pickle
         FROM (FROM facts WHERE format IN ('pickle', 'torch_checkpoint', 'torch_legacy'))
         LEFT JOIN (
