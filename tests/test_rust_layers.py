@@ -6,7 +6,7 @@ from pathlib import Path
 SOURCE = Path(__file__).parent.parent / "rust/scanner/src"
 LAYERS = [
     "error", "limits", "text", "memory", "hub", "rows", "secrets", "formats", "io", "pickle", "torch", "detect", "scan",
-    "reader", "streams", "crawl",
+    "settings", "reader", "streams", "crawl",
 ]  # fmt: skip
 
 

@@ -83,6 +83,8 @@ class Tensor(Struct):
     optimizer_state: bool = False
     fingerprint: Hash | None = None
     """Equal for tensors of equal layout and stored bytes; known where the file holds a CRC of those bytes."""
+    role: Literal["parameter", "buffer", "ema", "optimizer", "other"] | None = None
+    """A pickled module says which are buffers. Elsewhere the name decides."""
 
 
 class Graph(Struct):
@@ -205,6 +207,24 @@ class Artifact(Struct, kw_only=True):
     sha256: str | None = None
     """Filled by `crawl --checksum`."""
 
+    # What `models` is made from.
+    kind: Literal["model", "training_state", "data"] | None = None
+    """What a sound file holds, by its content."""
+    model_parameter_count: int | None = None
+    """Of the tensors whose role is `parameter`."""
+    dtype: str | None = None
+    """That of most parameters."""
+    architecture: str | None = None
+    layer_count: int | None = None
+    """Of a transformer: its highest layer's number, plus one."""
+    vocabulary_size: int | None = None
+    """The rows of its token embedding."""
+    epoch: float | None = None
+    step: int | None = None
+    learning_rate: float | None = None
+    base_model: str | None = None
+    license: str | None = None
+
     # Facts that rules use. A reader notes each under its key, so `metadata` has them too.
     file_layout: Annotated[str | None, _noted("layout")] = None
     """Which of its format's layouts it has, where there are several."""
@@ -310,6 +330,50 @@ class File(Struct):
     """For a symlink to a folder that was not entered, that folder."""
     file_id: str | None = None
     """As in `artifacts`."""
+    owner: str | None = None
+    """The user's name on the crawling host, or else the id. NULL in a bucket."""
+    settings: dict[str, str] | None = None
+    """What a config, a model card or a trainer's state says of its model."""
+
+
+class Model(Struct, kw_only=True):
+    """A model as its owner counts them, however many files it has. See [models](models.md)."""
+
+    model: str
+    """Its folder, or its one file."""
+    name: str
+    layout: str
+    format: str | None
+    """Of the weights that a loader takes by default. The next three columns are of those too."""
+    parameter_count: int | None
+    """As `sum(p.numel())` gives it: without buffers, EMA and optimizer state."""
+    dtype: str | None
+    """That of most parameters."""
+    weight_bytes: int | None
+    size_bytes: int | None
+    """Of all its files, with each stored byte once."""
+    status: Literal["ok", "incomplete", "damaged", "unreadable", "refused"]
+    error: str | None
+    architecture: str | None
+    epoch: float | None
+    step: int | None
+    learning_rate: float | None
+    """As configured, before any schedule."""
+    base_model: str | None
+    license: str | None
+    owner: str | None
+    """Of its weights."""
+    modified_at: datetime | None
+    """Of its newest weights."""
+
+
+class ModelPart(Struct):
+    """A file of a model."""
+
+    model: str
+    path: str
+    part: Literal["weights", "config", "tokenizer", "training_state", "other"]
+    """`weights` are every shard, format and precision, and their companions."""
 
 
 class Change(Struct):
@@ -399,6 +463,8 @@ DETAIL_TABLES: dict[str, type[Struct]] = {
 """The tables that hang on `artifacts`; each also has that table's `path`."""
 
 TABLES: dict[str, type[Struct]] = {
+    "models": Model,
+    "model_files": ModelPart,
     "artifacts": Artifact,
     "files": File,
     **DETAIL_TABLES,

@@ -12,6 +12,7 @@ const TYPES: &[[&str; 4]] = &[
     ["Status", "Status", "Str", "|it| it.name()"],
     ["bool", "bool", "Flag", "|it| *it"],
     ["int", "i64", "Int", "|it| *it"],
+    ["float", "f64", "Real", "|it| *it"],
     ["Size", "u64", "Int", "|it| *it as i64"],
     ["Crc", "u32", "Int", "|it| i64::from(*it)"],
     ["Hash", "u64", "Hash", "|it| *it"],
@@ -27,8 +28,10 @@ const FROM_THE_CRAWL: &[(&str, &str)] = &[
     ("file_id", "Str = stamp.map(|stamp| stamp.file_id()).as_deref()"),
 ];
 
-/// Fields that only readers use: the objects that a model's pickles have built, and a sparse tensor's stored elements.
-const NOT_STORED: &[(&str, &str)] = &[("Model", "objects: usize"), ("Tensor", "sparse_values: Option<i64>")];
+/// Fields that only readers use: the objects that a model's pickles have built, whether its root is a dict of dicts,
+/// and a sparse tensor's stored elements.
+const NOT_STORED: &[(&str, &str)] =
+    &[("Model", "objects: usize"), ("Model", "is_wrapped: bool"), ("Tensor", "sparse_values: Option<i64>")];
 
 fn main() -> io::Result<()> {
     println!("cargo::rerun-if-changed={SCHEMA}");

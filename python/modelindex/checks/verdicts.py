@@ -17,6 +17,7 @@ from modelindex.warehouse.engine import literal
 from modelindex.warehouse.queries import explain
 
 _COLUMNS = ("path", "message", "fix", "subject", "severity")
+_OF_UNFINISHED_WRITES = ("damaged", "unrecognized", "incomplete")
 
 
 def run_rules(connection: DuckDBPyConnection, rules: Iterable[Rule], policy: Policy) -> None:
@@ -46,12 +47,13 @@ def spare_fresh_files(connection: DuckDBPyConnection, grace: timedelta) -> int:
         return 0
     seconds = grace.total_seconds()
     ((count,),) = connection.execute(
-        f"""DELETE FROM policy.findings WHERE rule IN ('damaged', 'unrecognized') AND path IN (
-                WITH suspects AS (SELECT path FROM policy.findings WHERE rule IN ('damaged', 'unrecognized')),
+        f"""DELETE FROM policy.findings WHERE rule IN {_OF_UNFINISHED_WRITES} AND path IN (
+                WITH suspects AS (SELECT path FROM policy.findings WHERE rule IN {_OF_UNFINISHED_WRITES}),
                 writes AS (
                     SELECT path, modified_at FROM artifacts
                     UNION ALL SELECT path, modified_at FROM files
                     UNION ALL SELECT artifact, modified_at FROM files WHERE role = 'companion'
+                    UNION ALL SELECT model, modified_at FROM model_files JOIN files USING (path)
                 ),
                 fresh AS (
                     SELECT path, modified_at, unnest(policy.ancestors(replace(path, '!/', '/'))) AS root

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable
 from pathlib import Path
 
+from modelindex.models import model_views
 from modelindex.schema import DETAIL_TABLES
 from modelindex.warehouse.engine import backfills, columns, file_list, literal, read_parquet, stored_columns
 from modelindex.warehouse.manifest import Manifest, Part
@@ -95,7 +96,7 @@ def public_tables(crawl_id: str, lost_crawls: str, scope: str = "recent") -> lis
     views["crawls"] = f"FROM stored.crawls WHERE crawl_id <= {crawl_id}"
     return [
         f"CREATE OR REPLACE MACRO last_crawl() AS {crawl_id}",  # a constant reaches the scans, unlike max(crawl_id)
-        *(f"CREATE OR REPLACE VIEW {name} AS {query}" for name, query in views.items()),
+        *(f"CREATE OR REPLACE VIEW {name} AS {query}" for name, query in (views | model_views()).items()),
     ]
 
 

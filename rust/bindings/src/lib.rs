@@ -101,7 +101,7 @@ mod _native {
 
     #[pyfunction]
     fn file_id(inode: u64, size: u64, modified_ns: i64) -> String {
-        scanner::crawl::Stamp { size, modified: modified_ns, changed: 0, node: inode }.file_id().into()
+        scanner::crawl::Stamp { size, modified: modified_ns, node: inode, ..Default::default() }.file_id().into()
     }
 
     #[pyfunction]

@@ -17,6 +17,7 @@ pub mod reader;
 pub mod rows;
 mod scan;
 pub mod secrets;
+mod settings;
 pub mod streams;
 pub mod text;
 mod torch;

@@ -26,4 +26,7 @@ SELECT
         ELSE 'copy it again from its source, or export it again'
     END AS fix
 FROM artifacts
-WHERE status = 'damaged'
+-- `incomplete` reports a missing shard, once for its model.
+WHERE status = 'damaged' AND NOT coalesce(
+    error_kind = 'missing-companion' AND format IN ('safetensors', 'gguf', 'torch_checkpoint'), false
+)

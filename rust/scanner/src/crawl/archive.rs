@@ -14,15 +14,16 @@ use crate::io::archive::{Archive, Member};
 use crate::io::source::{lock, stopped};
 use crate::reader::{Content, File, guarded};
 use crate::rows::model::Status;
-use crate::text::Text;
 use crate::{Error, Result, has_model_suffix, hub, limits};
 
 const LARGE_ARCHIVE: u64 = 32 << 20;
+/// Settings that show their folder to be a model.
+const FOLDER_KEYS: [&str; 3] = ["architecture", "step", "data"];
 
 /// All that one stored file holds.
 pub(super) struct Contents<'a> {
     shard: &'a Shard<'a>,
-    file_id: Text,
+    stamp: Stamp,
     checksum: bool,
     archives: AtomicUsize,
     /// Of the models whose rows are written.
@@ -52,7 +53,7 @@ struct Part {
 
 impl<'a> Contents<'a> {
     pub fn new(shard: &'a Shard, stamp: Stamp, checksum: bool) -> Self {
-        Self { shard, file_id: stamp.file_id(), checksum, archives: 0.into(), entries: Mutex::default() }
+        Self { shard, stamp, checksum, archives: 0.into(), entries: Mutex::default() }
     }
 
     pub fn read(&self, file: &File, place: &Place) -> Result<Outcome> {
@@ -93,6 +94,16 @@ impl<'a> Contents<'a> {
         }
         let name_of = |record: &Record| record.path[place.path.len() + "!/".len()..].to_owned();
         let mut listed: HashSet<_> = records.iter().map(name_of).collect();
+        // The other files of a model's folder and its subfolders, such as its tokenizer.
+        let described =
+            records.iter().filter(|record| record.settings.iter().any(|(key, _)| FOLDER_KEYS.contains(&&**key)));
+        let folders: HashSet<_> = described.map(|record| split(&name_of(record)).0.to_owned()).collect();
+        if !folders.is_empty() {
+            let is_in = |name: &str| folders.contains(split(name).0);
+            let names = without_hub_blobs(archive).into_iter().map(|member| member.name.as_str());
+            let near = names.filter(|name| is_in(name) || is_in(split(name).0.trim_end_matches('/')));
+            companions.extend(near.map(Into::into));
+        }
         for name in companions.into_iter().filter(|name| listed.insert(name.clone())) {
             let record = |member| self.record(member, place.inside(&name, member), Outcome::default());
             records.extend(archive.find(&name).map(record));
@@ -111,7 +122,9 @@ impl<'a> Contents<'a> {
     fn read_member(&self, archive: &Arc<Archive>, member: &Member, above: &Place) -> Result<Option<Part>> {
         self.check_limits()?;
         let (name, is_expected) = (member.name.as_str(), has_model_suffix(&member.name));
-        let Some(target) = archive.find(name).filter(|target| is_expected || !target.is_link()) else {
+        let Some(target) =
+            archive.find(name).filter(|target| is_expected || !target.is_link() || hub::is_in_snapshot(name))
+        else {
             return Ok(None);
         };
         let place = above.inside(name, target);
@@ -122,7 +135,10 @@ impl<'a> Contents<'a> {
         };
         if outcome.role == Role::Archive {
             self.archives.fetch_add(1, Relaxed);
-        } else if outcome.facts.model.is_none() && !(is_expected && outcome.failure.is_some()) {
+        } else if outcome.facts.model.is_none()
+            && outcome.facts.settings.is_empty()
+            && !(is_expected && outcome.failure.is_some())
+        {
             return Ok(outcome.failure.map(|error| Part { failure: Some(error.within(name)), ..Part::default() }));
         }
         outcome.facts.watched.clear(); // the archive is read again as a whole
@@ -133,8 +149,15 @@ impl<'a> Contents<'a> {
     }
 
     fn record(&self, member: &Member, place: Place, outcome: Outcome) -> Record {
-        let stamp = Stamp::of_member(&self.file_id, &place.real_name, member.size, member.modified_ns(), member.crc32);
-        let record = self.shard.record(place.path, Some(stamp), false, self.checksum, outcome);
+        let stamp =
+            Stamp::of_member(&self.stamp.file_id(), &place.real_name, member.size, member.modified_ns(), member.crc32);
+        let record = self.shard.record(
+            place.path,
+            Some(Stamp { user: self.stamp.user, ..stamp }),
+            false,
+            self.checksum,
+            outcome,
+        );
         lock(&self.entries).extend(record.model.as_ref().map(|model| model.entry));
         record
     }

@@ -1,15 +1,19 @@
 //! Rows into Arrow columns. `build.rs` makes a model's tables from Python's `modelindex.schema`.
 
-use std::sync::Arc;
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex};
 
 use arrow_array::builder::{
-    ArrayBuilder, BooleanBuilder, Int64Builder, ListBuilder, StringBuilder, TimestampMicrosecondBuilder, UInt64Builder,
+    ArrayBuilder, BooleanBuilder, Float64Builder, Int64Builder, ListBuilder, MapBuilder, StringBuilder,
+    TimestampMicrosecondBuilder, UInt64Builder,
 };
 use arrow_array::cast::AsArray;
 use arrow_array::types::TimestampMicrosecondType;
 use arrow_array::{Array, ArrayRef, RecordBatch};
+use nix::unistd::User;
 
 use super::ledger::{Record, Role, Stamp};
+use crate::io::source::lock;
 use crate::rows::model::{self, Model};
 use crate::text::Text;
 
@@ -17,30 +21,34 @@ use crate::text::Text;
 pub type Tables = Vec<(&'static str, RecordBatch)>;
 
 /// A column's builder, and the value that it takes.
-trait Column: Default + ArrayBuilder {
+trait Column: Default {
     type Value<'a>;
 
     fn push(&mut self, value: Option<Self::Value<'_>>);
 
-    fn into_array(mut self) -> ArrayRef {
-        self.finish()
-    }
+    fn into_array(self) -> ArrayRef;
 }
 
-macro_rules! plain_columns {
-    ($($builder:ty: $value:ty),*) => {$(
+macro_rules! columns {
+    ($($builder:ty: $value:ty = |$column:ident, $given:ident| $push:expr;)*) => {$(
         impl Column for $builder {
             type Value<'a> = $value;
 
             #[inline]
-            fn push(&mut self, value: Option<Self::Value<'_>>) {
-                self.append_option(value);
+            fn push(&mut self, $given: Option<Self::Value<'_>>) {
+                let $column = self;
+                $push;
+            }
+
+            fn into_array(mut self) -> ArrayRef {
+                ArrayBuilder::finish(&mut self)
             }
         }
     )*};
 }
 
 type Int = Int64Builder;
+type Real = Float64Builder;
 type Hash = UInt64Builder;
 type Flag = BooleanBuilder;
 type Str = StringBuilder;
@@ -48,7 +56,15 @@ type Time = TimestampMicrosecondBuilder;
 type Texts = ListBuilder<StringBuilder>;
 type Dimensions = ListBuilder<Int64Builder>;
 
-plain_columns!(Int: i64, Hash: u64, Flag: bool, Str: &'a str);
+columns! {
+    Int: i64 = |column, value| column.append_option(value);
+    Real: f64 = |column, value| column.append_option(value);
+    Hash: u64 = |column, value| column.append_option(value);
+    Flag: bool = |column, value| column.append_option(value);
+    Str: &'a str = |column, value| column.append_option(value);
+    Texts: &'a [Text] = |column, texts| column.append_option(texts.map(|texts| texts.iter().map(Some)));
+    Dimensions: &'a [i64] = |column, shape| column.append_option(shape.map(|shape| shape.iter().copied().map(Some)));
+}
 
 impl Column for Time {
     type Value<'a> = Stamp;
@@ -64,20 +80,27 @@ impl Column for Time {
     }
 }
 
-impl Column for Dimensions {
-    type Value<'a> = &'a [i64];
+struct Pairs(MapBuilder<Str, Str>);
 
-    fn push(&mut self, shape: Option<&[i64]>) {
-        shape.into_iter().flatten().for_each(|&size| self.values().append_value(size));
-        self.append(shape.is_some());
+impl Default for Pairs {
+    fn default() -> Self {
+        Self(MapBuilder::new(None, Str::new(), Str::new()))
     }
 }
 
-impl Column for Texts {
-    type Value<'a> = &'a [Text];
+impl Column for Pairs {
+    type Value<'a> = &'a [(Text, Text)];
 
-    fn push(&mut self, texts: Option<&[Text]>) {
-        self.append_option(texts.map(|texts| texts.iter().map(Some)));
+    fn push(&mut self, pairs: Option<&[(Text, Text)]>) {
+        for (key, value) in pairs.unwrap_or_default() {
+            self.0.keys().append_value(key);
+            self.0.values().append_value(value);
+        }
+        self.0.append(pairs.is_some_and(|pairs| !pairs.is_empty())).expect("each key has its value");
+    }
+
+    fn into_array(mut self) -> ArrayRef {
+        Arc::new(self.0.finish())
     }
 }
 
@@ -122,6 +145,8 @@ table!(Files, |record: &Record| {
     error_kind: Str = record.error_kind.as_deref(),
     link_target: Str = record.link_target.as_deref(),
     file_id: Str = record.stamp.map(|stamp| stamp.file_id()).as_deref(),
+    owner: Str = record.stamp.and_then(|stamp| stamp.user).map(user_name).as_deref(),
+    settings: Pairs = record.settings.as_slice(),
 });
 
 pub(super) struct Change<'a> {
@@ -175,4 +200,11 @@ fn role_name(record: &Record) -> &'static str {
         Role::Other => "other",
         Role::Skipped => "skipped",
     }
+}
+
+/// A lookup may go to a directory server, so each is made once. An id that has no name stands for itself.
+fn user_name(id: u32) -> Text {
+    static NAMES: Mutex<BTreeMap<u32, Text>> = Mutex::new(BTreeMap::new());
+    let look_up = || User::from_uid(id.into()).ok().flatten().map_or(id.to_string(), |user| user.name).into();
+    lock(&NAMES).entry(id).or_insert_with(look_up).clone()
 }

@@ -10,6 +10,7 @@ use super::{is_local_file, split};
 use crate::Result;
 use crate::error::damaged;
 use crate::rows::model::{Status, hex};
+use crate::settings::Settings;
 use crate::text::Text;
 
 /// These structs are stored as MessagePack arrays: a new field goes last, with `#[serde(default)]`.
@@ -71,22 +72,26 @@ pub struct Stamp {
     pub changed: i64,
     /// The inode, or a hash that stands for one.
     pub node: u64,
+    /// The id of its owner, on a filesystem.
+    #[serde(default)]
+    pub user: Option<u32>,
 }
 
 impl Stamp {
     pub fn of(metadata: &Metadata) -> Self {
         let modified = nanoseconds(metadata.mtime(), metadata.mtime_nsec());
         let changed = nanoseconds(metadata.ctime(), metadata.ctime_nsec());
-        Self { size: metadata.len(), modified, changed, node: metadata.ino() }
+        Self { size: metadata.len(), modified, changed, node: metadata.ino(), user: Some(metadata.uid()) }
     }
 
     pub fn of_object(url: &str, size: u64, modified: i64, etag: &str) -> Self {
-        Self { size, modified, changed: xxh3_64(etag.as_bytes()) as i64, node: xxh3_64(url.as_bytes()) }
+        Self { size, modified, changed: xxh3_64(etag.as_bytes()) as i64, node: xxh3_64(url.as_bytes()), user: None }
     }
 
     /// `name` leads from the outermost archive to the member, with links resolved.
     pub fn of_member(archive_id: &str, name: &str, size: u64, modified: i64, crc32: u32) -> Self {
-        Self { size, modified, changed: crc32.into(), node: xxh3_64([archive_id, name].concat().as_bytes()) }
+        let node = xxh3_64([archive_id, name].concat().as_bytes());
+        Self { size, modified, changed: crc32.into(), node, user: None }
     }
 
     /// Some network and FUSE filesystems number their inodes anew at each mount.
@@ -159,6 +164,8 @@ pub(super) struct Record {
     /// Where a link to a folder leads, if it was not entered.
     #[serde(default)]
     pub link_target: Option<Box<str>>,
+    #[serde(default)]
+    pub settings: Settings,
 }
 
 /// Hashes that tell two contents apart where their stamps cannot. None is unknown.

@@ -172,8 +172,14 @@ impl Shard<'_> {
         checksum: bool,
         outcome: Outcome,
     ) -> Record {
-        let Outcome { facts: Facts { mut model, claims, watched, .. }, sample, mut role, note, failure, inner } =
-            outcome;
+        let Outcome {
+            facts: Facts { mut model, claims, watched, settings, .. },
+            sample,
+            mut role,
+            note,
+            failure,
+            inner,
+        } = outcome;
         if let (None, Some(error), Role::Other) = (&model, &failure, role)
             && (was_model || has_model_suffix(&path))
         {
@@ -210,6 +216,7 @@ impl Shard<'_> {
             checksummed: checksum,
             evidence,
             error_kind,
+            settings,
             path,
             stamp,
             ..Record::default()

@@ -16,7 +16,7 @@ pub fn scope(roots: &[&str], exclude: &[&str]) -> Scope {
 
 /// A file whose content is told by a number.
 pub fn file(path: &str, content: i64) -> Seen {
-    let stamp = Stamp { size: 100, modified: content * 1000, changed: content, node: 1 };
+    let stamp = Stamp { size: 100, modified: content * 1000, changed: content, node: 1, user: None };
     Seen { path: path.into(), stamp: Some(stamp), obstacle: None }
 }
 

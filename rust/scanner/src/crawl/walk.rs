@@ -193,6 +193,7 @@ fn file(path: String, examined: Result<Stat, Errno>) -> Seen {
                 modified: nanoseconds(stat.st_mtime as i64, stat.st_mtime_nsec as i64),
                 changed: nanoseconds(stat.st_ctime as i64, stat.st_ctime_nsec as i64),
                 node: identity(&stat).1,
+                user: Some(stat.st_uid),
             };
             return Seen { path, stamp: Some(stamp), obstacle: None };
         }

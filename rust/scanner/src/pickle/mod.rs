@@ -11,11 +11,12 @@ pub mod numpy;
 mod paths;
 pub(crate) mod plain;
 pub mod tensor;
+mod training;
 mod value;
 pub(crate) mod weights;
 
 pub use global::{Global, Known};
-pub use paths::{Leaf, find_tensors};
+pub use paths::{Leaf, Within, find_tensors};
 pub use value::{Encoding, Object, Payload, Pickle, Value};
 
 use crate::Model;

@@ -18,12 +18,20 @@ pub enum Leaf {
     Persistent(Value),
 }
 
-/// Call `found(name, is optimizer state, leaf)` under each name of each tensor below `root`.
+/// What the path to a tensor leads through. The greatest counts.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Within {
+    Model,
+    Buffers,
+    Optimizer,
+}
+
+/// Call `found(name, within, leaf)` under each name of each tensor below `root`.
 pub fn find_tensors(
     pickle: &Pickle,
     root: Value,
     prefix: &str,
-    mut found: impl FnMut(&str, bool, Leaf) -> Result<()>,
+    mut found: impl FnMut(&str, Within, Leaf) -> Result<()>,
 ) -> Result<()> {
     let marks = vec![Mark::Open; pickle.cells.len() + pickle.lists.len() + pickle.objects.len()];
     let mut search = Search {
@@ -35,15 +43,15 @@ pub fn find_tensors(
         leaves: 0,
         cycles: 0,
     };
-    let (mut next, mut steps, mut name_bytes) = (Some(Child { value: root, optimizer: false }), 0, 0);
-    while let Some(Child { value, optimizer }) = next {
+    let (mut next, mut steps, mut name_bytes) = (Some(Child { value: root, within: Within::Model }), 0, 0);
+    while let Some(Child { value, within }) = next {
         match leaf(pickle, value) {
             Some(leaf) => {
                 search.leaves += 1;
                 name_bytes += search.name.len();
-                found(&search.name, optimizer, leaf)?;
+                found(&search.name, within, leaf)?;
             }
-            None => search.enter(value, optimizer),
+            None => search.enter(value, within),
         }
         next = search.next_child(&mut steps);
         if steps > limits::TENSOR_SEARCH_STEPS || name_bytes.max(search.name.len()) > limits::TENSOR_NAME_BYTES {
@@ -80,7 +88,7 @@ enum Mark {
 
 struct Child {
     value: Value,
-    optimizer: bool,
+    within: Within,
 }
 
 /// How the children of a container are named.
@@ -99,7 +107,7 @@ struct Level<'a> {
     naming: Naming,
     next: usize,
     name_length: usize,
-    optimizer: bool,
+    within: Within,
     /// Of the container that this level finishes: its mark, and the counts of leaves and cycles when it was entered.
     closes: Option<(usize, usize, usize)>,
 }
@@ -115,7 +123,7 @@ struct Search<'a> {
 }
 
 impl<'a> Search<'a> {
-    fn enter(&mut self, value: Value, optimizer: bool) {
+    fn enter(&mut self, value: Value, within: Within) {
         let pickle = self.pickle;
         let value = pickle.unwrapped(value);
         let (cells, lists) = (pickle.cells.len(), pickle.lists.len());
@@ -130,10 +138,10 @@ impl<'a> Search<'a> {
             Mark::OnPath => return self.cycles += 1,
             Mark::Closed => return,
         }
-        let optimizer = optimizer || is_optimizer_state(pickle, value);
+        let within = if is_optimizer_state(pickle, value) { Within::Optimizer } else { within };
         let (name_length, mut closes) = (self.name.len(), Some((mark, self.leaves, self.cycles)));
         let mut push = |children: &'a [Value], naming| {
-            self.levels.push(Level { children, naming, next: 0, name_length, optimizer, closes: closes.take() });
+            self.levels.push(Level { children, naming, next: 0, name_length, within, closes: closes.take() });
         };
         let Some(object) = pickle.object(value) else {
             return match value {
@@ -196,13 +204,17 @@ impl<'a> Search<'a> {
             ) {
                 continue;
             }
-            let mut optimizer = level.optimizer;
+            let mut within = level.within;
             self.name.truncate(level.name_length);
+            match key.map(|key| pickle.text(key)) {
+                Some(b"_buffers") => within = within.max(Within::Buffers),
+                Some(key) if optimizer::is_key(key) => within = Within::Optimizer,
+                _ => {}
+            }
             if let Some(key) = key.filter(|&key| !MODULE_DICTS.contains(&pickle.text(key))) {
-                optimizer |= optimizer::is_key(pickle.text(key));
                 self.push_name(key);
             }
-            return Some(Child { value, optimizer });
+            return Some(Child { value, within });
         }
     }
 

@@ -6,9 +6,10 @@ use foldhash::HashMap;
 use crate::error::{damaged, refused};
 use crate::pickle::legacy::Legacy;
 use crate::pickle::tensor::{self, Storage};
-use crate::pickle::{Encoding, Known, Leaf, Pickle, Value, find_tensors, numpy};
+use crate::pickle::{Encoding, Known, Leaf, Pickle, Value, Within, find_tensors, numpy, training};
 use crate::rows::dtype;
 use crate::rows::model::Tensor;
+use crate::rows::roles::BUFFER;
 use crate::text::Text;
 use crate::{Error, Model, Result, limits, tensor_fingerprint};
 
@@ -72,14 +73,18 @@ impl<'a> Weights<'a> {
         mut persistent: impl FnMut(&str, Value, &mut Model) -> Result<()>,
     ) -> Result<()> {
         model.tensors.reserve(self.persistent.len());
-        let listed = find_tensors(self.pickle, root, prefix, |name, optimizer_state, leaf| {
+        if prefix.is_empty() {
+            training::describe(self.pickle, root, model);
+        }
+        let listed = find_tensors(self.pickle, root, prefix, |name, within, leaf| {
             let row = match leaf {
                 Leaf::Tensor(tensor) => self.tensor_row(tensor),
                 Leaf::Array(number, array) => self.array_row(number, array),
                 Leaf::Persistent(id) => return persistent(name, id, model),
             };
             let row = row.map_err(|error| error.within(&format!("tensor {name}")))?;
-            add(model, Tensor { name: Some(name.into()), optimizer_state, ..row })
+            let (optimizer_state, role) = (within == Within::Optimizer, (within == Within::Buffers).then_some(BUFFER));
+            add(model, Tensor { name: Some(name.into()), optimizer_state, role, ..row })
         });
         if matches!(listed, Err(Error::Refused(_))) {
             model.tensors = Vec::new();

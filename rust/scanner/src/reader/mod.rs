@@ -8,6 +8,7 @@ use std::sync::Arc;
 use serde::Deserialize;
 
 use crate::io::archive::Archive;
+use crate::settings::{self, Settings};
 use crate::text::Text;
 use crate::{Error, Found, Model, Result, Source, memory, scan};
 
@@ -37,6 +38,9 @@ pub struct Facts {
     pub watched: Vec<Text>,
     /// The offset of each tensor, in a file that holds them dense and without CRCs.
     pub offsets: Vec<u64>,
+    /// Of a file that describes a model.
+    #[serde(skip)]
+    pub settings: Settings,
 }
 
 #[expect(clippy::large_enum_variant, reason = "it is unpacked at once")]
@@ -54,7 +58,7 @@ impl File<'_> {
     /// Fails only where it stays open whether the file is a model. Any other fault is the status of the model.
     pub fn read(&self, checksum: bool, host: &dyn Host) -> Result<Content> {
         let (mut facts, is_complete) = match guarded(|| scan(&self.source, self.name()))? {
-            Found::Nothing => return Ok(Content::Facts(Facts::default())),
+            Found::Nothing => (Facts { settings: settings::read(&self.source, self.path)?, ..Facts::default() }, true),
             Found::Container(kind) => return Ok(Content::Archive(kind)),
             Found::Model(model) => (Facts::from(model), true),
             Found::Nominated(model) => {
@@ -69,6 +73,7 @@ impl File<'_> {
             if !is_complete || model.error.is_some() {
                 model.complete();
             }
+            model.describe(self.name());
             facts.model = Some(model);
         }
         Ok(Content::Facts(facts))

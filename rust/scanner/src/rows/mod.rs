@@ -1,6 +1,8 @@
 //! A model's facts, and what follows from them.
 
+pub(crate) mod describe;
 pub mod dtype;
 pub mod model;
 pub(crate) mod optimizer;
+pub(crate) mod roles;
 pub(crate) mod totals;

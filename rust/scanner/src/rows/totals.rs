@@ -6,7 +6,7 @@ use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
 use crate::rows::dtype::item_size;
 use crate::rows::model::{Model, Status, Tensor, hex};
-use crate::rows::optimizer;
+use crate::rows::{optimizer, roles};
 
 /// In a total: the reader knows that its tensors are not all the weights. In `tensor_count`, it voids all three.
 const UNKNOWN: i64 = -1;
@@ -53,7 +53,8 @@ impl Model {
             (self.tensor_count, self.parameter_count, self.weight_bytes) = (None, None, None);
             return;
         }
-        let mut weights: Vec<_> = self.tensors.iter().filter(|tensor| !tensor.optimizer_state).collect();
+        let is_weight = |tensor: &&Tensor| !tensor.optimizer_state && tensor.role != Some(roles::OTHER);
+        let mut weights: Vec<_> = self.tensors.iter().filter(is_weight).collect();
         let (parameters, bytes) = count_once(&weights);
         let known = |total: &i64| *total != UNKNOWN;
         self.tensor_count = Some(self.tensors.len() as i64);
@@ -72,7 +73,7 @@ fn element_size(tensor: &Tensor) -> Option<i64> {
 }
 
 /// Parameters and bytes, with the tensors that share a storage counted together.
-fn count_once(weights: &[&Tensor]) -> (Option<i64>, Option<i64>) {
+pub(super) fn count_once(weights: &[&Tensor]) -> (Option<i64>, Option<i64>) {
     let mut storages: HashMap<&str, SmallVec<[&Tensor; 1]>> = HashMap::with_capacity(weights.len());
     let (mut parameters, mut bytes) = (Some(0i64), Some(0i64));
     let mut add = |views: &mut [&Tensor]| {

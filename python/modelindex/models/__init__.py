@@ -1,0 +1,34 @@
+"""Which files make one model. `models` and `model_files` are views over `files` and `artifacts`, so a crawl stores
+nothing for them and they hold for any past crawl.
+
+A file of `layouts/` selects from `entries` and `weight_folders`, and gives a row for each model that it knows:
+
+- `model`: its folder.
+- `reach`: which weights are the model's. 1: those with a usual name, in the folder itself or in one for another
+  format, such as `onnx/`. 2: those with a usual name, also in subfolders. 3: any below the folder. A folder inside one
+  of greater reach is a part of that model.
+- `name` and `fault`, if it has them.
+"""
+
+from functools import cache
+from pathlib import Path
+
+LAYOUTS = [
+    "mlflow", "triton", "diffusers", "peft", "sentence-transformers", "trainer", "accelerate", "transformers",
+    "distributed", "bundle", "hub", "ollama",
+]  # fmt: skip
+"""Of those that know a folder, the first names its layout."""
+
+
+@cache
+def model_views() -> dict[str, str]:
+    layouts = "\nUNION ALL BY NAME\n".join(
+        f"SELECT '{layout}' AS layout, {rank} AS rank, * FROM (\n{_read(f'layouts/{layout}')})"
+        for rank, layout in enumerate(LAYOUTS)
+    )
+    shared = f"WITH {_read('entries')}, layouts AS (\n{layouts}\n), {_read('members')}"
+    return {"models": f"{shared}, {_read('models')}", "model_files": f"{shared} SELECT model, path, part FROM members"}
+
+
+def _read(name: str) -> str:
+    return (Path(__file__).parent / f"{name}.sql").read_text(encoding="utf-8")

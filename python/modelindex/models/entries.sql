@@ -1,0 +1,43 @@
+-- Each file, with what it holds. A companion has the folder, name and facts of the artifact that claims it.
+named AS (
+    SELECT path, size_bytes, modified_at, owner, settings, coalesce(file_id, path) AS file_id,
+        coalesce(artifact, path) AS anchor,
+        parse_filename(anchor, false, 'forward_slash') AS name,
+        left(anchor, -length(name) - 1) AS folder
+    FROM files WHERE size_bytes IS NOT NULL OR role = 'artifact'
+), entries AS (
+    SELECT named.*, format, error, architecture, dtype, weight_bytes, epoch, step, learning_rate, base_model, license,
+        layer_count, vocabulary_size,
+        -- Each shard that is there says that another is missing.
+        if(error_kind = 'missing-companion' AND format IN ('safetensors', 'gguf', 'torch_checkpoint'), 'incomplete',
+            artifacts.status) AS status,
+        if(kind IS NULL, parameter_count, model_parameter_count) AS parameters,
+        -- A file that failed, and one in warehouse format 1, has no `kind`.
+        CASE
+            WHEN kind IN ('model', 'training_state') THEN kind
+            WHEN regexp_matches(name, '^(optimizer|scheduler|scaler|sampler|rng_state|random_states|training_args'
+                || '|trainer_state|custom_checkpoint|dl_state_dict)(_\d+)*\.|optim_states\.pt$|\.pdopt$')
+                THEN 'training_state'
+            WHEN kind IS NOT NULL OR artifacts.status IS NULL THEN kind
+            WHEN format = 'npz' OR (parameter_count = 0 AND format IN ('pickle', 'torch_checkpoint')) THEN 'data'
+            ELSE 'model'
+        END AS holds,
+        -- The names that `save_pretrained` gives.
+        regexp_matches(name, '^((tf_|flax_|adapter_|(diffusion_)?pytorch_|diffusion_flax_)?model)(\.\w+)?(-\d+-of-\d+)?'
+            || '(\.\w+)?\.(safetensors|bin|h5|msgpack)(\.index(\.\w+)?\.json)?$') AS is_pretrained,
+        is_pretrained OR (holds = 'model' AND regexp_matches(name,
+            '\.(gguf|onnx|ort|tflite|ot|distcp|metadata|mlmodel|mil|espresso\.net)$|-\d{5}-of-\d{5}'
+            || '|^(consolidated|openvino_|open_clip_|saved_model\.pb|(model|weights)\.)'
+        )) AS has_usual_name
+    FROM named LEFT JOIN artifacts ON artifacts.path = anchor
+),
+-- The folders that have weights with a usual name, themselves or in a subfolder for another format.
+weight_folders AS (
+    SELECT home AS folder, bool_or(is_pretrained AND home = folder) AS is_pretrained
+    FROM (
+        SELECT folder, is_pretrained,
+            unnest([folder, nullif(regexp_replace(folder, '/(onnx|openvino|original|gguf|coreml)$', ''), folder)]) AS home
+        FROM entries WHERE has_usual_name
+    )
+    WHERE home IS NOT NULL GROUP BY home
+)

@@ -1,0 +1,16 @@
+-- A model's folder that lacks a part, or whose config does not fit its weights.
+-- severity: error
+--
+-- ## What it finds
+-- A missing shard. A checkpoint or an adapter without weights. A config.json that is missing, truncated or not JSON. A
+-- diffusers pipeline without a component's weights. A config.json whose layers or vocabulary are not those of the
+-- weights. Each model gets one finding.
+--
+-- ## Why it matters
+-- `from_pretrained` raises an error, or only warns and fills the missing layers with random numbers.
+--
+-- ## Remedy
+-- Copy the whole folder again, or save the model again. If the crawl meets checkpoints while they are being written,
+-- set `grace-period` in the policy.
+SELECT model AS path, error AS message, 'copy its whole folder again, or save it again' AS fix
+FROM models WHERE status = 'incomplete'

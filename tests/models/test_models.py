@@ -1,0 +1,267 @@
+"""`models` and `model_files`, on folders that the real libraries wrote."""
+
+import getpass
+import json
+import shutil
+import subprocess
+from pathlib import Path
+
+import modelindex
+import pytest
+from checking import FIXTURES, copy, write
+
+MODELS = FIXTURES / "models"
+ANSWERS = json.loads((MODELS / "answers.json").read_text())
+BLOB = next(name for name in ANSWERS if name.startswith("ollama/"))
+
+
+def rows(connection, root, columns, table="models"):
+    key = "model" if table == "models" else "path"
+    found = connection.execute(f"SELECT {key}, {columns} FROM {table}").fetchall()
+    assert len(found) == len({row[0] for row in found})
+    return {row[0].removeprefix(f"{root}/"): row[1] if len(row) == 2 else row[1:] for row in found}
+
+
+def crawled(root, columns, table="models", warehouse=None, inside=""):
+    modelindex.crawl(root, warehouse)
+    with modelindex.connect(warehouse) as connection:
+        return rows(connection, f"{root}{inside}", columns, table)
+
+
+@pytest.fixture(scope="module")
+def fleet(tmp_path_factory):
+    warehouse = tmp_path_factory.mktemp("warehouse")
+    modelindex.crawl(MODELS, warehouse)
+    with modelindex.connect(warehouse) as connection:
+        yield lambda *query: rows(connection, MODELS, *query)
+
+
+def edit(path, **changes):
+    path.write_text(json.dumps(json.loads(path.read_text()) | changes))
+
+
+def test_each_model_has_one_row_with_its_librarys_count(fleet):
+    assert fleet("parameter_count") == ANSWERS
+    assert set(fleet("status, owner").values()) == {("ok", MODELS.owner())}
+
+
+def test_layouts_and_names(fleet):
+    assert fleet("layout, name, architecture") == {
+        "accelerate/step_7": ("accelerate", "accelerate/step_7", None),
+        "adapter": ("peft", "adapter", "LORA"),
+        "distributed": ("distributed", "distributed", None),
+        "formats": ("transformers", "formats", "LlamaForCausalLM"),
+        "loose/ema.pth": ("file", "ema.pth", None),
+        "loose/lightning.ckpt": ("file", "lightning.ckpt", None),
+        "loose/module.pt": ("file", "module.pt", "Sequential"),
+        "mlflow": ("mlflow", "mlflow", "LogisticRegression"),
+        BLOB: ("ollama", "chat:latest", "llama"),
+        "pipeline": ("diffusers", "pipeline", "LDMPipeline"),
+        "run": ("transformers", "run", "LlamaForCausalLM"),
+        "run/checkpoint-2": ("trainer", "run/checkpoint-2", "LlamaForCausalLM"),
+        "sentences": ("sentence-transformers", "sentences", "BertModel"),
+        "sharded": ("transformers", "sharded", "LlamaForCausalLM"),
+        "triton/ranker/1": ("triton", "ranker/1", "Identity"),
+    }
+
+
+def test_progress_and_the_configured_learning_rate(fleet):
+    assert {model: facts for model, facts in fleet("epoch, step, learning_rate").items() if any(facts)} == {
+        "accelerate/step_7": (None, 7, 0.002),
+        "loose/ema.pth": (4, None, 0.05),
+        "loose/lightning.ckpt": (0, 3, 0.01),
+        "loose/module.pt": (None, None, 0.002),
+        "run": (2, 2, 3e-4),
+        "run/checkpoint-2": (2, 2, 3e-4),
+    }
+
+
+def test_base_model_and_licence(fleet):
+    found = fleet("base_model, license")
+    assert (found["sharded"], found["adapter"]) == (("example/base", "mit"), ("example/base", None))
+
+
+def test_several_formats_count_once_and_all_take_space(fleet):
+    found = fleet("format, dtype, weight_bytes, size_bytes")
+    size = sum(file.stat().st_size for file in (MODELS / "formats").iterdir())
+    assert found["formats"] == ("safetensors", "float32", 4 * ANSWERS["formats"], size)
+
+
+def test_parts(fleet):
+    parts = fleet("part", "model_files")
+    assert {Path(path).name: part for path, part in parts.items() if path.startswith("run/checkpoint-2")} == {
+        "model.safetensors": "weights",
+        "config.json": "config",
+        "generation_config.json": "config",
+        **dict.fromkeys(
+            ["optimizer.pt", "scheduler.pt", "rng_state.pth", "training_args.bin", "trainer_state.json"],
+            "training_state",
+        ),
+    }
+    assert parts["sentences/tokenizer.json"] == "tokenizer"
+    assert parts["sharded/model.safetensors.index.json"] == "config"
+    assert parts["distributed/.metadata"] == parts["distributed/__0_0.distcp"] == "weights"
+    assert fleet("model", "model_files")["loose/module.optim.pt"] == str(MODELS / "loose/module.pt")
+
+
+def test_training_state_and_data_are_known_under_any_name(tmp_path):
+    state = [path for path in (MODELS / "run/checkpoint-2").iterdir() if path.suffix in (".pt", ".pth", ".bin")]
+    for number, path in enumerate([*state, *(MODELS / "data").iterdir()]):
+        shutil.copy(path, tmp_path / f"{number}{path.suffix}")
+    kinds = crawled(tmp_path, "kind", "artifacts")
+    assert [kinds[name] for name in sorted(kinds)] == ["training_state"] * 4 + ["data"] * 5
+    assert crawled(tmp_path, "name") == {}
+    assert any("pandas" in finding.message for finding in modelindex.check(rules="unexpected-import").findings)
+
+
+def test_roles(sql):
+    modelindex.crawl(MODELS / "loose/ema.pth")
+    roles = dict(sql("SELECT name, role FROM tensors"))
+    names = "state_dict.1.weight state_dict.1.running_var state_dict_ema.1.weight optimizer.state.0.exp_avg best_loss"
+    assert [roles[name] for name in names.split()] == ["parameter", "buffer", "ema", "optimizer", "other"]
+    assert "private" not in str(sql("FROM artifacts") + sql("FROM metadata"))
+
+
+def test_other_models_in_a_models_folder_stay_their_own(tmp_path):
+    copy("models/formats", tmp_path / "a")
+    copy("models/loose/ema.pth", tmp_path / "a/experiment.pth")
+    copy("models/sharded", tmp_path / "a/merged")
+    copy("models/formats", tmp_path / "a/original")
+    copy("models/pipeline", tmp_path / "b")
+    copy("models/accelerate/step_7", tmp_path / "b/checkpoint-7")
+    copy("models/pipeline/unet", tmp_path / "b/checkpoint-7/unet")
+    copy("models/pipeline/unet", tmp_path / "b/checkpoint-7/unet_ema")
+    (tmp_path / "b/checkpoint-7/model.safetensors").unlink()
+    found = crawled(tmp_path, "parameter_count")
+    assert set(found) == {"a", "a/experiment.pth", "a/merged", "b", "b/checkpoint-7"}
+    assert (found["a"], found["b"]) == (ANSWERS["formats"], ANSWERS["pipeline"])
+    assert [found["b/checkpoint-7"]] == list(
+        crawled(tmp_path / "b/unet", "model_parameter_count", "artifacts", tmp_path / "w").values()
+    )
+
+
+def test_shards_with_no_config_are_one_model(tmp_path):
+    for shard in (MODELS / "sharded").glob("*.safetensors"):
+        shutil.copy(shard, tmp_path)
+    assert crawled(tmp_path, "parameter_count") == {"model-00001-of-00003.safetensors": ANSWERS["sharded"]}
+
+
+def test_a_hub_cache_counts_each_blob_once(tmp_path):
+    repository = tmp_path / "models--example--tiny"
+    snapshot = repository / "snapshots/abc"
+    snapshot.mkdir(parents=True)
+    for number, file in enumerate((MODELS / "sharded").iterdir()):
+        write(repository / f"blobs/{number}", file.read_bytes())
+        (snapshot / file.name).symlink_to(f"../../blobs/{number}")
+    copy("models/sharded/config.json", tmp_path / "models--example--config-only/snapshots/def/config.json")
+    size = sum(blob.stat().st_size for blob in (repository / "blobs").iterdir())
+    assert crawled(tmp_path, "name, status, license, size_bytes") == {
+        "models--example--tiny/snapshots/abc": ("example/tiny", "ok", "mit", size)
+    }
+
+
+@pytest.mark.parametrize("kind", ["zip", "gztar"])
+def test_an_archive_has_the_models_of_its_folder(fleet, tmp_path, kind):
+    archive = shutil.make_archive(tmp_path / "all", kind, MODELS)
+    columns = "layout, status, architecture, parameter_count, size_bytes, epoch, step, learning_rate, license"
+    assert crawled(archive, columns, inside="!") == fleet(columns)
+
+
+def test_an_archive_of_one_models_files_is_that_model(tmp_path):
+    shutil.make_archive(tmp_path / "tiny", "gztar", MODELS / "pipeline")
+    assert crawled(tmp_path, "name, parameter_count, owner") == {
+        "tiny.tar.gz": ("tiny.tar.gz", ANSWERS["pipeline"], getpass.getuser())
+    }
+
+
+def test_step_by_step_equals_a_fresh_crawl_and_the_past_stays(tmp_path):
+    root, states = copy("models/run", tmp_path / "run"), []
+    for number, change in enumerate(
+        [
+            lambda: None,
+            lambda: edit(root / "checkpoint-2/trainer_state.json", global_step=9),
+            lambda: (root / "config.json").unlink(),
+            lambda: (root / "checkpoint-2").rename(root / "checkpoint-9"),
+        ]
+    ):
+        change()
+        states.append(crawled(root, "*"))
+        assert states[-1] == crawled(root, "*", warehouse=tmp_path / str(number))
+        assert states[-1] not in states[:-1]
+    with modelindex.connect(as_of=2) as connection:
+        assert rows(connection, root, "*") == states[1]
+
+
+FAULTS = {
+    "sharded: its shard model-00002": lambda at: (at / "model-00002-of-00003.safetensors").unlink(),
+    "sharded: config.json is missing": lambda at: (at / "config.json").unlink(),
+    "sharded: config.json is truncated": lambda at: write(at / "config.json", (at / "config.json").read_bytes()[:90]),
+    "sharded: config.json is not valid JSON": lambda at: write(at / "config.json", "<html>"),
+    "sharded: gives 3 layers": lambda at: edit(at / "config.json", num_hidden_layers=3),
+    "formats: gives 1 layers": lambda at: edit(at / "config.json", num_hidden_layers=1),
+    "formats: a vocabulary of 13": lambda at: edit(at / "config.json", vocab_size=13),
+    "run/checkpoint-2: it has no weights": lambda at: (at / "model.safetensors").unlink(),
+    "accelerate/step_7: it has no weights": lambda at: (at / "model.safetensors").unlink(),
+    "adapter: it has no weights": lambda at: (at / "adapter_model.safetensors").unlink(),
+    "adapter: adapter_config.json is missing": lambda at: (at / "adapter_config.json").unlink(),
+    "pipeline: component unet has no weights": lambda at: shutil.rmtree(at / "unet"),
+    "pipeline: component unet has no config": lambda at: (at / "unet/config.json").unlink(),
+    "pipeline: unet: config.json is truncated": lambda at: write(at / "unet/config.json", ""),
+    "mlflow: model.pkl is missing": lambda at: (at / "model.pkl").unlink(),
+}
+
+
+def test_each_incomplete_model_is_one_finding(tmp_path):
+    copy("models", tmp_path / "sound")
+    wanted = {}
+    for number, (fault, spoil) in enumerate(FAULTS.items()):
+        fixture, _, wanted[str(tmp_path / str(number))] = fault.partition(": ")
+        spoil(copy(f"models/{fixture}", tmp_path / str(number)))
+    findings = modelindex.check(tmp_path, rules=["incomplete", "damaged"]).findings
+    assert sorted((finding.rule, finding.path) for finding in findings) == [("incomplete", it) for it in sorted(wanted)]
+    assert [finding.message for finding in findings if wanted[finding.path] not in finding.message] == []
+
+
+def test_what_is_not_incomplete(tmp_path):
+    config = copy("models/formats", tmp_path / "odd") / "config.json"
+    edit(config, time_step_limit=[0, float("inf")])
+    write(config, b"\xef\xbb\xbf" + config.read_bytes().replace(b", ", b",\r\n"))
+    copy("models/loose/ema.pth", write(tmp_path / "app/config.json", "// comment\n{").with_name("ema.pth"))
+    copy("models/formats/model.safetensors", tmp_path / "bare/model.safetensors")
+    copy("models/run/trainer_state.json", tmp_path / "output/trainer_state.json")
+    assert crawled(tmp_path, "status") == {"odd": "ok", "app/ema.pth": "ok", "bare/model.safetensors": "ok"}
+    assert modelindex.check(MODELS / "adapter/adapter_model.safetensors", rules="incomplete").findings == []
+
+
+def test_a_checkpoint_that_is_being_written_is_spared(tmp_path):
+    (copy("models/run/checkpoint-2", tmp_path / "fleet/checkpoint-2") / "model.safetensors").unlink()
+    write(tmp_path / "fleet/checkpoint-2/config.json", "{}")
+    modelindex.crawl(tmp_path / "fleet")
+    result = modelindex.check(rules="incomplete", config=write(tmp_path / "policy.toml", 'grace-period = "1h"'))
+    assert (result.findings, result.summary.spared) == ([], 1)
+
+
+DOWNLOAD = """
+import json, sys, transformers
+counts = {}
+for name in sys.argv[1:]:
+    (architecture,) = transformers.AutoConfig.from_pretrained(name).architectures
+    model = getattr(transformers, architecture).from_pretrained(name)
+    counts[name] = [architecture, sum(p.numel() for p in model.parameters())]
+print(json.dumps(counts))
+"""
+
+
+@pytest.mark.frameworks
+def test_a_real_cache_agrees_with_transformers_and_du(framework_python, tmp_path, monkeypatch, sql):
+    names = [
+        "sentence-transformers/all-MiniLM-L6-v2", "distilbert/distilgpt2", "microsoft/resnet-50", "openai/whisper-tiny",
+    ]  # fmt: skip
+    monkeypatch.setenv("HF_HUB_CACHE", str(tmp_path))
+    counts = json.loads(subprocess.check_output([framework_python, "-c", DOWNLOAD, *names]))
+    modelindex.crawl(tmp_path)
+    found = sql("SELECT name, architecture, parameter_count, status, model, size_bytes FROM models")
+    assert sorted(row[:4] for row in found) == sorted((name, *facts, "ok") for name, facts in counts.items())
+    for *_, folder, size in found:
+        du = subprocess.check_output(["du", "--bytes", "--dereference", "--total", *Path(folder).iterdir()])
+        assert size == int(du.split()[-2])
