@@ -62,7 +62,7 @@ def test_only_what_changed_is_read(tmp_path, place, sql):
     place("kept.pt"), place("edited.pt"), place("gone.pt")
     modelindex.crawl(tmp_path)
     assert modelindex.crawl(tmp_path).files_read == 0
-    place("edited.pt", "lite.ptl"), place("new.pt"), (tmp_path / "gone.pt").unlink()
+    place("edited.pt", "lite.ptl"), place("new.pt", "tied.pt"), (tmp_path / "gone.pt").unlink()
     assert modelindex.crawl(tmp_path).files_read == 2
     assert sql("SELECT parse_filename(path), change FROM changes WHERE crawl_id = 3 ORDER BY 1") == [
         ("edited.pt", "modified"),
@@ -70,6 +70,13 @@ def test_only_what_changed_is_read(tmp_path, place, sql):
         ("new.pt", "added"),
     ]
     assert sql("SELECT DISTINCT parse_filename(path) FROM operators") == [("edited.pt",)]
+
+
+def test_a_link_that_loops_does_not_spoil_the_models_beside_it(tmp_path):
+    folder = shutil.copytree(FIXTURES / "paddle/free_names", tmp_path / "m")
+    sound = modelindex.crawl(folder).ok
+    (folder / "loop").symlink_to("loop")
+    assert modelindex.crawl(folder, full=True).ok == sound > 0
 
 
 def test_an_unchanged_crawl_loads_no_table_library(tmp_path, place):

@@ -54,4 +54,9 @@ def _open_file(path: str) -> Source:
 def _files_in(folder: str, _version: int) -> list[str]:
     """A folder of many models is listed once for all of them."""
     with os.scandir(folder) as entries:
-        return sorted(spell_name(entry.name) for entry in entries if not entry.is_dir())
+        return sorted(spell_name(entry.name) for entry in entries if not _is_folder(entry))
+
+
+def _is_folder(entry: os.DirEntry[str]) -> bool:
+    """`is_dir` raises for a link that loops, or that leads into a closed folder."""
+    return os.path.isdir(entry) if entry.is_symlink() else entry.is_dir()  # noqa: PTH112
