@@ -25,10 +25,11 @@ const SHAPES: &str = concat!(
 
 /// How a key ends if any value under it is a secret.
 const KEY: &str = concat!(
-    r"(?i:pass(?:word|wd|phrase)s?|secrets?|credentials?|authorization|cookies?|(?:\b|_)(?:auth|o?auth2)",
+    r"(?i:(?:pass(?:word|wd|phrase)|secret|api[_. -]?key)(?:s|_?(?:value|hash|\d+))?|credentials?|authorization",
+    r"|cookies?|(?:\b|_)(?:auth|o?auth2)|(?-i:\bpwd)|(?:gh|github|gitlab|azure|databricks)[_.-]?pat",
     r"|(?:db|user|smtp|ftp|proxy|redis|mysql|admin)[_.-]?(?:pass|pwd)|;pwd",
     r"|(?:api|access|secret|private|account|auth|app|client|subscription|license|encryption|signing|ssh",
-    r"|wandb|openai|comet|kaggle|hf|aws)[_. -]?keys?(?:[_-]?id)?",
+    r"|wandb|openai|anthropic|gemini|google|azure|civitai|roboflow|comet|kaggle|hf|aws)[_. -]?keys?(?:[_-]?id)?",
     r"|(?:api|access|secret|private|auth|refresh|session|security|bearer|sas|bot|hf|hub|huggingface|wandb|git|gitlab",
     r#"|slack|mlflow|tracking|neptune|databricks)[_. -]?token|(?:["'.(&]|, |--)token)"#,
 );
@@ -52,10 +53,11 @@ pub fn name_rules() -> Vec<(String, String)> {
 
 /// The same for free text, which may hold JSON, a Python dict, YAML or a command line.
 pub fn text_rules() -> Vec<(String, String)> {
-    let assigned = |key| format!(r#"{key}\\*["']?[ \t]*[:=][ \t]*"#);
+    // A container's environment is a list of `{"name": KEY, "value": ...}`.
+    let assigned = |key| format!(r#"{key}\\*["']?(?:,\s*\\*["']value\\*["'])?[ \t]*[:=][ \t]*"#);
     let flag = |key| format!(r#"--(?:[\w.-]*{key}|token)(?:\s+|\\*["'],\s*)"#);
     let [key, token] = [KEY, "(?i:token)"].map(|key| format!("(?:{}|{})", assigned(key), flag(key)));
-    // RE2 has no lookahead. So a harmless value is matched first and gets a mask behind it, which the last rule drops.
+    // RE2 has no lookahead. So a harmless value is matched first and gets a mask behind it, which a later rule drops.
     let value =
         |before: &str, value: &str| (format!("({before})(?:({HARMLESS})|{value})"), format!("${{1}}${{2}}{MASK}"));
     let mut rules = name_rules();
@@ -69,13 +71,14 @@ pub fn text_rules() -> Vec<(String, String)> {
         value(&format!(r#"{token}\\*["']?|\b(?i:bearer|wandb login) +"#), RANDOM),
         value(r"\bcurl [^|;]*?(?:-u|--user) +[^\s:]+:", r#"[^\s"'\\]+"#),
         (format!(r"({HARMLESS})(?:\*\*\*)+"), "${1}".into()),
+        (format!(r"(<[\w.-]*{KEY}>)[^<]*(</)"), format!("${{1}}{MASK}${{2}}")),
     ]);
     rules
 }
 
 /// A row of `metadata` has a secret for its value if `.KEY\nVALUE` matches the first of these, and not the second.
 pub fn entry_patterns() -> (String, String) {
-    (format!(r"\A[^\n]*(?:{KEY}\n[\s\S]|(?i:token)\n{RANDOM}\z)"), format!(r"\n(?:{HARMLESS})\z"))
+    (format!(r"\A[^\n]*(?:{KEY} *\n[\s\S]|(?i:token)\n{RANDOM}\z)"), format!(r"\n(?:{HARMLESS})\z"))
 }
 
 /// Whatever a rule of `text_rules` changes has one of these. It is far quicker to compile and to search for.
