@@ -80,6 +80,17 @@ def test_a_runtime_file_adds_what_an_app_registers(name, release, operator, tmp_
     assert refusals(name, tmp_path / "app.yaml") == []
 
 
+@pytest.mark.parametrize(
+    ("name", "runtime", "rests_on"),
+    [("plain.onnx", "1.15", ["operators of 1.16"]), ("plain.ort", "1.20", [".ort file"]), ("plain.onnx", "1.20", [])],
+)
+def test_what_was_not_judged_is_a_condition(name, runtime, rests_on):
+    with connect_paths(MODELS / name) as connection:
+        register_runtimes(connection, [resolve_runtime(f"onnxruntime=={runtime}")])
+        conditions = connection.execute("SELECT condition FROM conditions").fetchall()
+    assert all(words in text for words, (text,) in zip(rests_on, conditions, strict=True))
+
+
 def test_calls_have_the_types_that_follow_from_the_graph():
     assert modelindex.inspect(MODELS / "inferred.onnx").operator_calls == [
         "Acosh:17(float64)->(float64)",

@@ -5,16 +5,16 @@
 
 from collections.abc import Iterator
 
-from modelindex.checks.runtimes.calls import ABSENT, Call, parse_call
+from modelindex.checks.runtimes.calls import ABSENT, CALL_NEEDS, Call, judge_unread, parse_call
 from modelindex.checks.runtimes.facts import ANY_ARGUMENTS, Loader
 from modelindex.checks.runtimes.judge import DESCRIBE_BUILD, Gap, Judge, Need, judge_version
 from modelindex.formats.tflite_codes import BUILTIN_OPERATORS, DTYPES
 
 LOADERS = ("litert", "tflite-runtime")
-NEEDS = """
+NEEDS = f"""
 SELECT path, loader, format, 'version', 'schema', try_cast(format_version AS BIGINT) FROM models
 UNION ALL
-SELECT path, loader, format, 'call', unnest(operator_calls), 0 FROM facts
+{CALL_NEEDS}
 """
 
 _CONVERT = "convert the model again with a converter that is no newer than the runtime"
@@ -63,4 +63,4 @@ def _builtin(call: Call, entry: str) -> Iterator[Gap]:
         yield Gap("type", name, found, "needs one type there", remedy, is_deferred)
 
 
-JUDGES: dict[str, Judge] = {"version": judge_version, "call": _call}
+JUDGES: dict[str, Judge] = {"version": judge_version, "call": _call, "unread": judge_unread}

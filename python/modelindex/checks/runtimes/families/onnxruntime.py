@@ -4,13 +4,22 @@ from collections.abc import Iterator
 from functools import cache, partial
 from typing import NamedTuple
 
-from modelindex.checks.runtimes.calls import ABSENT, UNKNOWN, Call, parse_call
+from modelindex.checks.runtimes.calls import ABSENT, CALL_NEEDS, UNKNOWN, Call, judge_unread, parse_call
 from modelindex.checks.runtimes.facts import ANY_ARGUMENTS, Loader
-from modelindex.checks.runtimes.judge import DESCRIBE_BUILD, Feature, Gap, Judge, Need, judge_feature, judge_version
+from modelindex.checks.runtimes.judge import (
+    DESCRIBE_BUILD,
+    Feature,
+    Gap,
+    Judge,
+    Need,
+    condition,
+    judge_feature,
+    judge_version,
+)
 from modelindex.checks.runtimes.releases import runtimes_of
 
 LOADERS = ("onnxruntime",)
-NEEDS = """
+NEEDS = f"""
 SELECT path, loader, format, 'ir', 'ir', try_cast(format_version AS BIGINT) FROM models WHERE format = 'onnx'
 UNION ALL
 SELECT path, loader, format, 'version', 'ort', try_cast(format_version AS BIGINT) FROM models WHERE format = 'ort'
@@ -21,7 +30,7 @@ SELECT path, loader, format, 'opset', unnest(opsets), 0 FROM facts WHERE format 
 UNION ALL
 SELECT path, loader, format, 'feature', 'no_opset', 0 FROM facts WHERE format = 'onnx' AND opsets IS NULL
 UNION ALL
-SELECT path, loader, format, 'call', unnest(operator_calls), 0 FROM facts
+{CALL_NEEDS}
 """
 
 _EXPORT = "export the model again"
@@ -105,6 +114,8 @@ def _call(need: Need, loader: Loader) -> Iterator[Gap]:
         yield Gap("operator", name, f"it calls {name} in opset {opset}", limit, remedy)
     else:
         schema = _schema(entry)
+        if loader.facts.operators is None:
+            yield condition("if it has the operators of 1.16, as earlier releases do not list their own")
         yield from list(_arguments(call, schema, loader)) or _kernel(call, schema, opset)
 
 
@@ -167,6 +178,7 @@ JUDGES: dict[str, Judge] = {
     "opset": _opset,
     "feature": partial(judge_feature, FEATURES),
     "call": _call,
+    "unread": judge_unread,
     "name": _name,
     "version": partial(judge_version, remedy=_CONVERT, label=".ort format"),
 }
