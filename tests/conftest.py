@@ -5,9 +5,12 @@ import random
 import shutil
 import subprocess
 import sys
+from contextlib import closing
 from pathlib import Path
+from unittest import mock
 
 import pytest
+from servers import Proxy, client_environment, seaweedfs
 
 FIXTURES = Path(__file__).parent / "fixtures"
 
@@ -87,6 +90,19 @@ def sql():
             return connection.execute(query, parameters).fetchall()
 
     return run
+
+
+@pytest.fixture(scope="session")
+def s3(tmp_path_factory):
+    weed = os.environ.get("WEED") or pytest.fail("run `make test-services`, or set WEED to seaweedfs's program")
+    with seaweedfs(weed, tmp_path_factory.mktemp("seaweedfs")) as server:
+        yield server
+
+
+@pytest.fixture
+def proxy(s3):
+    with closing(Proxy(s3.port)) as proxy, mock.patch.dict(os.environ, client_environment(proxy.url), clear=True):
+        yield proxy
 
 
 def python_named_by(variable, packages):

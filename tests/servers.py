@@ -3,6 +3,7 @@
 import asyncio
 import json
 import os
+import re
 import socket
 import subprocess
 import sys
@@ -123,7 +124,7 @@ def seaweedfs(weed, folder):
 
 
 class Proxy:
-    """Passes bodiless HTTP requests on, counts them, and adds latency.
+    """Passes HTTP requests on, counts them, and adds latency.
 
     `answer(line)` may give a status and a body in place of the server's, or STALL.
     """
@@ -160,6 +161,8 @@ class Proxy:
         with suppress(asyncio.IncompleteReadError, asyncio.CancelledError, ConnectionError):
             while head := await requests.readuntil(b"\r\n\r\n"):
                 line = head.partition(b" HTTP/")[0].decode()
+                length = re.search(rb"(?im)^content-length: *(\d+)", head)
+                content = await requests.readexactly(int(length[1]) if length else 0)
                 self.requests.append(line)
                 self._in_flight += 1
                 self.most_in_flight = max(self.most_in_flight, self._in_flight)
@@ -172,7 +175,7 @@ class Proxy:
                     client.write(f"HTTP/1.1 {status} No\r\nContent-Length: {len(body)}\r\n\r\n".encode())
                     client.write(b"" if line.startswith("HEAD") else body.encode())
                 else:
-                    server.write(head)
+                    server.write(head + content)
         relay.cancel()
         server.close()
         client.close()
@@ -199,7 +202,7 @@ def imitation(answer, tls=None):
             self.end_headers()
             self.wfile.write(b"" if self.command == "HEAD" else body)
 
-        do_HEAD = do_POST = do_GET
+        do_HEAD = do_POST = do_PUT = do_DELETE = do_GET
 
         def log_message(self, *_):
             pass

@@ -6,10 +6,12 @@ from collections.abc import Iterator
 from contextlib import suppress
 from enum import StrEnum
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import msgspec
 
 from modelindex.errors import FormatError, UsageError
+from modelindex.storage.urls import Url
 
 
 class Kept(StrEnum):
@@ -35,11 +37,12 @@ _KEYS = {
 _BINARY_RESULTS = (b"\x89PNG", b"%PDF", b"PAR1")
 _CONTROL = re.compile("[\0-\x08\x0e-\x1a\x1c-\x1f]")
 _HEAD = 1 << 16
+_BESIDE_COMMITS = ("lock", "tables.sql")
 
 
-def require_replaceable(path: Path, own_kind: Kept | None = None) -> None:
+def require_replaceable(path: Path | Url, own_kind: Kept | None = None) -> None:
     """`own_kind` is what the caller writes, and so may replace."""
-    for kind in _kinds(path):
+    for kind in _kinds_of_object(path) if isinstance(path, Url) else _kinds(path):
         if kind != own_kind:
             raise UsageError(f"{path} is {kind}, and the output would replace it: name another file")
 
@@ -70,10 +73,27 @@ def _kinds(path: Path) -> Iterator[Kept]:
                 yield Kept.MODEL
 
 
+def _kinds_of_object(url: Url) -> list[Kept]:
+    """It is judged as a copy of it would be. Of binary data, the head is enough."""
+    commits = [Url(url[: found.end()]) for found in re.finditer("/commits(?=/)", url)]
+    if url.name in _BESIDE_COMMITS:
+        commits.append(url.parent / "commits")
+    if any(name.endswith("/manifest.json") for folder in commits for name in folder.list_objects()):
+        return [Kept.WAREHOUSE]
+    if (size := url.size()) is None:
+        return []
+    with TemporaryDirectory(prefix="modelindex-") as folder:
+        copy, head = Path(folder, url.name[-60:]), url.read_head(min(size, _HEAD)) if size else b""
+        copy.write_bytes(head)
+        if size > _HEAD and not _is_binary(head):
+            url.download(copy)
+        return list(_kinds(copy))
+
+
 def _is_in_warehouse(path: Path) -> bool:
     """Reports may lie beside these."""
     commits = [folder for folder in path.parents if folder.name == "commits"]
-    if path.name in ("lock", "tables.sql"):
+    if path.name in _BESIDE_COMMITS:
         commits.append(path.with_name("commits"))
     return any(next(folder.glob("[0-9]" * 8 + "/manifest.json"), None) for folder in commits)
 

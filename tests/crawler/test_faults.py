@@ -15,6 +15,7 @@ from modelindex.warehouse.store import Store
 MODELS = 600
 """Enough that replacing them all has each crawl followed by a compaction."""
 KILLS = int(os.environ.get("KILLS", "8"))
+WRITERS = ("warehouse/writer.py", "transaction.py", "cleanup.py", "warehouse/folder.py")
 
 
 class Fleet:
@@ -52,7 +53,7 @@ def fleet(tmp_path, place):
 
 
 def drafts():
-    return list(Store().commits.glob("draft-*"))
+    return list(Store().backend.commits.glob("draft-*"))
 
 
 def state():
@@ -103,7 +104,7 @@ def test_ctrl_c_at_any_line_of_a_commit_leaves_no_draft(tmp_path, place):
     tried = set()
 
     def interrupt(frame, event, _):
-        if not frame.f_code.co_filename.endswith(("transaction.py", "cleanup.py")) or frame.f_code.co_name[0] == "<":
+        if not frame.f_code.co_filename.endswith(WRITERS) or frame.f_code.co_name[0] == "<":
             return None
         if event == "line" and (moment := (frame.f_code, frame.f_lineno)) not in tried:
             tried.add(moment)

@@ -13,8 +13,8 @@ from modelindex import Environment, UsageError
 from modelindex.errors import BusyError
 from modelindex.schema import Verification
 from modelindex.warehouse.store import Store
-from modelindex.warehouse.transaction import writing
 from modelindex.warehouse.verifications import store_verifications
+from modelindex.warehouse.writer import writing
 
 RULE = "failed-verification"
 

@@ -56,6 +56,22 @@ def test_a_failure_leaves_the_last_export_whole(fleet, tmp_path):
     assert {path: path.is_file() and path.read_bytes() for path in out.rglob("*")} == before
 
 
+def test_an_export_is_swapped_whole_unless_its_folder_holds_other_files(fleet, tmp_path):
+    out = tmp_path / "out"
+
+    def export(number):
+        tables.write_parquet_folder(connection, dict.fromkeys(["files", "tensors"], f"SELECT {number} AS n"), out)
+        assert duckdb.sql(f"FROM '{out}/**/*.parquet'").fetchall() == [(number,)] * 2
+        return out.stat().st_ino, {path.name for path in out.iterdir()} - {"files", "tensors"}
+
+    with modelindex.connect() as connection:
+        first, second = export(1), export(2)
+        assert first[0] != second[0] and not second[1]
+        (out / "notes.txt").write_text("mine")
+        assert export(3) == (second[0], {"notes.txt", "_SUCCESS"})
+    assert not list(tmp_path.glob(".draft*"))
+
+
 def test_a_path_narrows_it_and_a_new_export_replaces_the_last(fleet, tmp_path, cli):
     for options in ([], ["--path", "*/old/*"]):
         cli("export", "-o", tmp_path / "out.duckdb", *options)

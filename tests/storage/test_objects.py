@@ -6,33 +6,18 @@ import os
 import random
 import shutil
 import uuid
-from contextlib import closing
 from pathlib import Path
-from unittest import mock
 
 import modelindex
 import pytest
 from fleets import FIXTURES, copy_fleet, rows_below, write_checkpoint
 from modelindex.storage import cloud
 from modelindex.storage.cloud import client, retries
-from servers import KEY, REGION, SECRET, STALL, Proxy, client_environment, dask_cluster, seaweedfs
+from servers import KEY, REGION, SECRET, STALL, dask_cluster
 
-pytestmark = pytest.mark.services
+pytestmark = [pytest.mark.services, pytest.mark.usefixtures("proxy")]
 
 MODEL = FIXTURES / "torch/state_dict.pt"
-
-
-@pytest.fixture(scope="module")
-def s3(tmp_path_factory):
-    weed = os.environ.get("WEED") or pytest.fail("run `make test-services`, or set WEED to seaweedfs's program")
-    with seaweedfs(weed, tmp_path_factory.mktemp("seaweedfs")) as server:
-        yield server
-
-
-@pytest.fixture(autouse=True)
-def proxy(s3):
-    with closing(Proxy(s3.port)) as proxy, mock.patch.dict(os.environ, client_environment(proxy.url), clear=True):
-        yield proxy
 
 
 @pytest.fixture

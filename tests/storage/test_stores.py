@@ -45,6 +45,15 @@ class Store:
             return answer
         if request.query.keys() & {"comp", "list-type"}:
             return 200, self.page(request.query).encode(), {}
+        if request.command == "PUT":
+            if key in self.objects and (
+                request.headers["If-None-Match"] or request.headers["x-goog-if-generation-match"]
+            ):
+                return (
+                    refusal(409, "BlobAlreadyExists") if "sig" in request.query else refusal(412, "PreconditionFailed")
+                )
+            self.objects[key] = request.body
+            return 200, b"", {"ETag": '"1"'}
         if key not in self.objects:
             return refusal(404, "NoSuchKey")
         data, headers = self.objects[key], {"Last-Modified": TIME, "ETag": '"1"'}
@@ -92,6 +101,24 @@ def store(monkeypatch):
         others = {"AZURE_STORAGE_CONNECTION_STRING": signature, "STORAGE_EMULATOR_HOST": store.url}
         with mock.patch.dict(os.environ, client_environment(store.url) | others, clear=True):
             yield store
+
+
+@every_store
+def test_a_warehouse_in_each_store(store, scheme, tmp_path, sql):
+    url, os.environ["MODELINDEX_CACHE"] = f"{scheme}://models/index", str(tmp_path / "writer")
+    assert [modelindex.crawl(f"{scheme}://models/net", url, jobs=1).files_read for _ in range(2)] == [5, 0]
+    os.environ["MODELINDEX_CACHE"] = str(tmp_path / "reader")
+    assert sql("SELECT count(*) FROM artifacts", warehouse=url) == [(5,)]
+
+
+@every_store
+@pytest.mark.parametrize("answer", [(200, b"", {"ETag": '"1"'}), refusal(501, "NotImplemented")])
+def test_a_store_that_ignores_or_rejects_conditional_puts_holds_no_warehouse(store, scheme, answer, tmp_path):
+    os.environ["MODELINDEX_CACHE"] = str(tmp_path)
+    store.guard = lambda request: request.command == "PUT" and answer
+    with pytest.raises(modelindex.WarehouseError, match="no conditional puts"):
+        modelindex.crawl(f"{scheme}://models/net", f"{scheme}://models/index")
+    assert {unquote(urlsplit(it.path).path) for it in store.requests if it.command == "PUT"} == {"/models/index/lock"}
 
 
 def without_token(page):

@@ -11,15 +11,15 @@ from pathlib import Path
 import duckdb
 import modelindex
 import pytest
-from modelindex.warehouse import transaction
+from modelindex.warehouse import writer
 
 COUNTS = (
     "SELECT (SELECT count(*) FROM artifacts) = last_crawl(), (SELECT count(DISTINCT path) FROM tensors) = last_crawl()"
 )
 NIGHTS = """
 import shutil, sys, modelindex
-from modelindex.warehouse import transaction
-transaction._MOST_SEGMENTS = 2
+from modelindex.warehouse import writer
+writer._MOST_SEGMENTS = 2
 for night in range(2, 14):
     shutil.copy(f"{sys.argv[1]}/1.pt", f"{sys.argv[1]}/{night}.pt")
     modelindex.crawl(sys.argv[1], jobs=1)
@@ -58,7 +58,7 @@ def test_real_tools_during_crawls_and_compactions(tmp_path, place, scratch_wareh
 
 def test_folders_listed_at_one_moment_and_files_read_at_any_later_one(tmp_path, place, scratch_warehouse, monkeypatch):
     """A tool lists before it reads. Between two renames or deletions it can see nothing new but a draft's files."""
-    monkeypatch.setattr(transaction, "_MOST_SEGMENTS", 2)
+    monkeypatch.setattr(writer, "_MOST_SEGMENTS", 2)
     models, moments = place("models/1.pt").parent, []
     modelindex.crawl(models)
 

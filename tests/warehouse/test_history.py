@@ -10,7 +10,7 @@ import modelindex
 import pytest
 from modelindex.crawler import crawl as crawling
 from modelindex.schema import TABLES
-from modelindex.warehouse import cleanup
+from modelindex.warehouse import backend
 from modelindex.warehouse.store import Store
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
@@ -136,14 +136,14 @@ def test_a_period_keeps_every_state_within_it_and_drops_the_rest(tmp_path, place
     before = {night: state(current, as_of=night) for night in (18, 20)}
     differences = sql("FROM differences WHERE crawl_id >= 18 ORDER BY ALL")
 
-    monkeypatch.setattr(cleanup, "GRACE_SECONDS", -1)
+    monkeypatch.setattr(backend, "GRACE_SECONDS", -1)
     modelindex.crawl(tmp_path, keep_history=20)
     assert {night: state(current, as_of=night) for night in before} == before
     assert state(current, as_of=datetime.now(UTC) - timedelta(days=20)) == before[18]
     assert sql("FROM differences ORDER BY ALL") == differences
     assert sql("SELECT count(*) FROM stored.artifacts WHERE path LIKE '%nightly.pt'") == [(4,)]
     assert sql("SELECT count(*) FROM stored.tensors") == sql("SELECT sum(tensor_count) FROM stored.artifacts")
-    assert len(list(Store().commits.glob("*/artifacts.*"))) == 2
+    assert len(list(Store().backend.commits.glob("*/artifacts.*"))) == 2
     assert sql("SELECT count(*) FROM crawls") == [(21,)]
     with pytest.raises(modelindex.UsageError, match="has crawl 18"):
         modelindex.connect(as_of=17)

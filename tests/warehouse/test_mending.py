@@ -12,7 +12,7 @@ import duckdb
 import modelindex
 import pytest
 from modelindex.schema import DETAIL_TABLES, Verification
-from modelindex.warehouse import transaction
+from modelindex.warehouse import writer
 from modelindex.warehouse.store import Store
 from modelindex.warehouse.verifications import store_verifications
 
@@ -35,7 +35,7 @@ def flip(path, bit=None):
 @pytest.fixture
 def states(tmp_path, place, monkeypatch):
     """By crawl. There is a compaction after the third, and a model is removed before it and after it."""
-    monkeypatch.setattr(transaction, "_MOST_SEGMENTS", 2)
+    monkeypatch.setattr(writer, "_MOST_SEGMENTS", 2)
     shutil.copytree(FIXTURES / "paddle/mlp", tmp_path / "mlp")
     with zipfile.ZipFile(tmp_path / "app.apk", "w") as app:
         app.write(FIXTURES / "torch/lite.ptl", "assets/model.ptl")
@@ -54,10 +54,10 @@ def test_no_flipped_bit_goes_unnoticed(states):
     manifest = store.manifest()
     names = [part.name for part in manifest.all_parts() if part != manifest.ledger]
     for name in names + ["00000006/manifest.json"] * 30:
-        flip(store.commits / name, bit := rng.getrandbits(32))
+        flip(store.backend.commits / name, bit := rng.getrandbits(32))
         with pytest.raises(modelindex.WarehouseError, match=r"is damaged.*modelindex crawl"):
             modelindex.connect()
-        flip(store.commits / name, bit)
+        flip(store.backend.commits / name, bit)
     assert state() == states[5]
 
 
@@ -80,7 +80,7 @@ def test_no_flipped_bit_goes_unnoticed(states):
 )
 def test_a_crawl_mends_and_says_which_history_is_gone(states, tmp_path, caplog, names, gone, read):
     for name in names.split():
-        path = Store().commits / f"0000000{name}"
+        path = Store().backend.commits / f"0000000{name}"
         flip(path) if "tensors" in name else path.unlink()
     crawl = modelindex.crawl(tmp_path)
     assert state() == states[5]
@@ -102,14 +102,14 @@ def test_a_crawl_mends_and_says_which_history_is_gone(states, tmp_path, caplog, 
 
 
 def test_a_lost_manifest_costs_its_own_crawl(states, tmp_path, caplog):
-    (Store().commits / "00000006/manifest.json").unlink()
+    (Store().backend.commits / "00000006/manifest.json").unlink()
     assert modelindex.crawl(tmp_path).crawl_id == 5
     assert "after crawl 4 is gone" in caplog.text
     assert {number: state(as_of=number) for number in states} == states
 
 
 def test_lost_rows_do_not_show_as_differences(states, tmp_path, place, sql):
-    (Store().commits / "00000006/tensors.0.parquet").unlink()
+    (Store().backend.commits / "00000006/tensors.0.parquet").unlink()
     place("nightly.pt", "lite.ptl")
     modelindex.crawl(tmp_path)
     assert sql("SELECT DISTINCT crawl_id FROM differences ORDER BY 1") == [(2,), (3,), (4,)]
@@ -120,7 +120,7 @@ def test_nothing_is_answered_until_every_root_is_read_again(tmp_path, place, cli
     roots = [place(f"{name}/model.pt").parent for name in "ab"]
     modelindex.crawl(roots)
     before = state()
-    (Store().commits / "00000001/imports.0.parquet").unlink()
+    (Store().backend.commits / "00000001/imports.0.parquet").unlink()
     for command in (["crawl", roots[0]], ["check"]):
         assert f"`modelindex crawl {roots[1]}`" in cli(*command, exit=2).stderr
     with chdir(scratch_warehouse), pytest.raises(duckdb.Error, match="modelindex crawl"):
@@ -133,7 +133,7 @@ def test_a_rebuilt_ledger_knows_the_other_roots(tmp_path, place):
     roots = [place("a/model.pt").parent, shutil.copytree(FIXTURES / "paddle/mlp", tmp_path / "b")]
     modelindex.crawl(roots, checksum=True)
     before = state()
-    (Store().commits / "00000001/ledger.bin").unlink()
+    (Store().backend.commits / "00000001/ledger.bin").unlink()
     modelindex.crawl(roots[0], checksum=True)
     assert state() == before
     assert modelindex.forget(roots[1]).removed == 1
@@ -147,7 +147,7 @@ def test_checksums_and_verifications_outlast_a_mending(tmp_path, place, sql, nam
     names = dict.fromkeys(["framework", "framework_version", "loader", "message"], "x")
     refusal = Verification(**names, result="refused", run_asked=False, verified_at=datetime.now(UTC))
     store_verifications(Store(), [(entry, refusal)])
-    (Store().commits / "00000001" / name).unlink()
+    (Store().backend.commits / "00000001" / name).unlink()
     modelindex.crawl(tmp_path)
     assert sql("SELECT sha256, result FROM artifacts JOIN verifications USING (path)") == [(sha256, "refused")]
 
@@ -156,14 +156,7 @@ def test_checksums_and_verifications_outlast_a_mending(tmp_path, place, sql, nam
 def test_format_version_1_is_mended_too(tmp_path, scratch_warehouse, caplog, name):
     shutil.copytree(FIXTURES / "warehouses/1", scratch_warehouse, dirs_exist_ok=True)
     before = state()
-    os.truncate(Store().commits / name, 100)
+    os.truncate(Store().backend.commits / name, 100)
     modelindex.crawl(tmp_path)
     assert f"{name} is corrupt" in caplog.text
     assert state() == before
-
-
-@pytest.mark.parametrize("url", ["s3://bucket/w", Path("s3://bucket/w"), "gs://bucket"])
-def test_a_url_never_becomes_a_local_folder(tmp_path, url):
-    with chdir(tmp_path), pytest.raises(modelindex.UsageError, match="is a URL"):
-        modelindex.crawl(tmp_path, url)
-    assert not list(tmp_path.iterdir())

@@ -8,14 +8,15 @@ import time
 import modelindex
 import pytest
 from modelindex.schema import TABLES
-from modelindex.warehouse import cleanup, engine
+from modelindex.warehouse import backend, engine
 from modelindex.warehouse.manifest import Manifest
 from modelindex.warehouse.store import Store
-from modelindex.warehouse.transaction import Transaction, writing
+from modelindex.warehouse.transaction import Transaction
+from modelindex.warehouse.writer import writing
 
 
 def age(folder):
-    long_ago = time.time() - cleanup.GRACE_SECONDS - 60
+    long_ago = time.time() - backend.GRACE_SECONDS - 60
     for path in folder.rglob("*"):
         os.utime(path, (long_ago, long_ago))
 
@@ -112,6 +113,9 @@ def test_there_is_one_writer_at_a_time_and_readers_do_not_wait(tmp_path, cli):
 def test_a_writer_whose_lock_is_local_to_its_host_cannot_overwrite_a_commit(tmp_path, place, sql):
     place("a.pt")
     modelindex.crawl(tmp_path)
-    with Transaction(Store(), Manifest()) as late, pytest.raises(modelindex.WarehouseError, match="another host"):
+    with (
+        Transaction(Store(), Manifest()) as late,
+        pytest.raises(modelindex.WarehouseError, match="another crawl or host"),
+    ):
         late.commit(Manifest())
     assert sql("SELECT count(*) FROM artifacts") == [(1,)]

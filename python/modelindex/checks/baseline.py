@@ -13,6 +13,7 @@ from modelindex.checks.findings import Key
 from modelindex.checks.reading import read_text
 from modelindex.errors import UsageError
 from modelindex.paths import spell
+from modelindex.storage.urls import Url
 from modelindex.storage.writing import replacing
 
 VERSION = 1
@@ -31,8 +32,8 @@ class _Baseline(Struct):
     schema_version: int = VERSION
 
 
-def read_baseline(file: Path) -> set[Key]:
-    if not os.path.lexists(file):
+def read_baseline(file: Path | Url) -> set[Key]:
+    if not file.exists() and not os.path.lexists(file):
         raise UsageError(f"there is no baseline {file}: add --write-baseline to record the present findings in it")
     text = read_text(file, "baseline", most_mib=1024)
     try:
@@ -45,7 +46,7 @@ def read_baseline(file: Path) -> set[Key]:
     return {(entry.rule, _absolute(entry.path, folder), entry.subject) for entry in baseline.findings}
 
 
-def write_baseline(file: Path, keys: Iterable[Key]) -> None:
+def write_baseline(file: Path | Url, keys: Iterable[Key]) -> None:
     """Sorted, a finding to a line, for version control. Paths below the file's folder move along with a checkout."""
     folder = _folder(file)
     entries = sorted((path.removeprefix(folder), rule, subject) for rule, path, subject in keys)
@@ -75,7 +76,7 @@ def follow_moves(connection: DuckDBPyConnection, keys: set[Key]) -> dict[Key, se
     }
 
 
-def _folder(file: Path) -> str:
+def _folder(file: Path | Url) -> str:
     return spell(file.parent).rstrip("/") + "/"
 
 

@@ -19,6 +19,7 @@ from modelindex.checks.upgrades import compare_runtimes
 from modelindex.crawler.options import RootOptions, decode
 from modelindex.errors import UnreadableError, UsageError
 from modelindex.paths import PathLike, is_within, spell, spell_glob
+from modelindex.storage.urls import Url, find
 from modelindex.warehouse.store import Store
 from modelindex.warehouse.views import connect
 
@@ -142,11 +143,11 @@ def _choose_rules(names: list[str], policy: Policy) -> dict[str, Rule]:
     return {rule.name: rule for rule in named or policy.rules.values() if verdicts.is_on(rule, policy)}
 
 
-def _baseline_file(given: PathLike | None, policy: Policy, is_needed: bool) -> Path | None:
+def _baseline_file(given: PathLike | None, policy: Policy, is_needed: bool) -> Path | Url | None:
     if given:
-        return Path(given).expanduser()
+        return find(given)
     if policy.settings.baseline:
-        return policy.folder / Path(policy.settings.baseline).expanduser()
+        return find(policy.settings.baseline, policy.folder)
     if is_needed:
         raise UsageError("--write-baseline needs a file: add --baseline FILE, or set `baseline` in the policy")
     return None

@@ -2,16 +2,18 @@
 
 from collections.abc import Iterable
 from difflib import get_close_matches
+from io import BytesIO, TextIOWrapper
 from pathlib import Path
 
 from modelindex.errors import UsageError
+from modelindex.storage.urls import Url
 
 
-def read_text(path: Path, what: str, most_mib: int = 32) -> str:
+def read_text(path: Path | Url, what: str, most_mib: int = 32) -> str:
     try:
-        if path.stat().st_size > most_mib << 20:
+        if (path.size() or 0 if isinstance(path, Url) else path.stat().st_size) > most_mib << 20:
             raise UsageError(f"{path} is over {most_mib} MiB, too large for a {what}")
-        return path.read_text(encoding="utf-8-sig")
+        return TextIOWrapper(BytesIO(path.read_bytes()), "utf-8-sig").read()
     except OSError as error:
         raise UsageError(f"cannot read the {what} {path}: {error.strerror}") from None
     except UnicodeDecodeError:

@@ -57,11 +57,12 @@ def crawl(
     Example:
       modelindex crawl /models --exclude .git --exclude '*.tmp'
     """
+    store = Store(warehouse)
     with output.open() as stream:
         with progress_bar("Reading") as progress:
             done = modelindex.crawl(
                 roots,
-                warehouse,
+                store,
                 jobs=jobs,
                 exclude=exclude,
                 follow_links=follow_links,
@@ -75,9 +76,8 @@ def crawl(
                 progress=progress,
             )
         _write_summary(done, output.format, stream)
-    store = Store(warehouse)
     if done.crawl_id == 1:
-        note(f"made a new warehouse in {store.folder}")
+        note(f"made a new warehouse in {store.name}")
     for root, own in decode(store.require_manifest().roots).items():
         if root in done.roots and (flags := _flags(own)):
             note(f"{root} is crawled with {flags}, until --reset-options")

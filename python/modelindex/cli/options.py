@@ -12,7 +12,7 @@ Warehouse = Annotated[
     Option(
         "--warehouse",
         "-w",
-        metavar="DIR",
+        metavar="DIR|URL",
         description="Where the tables are.  [default: $MODELINDEX_WAREHOUSE, or ./warehouse]",
     ),
 ]
@@ -20,7 +20,8 @@ AsOf = Annotated[
     str | None, Option(metavar="CRAWL|DATE", description="The tables as they were after that crawl or day (UTC).")
 ]
 Baseline = Annotated[
-    Path | None, Option(metavar="FILE", readable=False, description="Leave out the findings that it lists.")
+    Path | None,
+    Option(metavar="FILE", readable=False, description="Leave out the findings that this file or URL lists."),
 ]
 Exclude = Annotated[
     tuple[str, ...], Option(metavar="GLOB", description="Leave out what matches, at any depth. May be repeated.")

@@ -14,6 +14,7 @@ from typer import Context, Option
 
 from modelindex.errors import UsageError
 from modelindex.paths import archives_above
+from modelindex.storage.urls import Url, find, path_or_url
 from modelindex.storage.writing import replacing
 from modelindex.text import printable, styled
 
@@ -45,8 +46,10 @@ def note(text: str) -> None:
     print(f"note: {printable(text)}", file=sys.stderr)
 
 
-def _is_same(output: Path, name: str) -> bool:
+def _is_same(output: Path | Url, name: str) -> bool:
     """An input may not be there yet, as the file of --write-baseline."""
+    if isinstance(output, Url):
+        return output == path_or_url(name)
     with suppress(OSError, ValueError):
         if output.exists():
             return output.is_file() and output.samefile(name)
@@ -61,14 +64,17 @@ class Destination:
     context: Context
     destination: Annotated[
         Path | None,
-        Option("--output", "-o", metavar="FILE", readable=False, description="Write to this file instead of stdout."),
+        Option(
+            "--output", "-o", metavar="FILE", readable=False, description="Write to this file or URL instead of stdout."
+        ),
     ] = None
 
     own_kind: ClassVar["Kept | None"] = None
     """What the command writes, if that is more than a report."""
 
     def __post_init__(self) -> None:
-        self.file = None if str(self.destination) in ("-", "/dev/stdout") else self.destination
+        given = self.destination
+        self.file = path_or_url(given) if given and str(given) not in ("-", "/dev/stdout") else None
         if self.file:
             from modelindex.outputs import require_replaceable
 
@@ -92,7 +98,7 @@ class Destination:
             settings = policy.settings
             runtimes = [*settings.runtimes, *(each for target in settings.targets for each in target.runtimes)]
             named = [policy.file, settings.baseline, *(each.rpartition(":")[2] for each in runtimes)]
-            yield from (str(policy.folder / Path(name).expanduser()) for name in named if name)
+            yield from (str(find(name, policy.folder)) for name in named if name)
 
     @contextmanager
     def open(self) -> Iterator[IO[str]]:

@@ -17,7 +17,8 @@ from modelindex.jobs import count_jobs
 from modelindex.paths import INSIDE, PathLike, is_within, spell_glob
 from modelindex.schema import Crawl
 from modelindex.warehouse.store import Store
-from modelindex.warehouse.transaction import Transaction, writing
+from modelindex.warehouse.transaction import Transaction
+from modelindex.warehouse.writer import writing
 
 Progress = Callable[[int, int], None]
 """Called with the files read so far, and the files to read."""
@@ -58,7 +59,7 @@ def crawl(
     given = RootOptions(
         list(map(spell_glob, [exclude] if isinstance(exclude, str) else exclude)), follow_links, checksum
     )
-    with writing(store) as transaction:
+    with writing(store, full=full) as transaction:
         if keep_history is not None:
             transaction.keep_history(keep_history)
         remembered, resolved = options.apply(

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from modelindex._native import Listing
 from modelindex.errors import UnreadableError, UsageError
-from modelindex.paths import PathLike, is_url, spell, system_path
+from modelindex.paths import PathLike, is_url, is_within, spell, system_path
 from modelindex.storage import stored_file
 from modelindex.storage.objects import Buckets
 from modelindex.warehouse.store import Store
@@ -24,24 +24,26 @@ class Roots:
 
     def __init__(self, given: PathLike | Iterable[PathLike], store: Store) -> None:
         self._store, self._buckets = store, Buckets()
+        self._warehouse = spell(store.name)
         self.paths = list(dict.fromkeys(stored_file(path, self._buckets) for path in spell_all(given)))
         self.urls = [root for root in self.paths if is_url(root)]
         self._local = [root for root in self.paths if not is_url(root)]
         for root in self._local:
             if not _exists(root):
                 raise self._missing(root)
-            if Path(system_path(root)).resolve().is_relative_to(store.folder.resolve()):
+        for root in self.paths:
+            if is_within(_resolved(root), _resolved(self._warehouse)):
                 raise UsageError(f"{root} is inside the warehouse, which is never crawled: choose another --warehouse")
 
     def add_to(self, listing: Listing, threads: int) -> None:
         """A listing of objects that fails stops the crawl: half of one would look like deleted models."""
-        listing.walk(self._local, avoid=spell(self._store.folder), threads=threads)
+        listing.walk(self._local, avoid=self._warehouse, threads=threads)
         for root in self.urls:
-            is_empty = True
+            is_empty, own = True, is_within(self._warehouse, root) and f"{self._warehouse}/"
             try:
                 bucket = self._buckets[root]
                 for objects in bucket.walk(root):
-                    listing.add_objects(root, objects)
+                    listing.add_objects(root, [it for it in objects if not it.url.startswith(own)] if own else objects)
                     is_empty = False
             except UnreadableError as error:
                 raise UnreadableError(f"cannot list {root}: {error}") from None
@@ -61,6 +63,10 @@ def require(roots: Iterable[str]) -> None:
             next(buckets[root].walk(root), None)
         elif not _exists(root):
             raise UnreadableError(f"{root} does not exist")
+
+
+def _resolved(path: str) -> str:
+    return path if is_url(path) else os.path.realpath(system_path(path))
 
 
 def _exists(root: str) -> bool:

@@ -20,6 +20,7 @@ from modelindex.outputs import require_replaceable
 from modelindex.paths import PathLike
 from modelindex.schema import Artifact
 from modelindex.storage import Target, open_model
+from modelindex.storage.urls import path_or_url
 from modelindex.storage.writing import replacing
 
 _LITE_READERS = {"torch_lite": bytecode.read_zip, "torch_lite_flatbuffer": lite_flatbuffer.read_module}
@@ -63,8 +64,8 @@ class Drawing:
     def save(self, path: PathLike) -> None:
         """In the format that the suffix names."""
         picture = self.render(format_of(path))
-        require_replaceable(Path(path))
-        with replacing(Path(path)) as draft:
+        require_replaceable(target := path_or_url(path))
+        with replacing(target) as draft:
             draft.write_bytes(picture)
 
     def _repr_svg_(self) -> str:

@@ -1,5 +1,8 @@
 """Flat tables for other tools: a folder of Parquet files, or one DuckDB file."""
 
+import os
+import shutil
+import stat
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -13,10 +16,12 @@ from modelindex.outputs import require_replaceable
 from modelindex.paths import spell
 from modelindex.reports.rows import to_json
 from modelindex.schema import TABLES
-from modelindex.storage.writing import replacing
+from modelindex.storage.urls import Url
+from modelindex.storage.writing import exchange, replacing
 from modelindex.warehouse.engine import literal
 
 _FINDING_COLUMNS = ("rule", "severity", "path", "message", "fix", "subject")
+_WHOLE = "_SUCCESS"
 _NULLABLE_IN_PANDAS = {"BIGINT": "Int64", "UBIGINT": "UInt64", "INTEGER": "Int32", "BOOLEAN": "boolean"}
 
 
@@ -37,7 +42,7 @@ def flat_tables(connection: DuckDBPyConnection, findings: list[Finding], glob: s
     return queries | narrowed
 
 
-def write_result(connection: DuckDBPyConnection, result: DuckDBPyRelation, format: str, file: Path) -> None:
+def write_result(connection: DuckDBPyConnection, result: DuckDBPyRelation, format: str, file: Path | Url) -> None:
     """In a DuckDB file, it is the table `result`."""
     connection.register("result", result)
     if format == "duckdb":
@@ -47,20 +52,55 @@ def write_result(connection: DuckDBPyConnection, result: DuckDBPyRelation, forma
             _write_parquet(connection, "FROM result", draft)
 
 
-def write_parquet_folder(connection: DuckDBPyConnection, queries: dict[str, str], folder: Path) -> None:
-    """`FOLDER/TABLE/TABLE.parquet`. None is replaced until all are written, out of sight of a reader's glob."""
-    targets = {table: folder / table / f"{table}.parquet" for table in queries}
-    for target in targets.values():
-        require_replaceable(target)
+def write_parquet_folder(connection: DuckDBPyConnection, queries: dict[str, str], folder: Path | Url) -> None:
+    """`FOLDER/TABLE/TABLE.parquet`. Nothing is replaced until all are written, out of sight of a reader's glob.
+
+    Where the folder cannot be swapped as a whole, `_SUCCESS` is there only while its tables are of one export.
+    """
+    names = {table: f"{table}/{table}.parquet" for table in queries}
+    for name in names.values():
+        require_replaceable(folder / name)
     if folder.is_file():
         raise UsageError(f"{folder} is a file: --format parquet writes a folder")
-    folder.mkdir(parents=True, exist_ok=True)
-    with TemporaryDirectory(prefix=".draft-", dir=folder) as drafts:
-        for table, query in queries.items():
-            _write_parquet(connection, query, Path(drafts, table))
-        for table, target in targets.items():
-            target.parent.mkdir(exist_ok=True)
-            Path(drafts, table).replace(target)
+    if isinstance(folder, Path):
+        (folder := folder.resolve()).mkdir(parents=True, exist_ok=True)
+    is_swapped = isinstance(folder, Path) and _may_be_swapped(folder)
+    near = None if isinstance(folder, Url) else folder.parent if is_swapped else folder
+    with TemporaryDirectory(prefix=".draft-", dir=near) as drafts:
+        draft = Path(drafts, "tables")
+        for table, name in names.items():
+            (draft / table).mkdir(parents=True)
+            _write_parquet(connection, queries[table], draft / name)
+        if isinstance(folder, Url):
+            folder.delete([_WHOLE])
+            for name in names.values():
+                (folder / name).upload(draft / name)
+            (folder / _WHOLE).upload(b"")
+            return
+        if is_swapped:
+            shutil.copymode(folder, draft)
+            if exchange(draft, folder):
+                return
+        (folder / _WHOLE).unlink(missing_ok=True)
+        for name in names.values():
+            (folder / name).parent.mkdir(exist_ok=True)
+            shutil.move(draft / name, folder / name)
+        (folder / _WHOLE).touch()
+
+
+def _may_be_swapped(folder: Path) -> bool:
+    """It holds at most an export, and a new folder in its place would differ in nothing that its readers need."""
+    own = {*TABLES, "findings"}
+    own |= {f"{table}/{table}.parquet" for table in own}
+    found, parent = folder.stat(), folder.parent.stat()
+    group = parent.st_gid if parent.st_mode & stat.S_ISGID else os.getegid()
+    return (
+        (found.st_dev, found.st_uid, found.st_gid) == (parent.st_dev, os.geteuid(), group)
+        and os.access(folder.parent, os.W_OK)
+        and not os.path.ismount(folder)
+        and not Path.cwd().is_relative_to(folder)
+        and all(str(path.relative_to(folder)) in own and not path.is_symlink() for path in folder.rglob("*"))
+    )
 
 
 def _write_parquet(connection: DuckDBPyConnection, query: str, file: Path) -> None:
@@ -75,7 +115,7 @@ def _write_parquet(connection: DuckDBPyConnection, query: str, file: Path) -> No
     connection.execute(f"COPY ({query}) TO {literal(str(file.absolute()))} ({options})")
 
 
-def write_database(connection: DuckDBPyConnection, queries: dict[str, str], file: Path) -> None:
+def write_database(connection: DuckDBPyConnection, queries: dict[str, str], file: Path | Url) -> None:
     if Path(f"{file}.wal").exists():  # DuckDB would replay it into the new file
         raise UsageError(f"{file} is open for writing in a DuckDB: close it there, or name another file")
     with replacing(file) as draft:

@@ -6,11 +6,22 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from modelindex.errors import UsageError
+from modelindex.storage.urls import Url
 
 
 @contextmanager
-def replacing(path: Path) -> Iterator[Path]:
+def replacing(path: Path | Url) -> Iterator[Path]:
     """A path to write to. The file is replaced only when all is written, so a failure leaves the old one whole."""
+    if isinstance(path, Url):
+        from tempfile import TemporaryDirectory
+
+        if not path.key:
+            raise UsageError(f"cannot write {path}: it is a bucket")
+        with TemporaryDirectory(prefix="modelindex-") as folder:
+            (draft := Path(folder, f"draft{path.suffix}")).touch()
+            yield draft
+            path.upload(draft)
+        return
     if path.exists() and not path.is_file():
         if path.is_dir():
             raise UsageError(f"cannot write {path}: it is a folder")
@@ -27,3 +38,13 @@ def replacing(path: Path) -> Iterator[Path]:
         draft.replace(target)
     finally:
         draft.unlink(missing_ok=True)
+
+
+def exchange(one: Path, other: Path) -> bool:
+    """Swap two folders in one step. False where the system cannot, as on NFS or at a mount point."""
+    import ctypes
+
+    libc, names, here, swap = ctypes.CDLL(None), (bytes(one), bytes(other)), -100, 2
+    if hasattr(libc, "renamex_np"):  # macOS
+        return bool(libc.renamex_np(*names, swap) == 0)
+    return hasattr(libc, "renameat2") and libc.renameat2(here, names[0], here, names[1], swap) == 0

@@ -17,6 +17,7 @@ def compact(store: Store, base: Manifest, draft: Path, commit: str, since: int) 
 
     What was retired before the crawl `since` is dropped.
     """
+    store.require_sound(store.faults(part for _, part in base.tables()))
     parts: Parts = {}
     # Parts of version 1 may hold what is masked when they are read.
     is_rewritten = since > base.history_since or base.has_version_1_parts()
@@ -50,5 +51,5 @@ def compact(store: Store, base: Manifest, draft: Path, commit: str, since: int) 
                     copy(f"FROM {source(table)} SEMI JOIN kept USING (entry)", table, "history", history)
     except duckdb.Error as error:
         cause = str(error).splitlines()[0]
-        raise WarehouseError(f"the crawl is committed, but compacting {store.folder} failed: {cause}") from None
+        raise WarehouseError(f"the crawl is committed, but compacting {store.name} failed: {cause}") from None
     return replace(base, parts=parts, history=history, history_since=since, segments=0, retired_rows=0)

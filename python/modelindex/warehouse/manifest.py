@@ -10,8 +10,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 FORMAT_VERSION = 2
-MANIFEST, CRAWLS, LEDGER, SOURCES = "manifest.json", "crawls.jsonl", "ledger.bin", "sources.json"
-TABLES_SQL = "tables.sql"
+MANIFEST, CRAWLS, LEDGER, TABLES_SQL = "manifest.json", "crawls.jsonl", "ledger.bin", "tables.sql"
 _BLOCK = 1 << 18
 _UNSEALED = b'"crc32": "00000000"'
 
@@ -34,6 +33,9 @@ class Part(Struct, frozen=True, omit_defaults=True):
             while block := file.read(_BLOCK):
                 size, crc32 = size + len(block), zlib.crc32(block, crc32)
         return replace(self, size=size, crc32=crc32)
+
+    def matches(self, path: Path) -> bool:
+        return self.measured(path) == self or self.crc32 is None
 
 
 Parts = dict[str, list[Part]]
@@ -68,6 +70,10 @@ class Manifest(Struct, kw_only=True):
     """Commits that have added parts since the last compaction."""
     live_rows: int = 0
     retired_rows: int = 0
+    etags: dict[str, str] = {}
+    """In a bucket, each file's ETag when it was known to be sound. A crawl then checks it without a download."""
+    sources: dict[str, str] = {}
+    """For `tables.sql`, the query that reads each table's files."""
 
     def tables(self) -> Iterator[tuple[str, Part]]:
         return ((table, part) for parts in (self.parts, self.history) for table in parts for part in parts[table])
@@ -82,8 +88,7 @@ class Manifest(Struct, kw_only=True):
         return any(part.columns is None for _, part in self.tables())
 
     def files(self) -> set[str]:
-        own = [f"{commit_name(self.commit)}/{name}" for name in (MANIFEST, SOURCES)]
-        return {*own, *(part.name for part in self.all_parts())}
+        return {f"{commit_name(self.commit)}/{MANIFEST}", *(part.name for part in self.all_parts())}
 
     def encode(self) -> bytes:
         text = msgspec.json.format(msgspec.json.encode(replace(self, crc32="0" * 8)))

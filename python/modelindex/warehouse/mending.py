@@ -100,7 +100,9 @@ def _faults_without_checksums(store: Store, old: Manifest, known: dict[Part, str
             elif part not in known:
                 with pq.ParquetFile(store.path(part)) as file:
                     sum(map(len, file.iter_batches()))
-        except (DamagedError, DamagedWarehouseError, OSError, ValueError):
+        except (DamagedError, DamagedWarehouseError, OSError, ValueError) as error:
+            if getattr(error, "errno", None):  # the system's fault: pyarrow's errors in decoding have none
+                raise
             faults[part] = f"commits/{part.name} is corrupt"
     return faults
 

@@ -1,14 +1,19 @@
-"""The warehouse's folder, as a reader sees it."""
+"""The warehouse, as a reader sees it."""
 
 import os
 import shlex
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import msgspec
 
-from modelindex.errors import UsageError, WarehouseError
-from modelindex.paths import PathLike, is_url, is_utf8, shown
+from modelindex.errors import WarehouseError
+from modelindex.paths import PathLike
 from modelindex.schema import Crawl
+from modelindex.storage.urls import Url, path_or_url
+from modelindex.warehouse.backend import Backend
+from modelindex.warehouse.folder import FolderBackend
 from modelindex.warehouse.manifest import (
     FORMAT_VERSION,
     MANIFEST,
@@ -18,6 +23,8 @@ from modelindex.warehouse.manifest import (
     commit_name,
     decode,
 )
+
+_READS_AT_ONCE = 8
 
 
 class DamagedWarehouseError(WarehouseError):
@@ -29,30 +36,34 @@ def needs_mending(manifest: Manifest) -> str:
     return f"rows were lost that only `modelindex crawl {roots}` can read again (or `forget` what is gone)"
 
 
+def _open_backend(warehouse: PathLike | None) -> Backend:
+    if isinstance(warehouse, Store):
+        return warehouse.backend
+    place = path_or_url(warehouse or os.environ.get("MODELINDEX_WAREHOUSE") or "warehouse")
+    if isinstance(place, Url):
+        from modelindex.warehouse.bucket import BucketBackend
+
+        return BucketBackend(place)
+    return FolderBackend(place.expanduser().absolute())
+
+
 class Store:
-    def __init__(self, folder: PathLike | None = None) -> None:
-        given = os.fspath(folder or os.environ.get("MODELINDEX_WAREHOUSE") or "warehouse")
-        if is_url(url := given.replace(":/", "://", 1).replace(":///", "://", 1)):  # a Path drops one of the slashes
-            raise UsageError(f"a warehouse is a folder on a disk or on NFS, and {shown(url)} is a URL")
-        self.folder = Path(given).expanduser().absolute()
-        if not is_utf8(self.folder):
-            raise WarehouseError(f"DuckDB cannot open {shown(self.folder)}, which is not UTF-8: choose another with -w")
-        self.commits = self.folder / "commits"
+    """It may be given in place of its path or URL, which saves listing a bucket again."""
+
+    def __init__(self, warehouse: PathLike | None = None) -> None:
+        self.backend: Backend = _open_backend(warehouse)
+        self.name = self.backend.name
+        self._verified: dict[Part, Path] = {}
 
     def __fspath__(self) -> str:
-        return str(self.folder)
-
-    def path(self, part: Part) -> Path:
-        return self.commits / part.name
+        return self.name
 
     def commit_numbers(self) -> list[int]:
         """Oldest first."""
         try:
-            names = os.listdir(self.commits)  # noqa: PTH208 (no Path for each name)
-        except FileNotFoundError:
-            return []
+            names = self.backend.folders()
         except OSError as error:
-            raise WarehouseError(f"cannot open the warehouse {self.folder}: {error.strerror}") from None
+            raise WarehouseError(f"cannot open the warehouse {self.name}: {error.strerror}") from None
         return sorted(int(name) for name in names if len(name) == 8 and name.isascii() and name.isdigit())
 
     def manifest(self, commit: int | None = None) -> Manifest | None:
@@ -60,12 +71,13 @@ class Store:
         commit = commit or max(self.commit_numbers(), default=0)
         if not commit:
             return None
-        text = self.read(f"{commit_name(commit)}/{MANIFEST}")
+        with self._reading(name := f"{commit_name(commit)}/{MANIFEST}"):
+            text = self.backend.read(name)
         try:
             return decode(text)
         except NewerFormatError as version:
             raise WarehouseError(
-                f"the warehouse {self.folder} has format version {version}, and this modelindex reads up to"
+                f"the warehouse {self.name} has format version {version}, and this modelindex reads up to"
                 f" {FORMAT_VERSION}: upgrade modelindex"
             ) from None
         except (ValueError, msgspec.DecodeError) as error:
@@ -75,7 +87,7 @@ class Store:
         manifest = self.manifest()
         if manifest is None:
             raise WarehouseError(
-                f"there is no warehouse in {self.folder}: run `modelindex crawl FOLDER` first, or name one with -w"
+                f"there is no warehouse in {self.name}: run `modelindex crawl FOLDER` first, or name one with -w"
             )
         return manifest
 
@@ -86,28 +98,50 @@ class Store:
             raise self.damaged(f"its list of crawls is garbled ({error})") from None
 
     def crawl_log(self, manifest: Manifest) -> bytes:
-        return self.read(manifest.log.name) if manifest.log else b""
+        return self.path(manifest.log).read_bytes() if manifest.log else b""
 
-    def read(self, name: str) -> bytes:
-        try:
-            return (self.commits / name).read_bytes()
-        except FileNotFoundError:
-            raise self.damaged(f"commits/{name} is missing") from None
-        except OSError as error:
-            raise WarehouseError(f"cannot read {self.commits / name}: {error.strerror}") from None
+    def path(self, part: Part) -> Path:
+        """A local file, whose checksum has been taken."""
+        if part not in self._verified:
+            self.require_sound([self.fault(part)])
+        return self._verified[part]
 
     def fault(self, part: Part) -> str | None:
         """Why a part cannot be trusted."""
         try:
-            found = part.measured(self.commits / part.name)
-        except FileNotFoundError:
+            with self._reading(part.name):
+                path = self.backend.verified(part)
+        except DamagedWarehouseError:
             return f"commits/{part.name} is missing"
+        if path is None:
+            return f"commits/{part.name} is corrupt"
+        self._verified[part] = path
+        return None
+
+    def faults(self, parts: Iterable[Part]) -> Iterator[str | None]:
+        """They are read from now on, several at once."""
+        from concurrent.futures import ThreadPoolExecutor
+
+        pool = ThreadPoolExecutor(_READS_AT_ONCE)
+        found = pool.map(self.fault, parts)
+        pool.shutdown(wait=False)
+        return found
+
+    def require_sound(self, faults: Iterable[str | None]) -> None:
+        if fault := next(filter(None, faults), None):
+            raise self.damaged(fault)
+
+    @contextmanager
+    def _reading(self, name: str) -> Iterator[None]:
+        try:
+            yield
+        except FileNotFoundError:
+            raise self.damaged(f"commits/{name} is missing") from None
         except OSError as error:
-            raise WarehouseError(f"cannot read {self.commits / part.name}: {error.strerror}") from None
-        return None if part.crc32 is None or found == part else f"commits/{part.name} is corrupt"
+            raise WarehouseError(f"cannot read {error.filename or name}: {error.strerror}") from None
 
     def damaged(self, cause: str) -> DamagedWarehouseError:
         return DamagedWarehouseError(
-            f"the warehouse {self.folder} is damaged: {cause}. Restore it from a copy, or run `modelindex crawl` on"
+            f"the warehouse {self.name} is damaged: {cause}. Restore it from a copy, or run `modelindex crawl` on"
             " its roots, which mends it"
         )

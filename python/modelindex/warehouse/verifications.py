@@ -11,7 +11,7 @@ from modelindex.schema import Verification
 from modelindex.warehouse.definitions import no_rows
 from modelindex.warehouse.engine import open_engine
 from modelindex.warehouse.store import Store
-from modelindex.warehouse.transaction import writing
+from modelindex.warehouse.writer import writing
 
 _SECONDS_BETWEEN_TRIES = 1
 

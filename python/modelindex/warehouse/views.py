@@ -1,6 +1,5 @@
 """`connect`: the tables, as DuckDB views over one commit's parts."""
 
-from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, date, datetime, time
 
 import duckdb
@@ -25,12 +24,10 @@ def connect(
     store = Store(warehouse)
     manifest = store.require_manifest()
     if manifest.roots_to_mend:
-        raise WarehouseError(f"the warehouse {store.folder} is damaged: {needs_mending(manifest)}")
-    with ThreadPoolExecutor() as pool:  # the checksums are taken while DuckDB starts
-        faults = pool.map(store.fault, [part for part in manifest.all_parts() if part != manifest.ledger])
-        connection = open_engine()
-        if fault := next(filter(None, faults), None):
-            raise store.damaged(fault)
+        raise WarehouseError(f"the warehouse {store.name} is damaged: {needs_mending(manifest)}")
+    faults = store.faults(part for part in manifest.all_parts() if part != manifest.ledger)
+    connection = open_engine()  # while the checksums are taken
+    store.require_sound(faults)
     crawl_id = manifest.crawl_id if as_of is None else crawl_at(as_of, store.crawls(manifest), manifest)
     statements = [
         *stored_tables(sources(manifest, store.path), in_memory),
@@ -40,6 +37,8 @@ def connect(
     ]
     try:
         connection.execute(";\n".join(statements))
+    except duckdb.OutOfMemoryException:
+        raise WarehouseError(f"there is too little memory to open the warehouse {store.name}") from None
     except duckdb.Error as error:
         raise store.damaged(str(error).splitlines()[0]) from None
     return connection

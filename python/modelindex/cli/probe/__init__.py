@@ -10,6 +10,7 @@ from modelindex.cli.framework_options import FeedOptions, Force, FrameworkOption
 from modelindex.cli.output import Output, RowFormat, note
 from modelindex.cli.probe.tables import write_comparisons, write_values, write_variables
 from modelindex.errors import UsageError
+from modelindex.storage.urls import Url, path_or_url
 
 
 def probe(
@@ -46,6 +47,8 @@ def probe(
       modelindex probe a.ptl --against b.ptl --shape x=1,3,224,224 --feed random
     """
     environment, trust = framework.environment, framework.trust
+    if save and isinstance(path_or_url(save), Url):
+        raise UsageError("--save takes a folder, not a URL")
     if only_list:
         if against or save:
             raise UsageError("--list runs nothing, so it takes neither --against nor --save")

@@ -28,6 +28,7 @@ from modelindex.outputs import Kept, require_replaceable
 from modelindex.paths import PathLike, spell, system_path
 from modelindex.schema import Artifact
 from modelindex.storage import open_path
+from modelindex.storage.urls import Url, path_or_url
 from modelindex.storage.writing import replacing
 
 _REPAIRS: dict[str, Callable[[Artifact, Remedy, Path, FixOptions], Repair]] = {
@@ -91,7 +92,8 @@ def fix(
             raise UsageError(f"check names no remedy that fix has for {artifact.path}: pass {wanted}{_advice(before)}")
     remedy = Remedy(conversion, tuple(feeds), tuple(fetches))
     remedy.require_fit(artifact)
-    targets = paddle_repair.files_for(output, artifact) if artifact.framework == "paddle" else [Path(output)]
+    names = paddle_repair.files_for(output, artifact) if artifact.framework == "paddle" else [Path(output)]
+    targets = list(map(path_or_url, names))
     _require_other_files(targets, artifact, inputs or Feed())
     _require_free(targets, force)
     with Frameworks(environment or Environment()) as frameworks, TemporaryDirectory(prefix="modelindex-") as folder:
@@ -115,32 +117,38 @@ def _advice(findings: list[Finding]) -> str:
     return "".join(f"\n{each.rule}: {each.message}; {each.fix}" for each in findings)
 
 
-def _require_other_files(targets: list[Path], artifact: Artifact, inputs: Feed) -> None:
+def _require_other_files(targets: list[Path | Url], artifact: Artifact, inputs: Feed) -> None:
     """By any of their names. The input may be inside an archive, which is then one of its files too."""
     folder = artifact.path.rpartition("/")[0]
     companions = [f"{folder}/{name}" for name in read_file(open_path(artifact.path)).claims]
-    own = [Path(system_path(name)) for name in (artifact.path, artifact.path.partition("!/")[0], *companions)]
+    names = (artifact.path, artifact.path.partition("!/")[0], *companions)
+    own = [Path(system_path(name)) for name in names]
     if isinstance(inputs.values, str | os.PathLike):
         own.append(Path(inputs.values))
     for target in targets:
-        if target.is_dir():
+        if isinstance(target, Url):
+            is_own = target in names
+        elif target.is_dir():
             raise UsageError(f"cannot write {target}: it is a folder")
-        if target.exists() and any(file.exists() and file.samefile(target) for file in own):
+        else:
+            is_own = target.exists() and any(file.exists() and file.samefile(target) for file in own)
+        if is_own:
             raise UsageError(f"{target} belongs to the model or is its feed, and fix never overwrites its input")
 
 
-def _require_free(targets: list[Path], force: bool) -> None:
+def _require_free(targets: list[Path | Url], force: bool) -> None:
     for target in targets:
         require_replaceable(target, Kept.MODEL)
         if target.is_file() and not force:
             raise UsageError(f"{target} exists: name another file, or replace it with --force")
 
 
-def _publish(drafts: dict[Path, Path]) -> list[str]:
+def _publish(drafts: dict[Path | Url, Path]) -> list[str]:
     """All files are copied before any is renamed, and a program appears after its weights."""
     with ExitStack() as stack:
         for target, draft in drafts.items():
-            target.parent.mkdir(parents=True, exist_ok=True)
+            if isinstance(target, Path):
+                target.parent.mkdir(parents=True, exist_ok=True)
             with draft.open("rb") as source, stack.enter_context(replacing(target)).open("wb") as copy:
                 shutil.copyfileobj(source, copy)
                 copy.flush()

@@ -63,6 +63,8 @@ def from_answer(status: int, body: str) -> UnreadableError:
         return DeniedError(f"{answer}: check the credentials, and that they may list and read there")
     if status == 412:
         return StoreError("the object changed while it was read")
+    if status == 501:
+        return StoreError(answer, http_status=status)
     if status in (429, 503):
         return StoreError(answer, "patiently")
     if status in (301, 307) or code == "AuthorizationHeaderMalformed":

@@ -37,7 +37,7 @@ class Connection(Client):
 
     def credential(self) -> Any:
         if self._credentials is None:
-            return None
+            return {"token": "", "expires_at": None}  # obstore asks for one before a put, even if it is not to sign
         from google.auth.exceptions import GoogleAuthError, TransportError
         from google.auth.transport.requests import Request
 
@@ -58,7 +58,7 @@ class Connection(Client):
         given = {"prefix": prefix, "delimiter": delimiter, "continuation-token": token}
         query = {"list-type": "2", "encoding-type": "url"} | {name: text for name, text in given.items() if text}
         credential = self.credential()
-        headers = {"Authorization": f"Bearer {credential['token']}"} if credential else {}
+        headers = {"Authorization": f"Bearer {credential['token']}"} if credential["token"] else {}
         return f"{self.url}?{urlencode(query, quote_via=quote)}", headers
 
 
