@@ -84,7 +84,7 @@ def test_harmed_weights_are_named_and_the_program_is_still_described(models, pro
         ("separate/__model__", "tower/bool", Path.unlink, "missing, 1 of 5: tower/bool"),
         ("separate/__model__", "tower/int64", rewrite(lambda data: data[:-1]), "tower/int64 is cut short"),
         ("separate_pir/__model__.json", "linear_0.w_0", Path.unlink, "linear_0.w_0"),
-        ("combined/__model__", "__params__", Path.unlink, "the weights are missing"),
+        ("model_params/model", "params", Path.unlink, "the weights are missing"),
         ("free_names/ranker.bin", "values.dat", rewrite(lambda data: data[:-1]), "the weights are missing"),
         ("methods/net.json", "net.pdiparams", rewrite(lambda data: data[:-1]), "net.pdiparams"),
         ("training/ckpt.pdmodel", "ckpt.pdopt", Path.unlink, "the .pdopt file is missing"),
@@ -159,7 +159,7 @@ def test_a_variable_name_does_not_lead_out_of_the_folder(models):
     program = models / "separate/__model__"
     program.write_bytes(program.read_bytes().replace(b"tower/", b"../to/"))
     (models / "separate/tower").rename(models / "to")
-    assert_damaged(program, "the weights are missing")
+    assert modelindex.inspect(program).file_layout == "program_only"
 
 
 def test_json_saved_again_by_an_editor_reads_the_same(models):

@@ -35,8 +35,8 @@ def constant(name: str | None, dtype: str | None, shape: list[int]) -> Tensor:
     return Tensor(name, dtype, shape, count)
 
 
-def check_size(tensor: Tensor, size: int, needed: int) -> None:
-    if size < needed:
+def check_size(tensor: Tensor, size: int, needed: int, *, exactly: bool = False) -> None:
+    if size < needed or (exactly and size > needed):
         has = f"{size:,}" if size else "no data"
         raise DamagedError(f"tensor {tensor.name}: its shape {tensor.shape} needs {needed:,} bytes, and it has {has}")
 

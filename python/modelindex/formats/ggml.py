@@ -57,5 +57,5 @@ def _add_tensors(cursor: Cursor, artifact: Artifact, alignment: int, is_first: b
         if cursor.position + size_with_padding > cursor.source.size:
             raise DamagedError(f"cut short: it ends within the tensor {name}", kind="truncated")
         cursor.skip(size_with_padding)
-        tensors.append(Tensor(name, dtype, shape, size_bytes=size))
+        tensors.append(Tensor(name, dtype, shape, size_bytes=size, storage=f"@{cursor.position - size}"))
     artifact.tensors, artifact.tensor_count = tensors, None

@@ -215,10 +215,12 @@ class _Walk:
             location, offset, size = _place(stored, needed)
             self.external[location] = max(self.external.get(location, 0), offset + size)
             row.storage = f"{location}@{offset}" if size else None
-            size = size or needed
-        elif not size and bits:  # a varint may take a single byte for a whole element
-            size = (stored.int32s or stored.int64s or stored.uint64s) * ((bits + 7) // 8)
-        check_size(row, size, needed)
+            check_size(row, size or needed, needed)
+        elif size and bits:
+            check_size(row, size, needed, exactly=True)
+            row.storage = f"@{at}" if (at := stored.raw_at or stored.floats_at or stored.doubles_at) else None
+        elif bits:  # a varint may take a single byte for a whole element
+            check_size(row, (stored.int32s or stored.int64s or stored.uint64s) * ((bits + 7) // 8), needed)
         row.size_bytes = needed or size
         return row
 

@@ -4,7 +4,7 @@ from collections import Counter
 from xml.etree import ElementTree
 from xml.parsers.expat import errors
 
-from modelindex.errors import DamagedError, FormatError
+from modelindex.errors import DamagedError, ErrorKind, FormatError
 from modelindex.formats.facts import UNKNOWN, check_names, claim_data, claim_if_present, constant
 from modelindex.formats.graph import Graph, Value, add_graph
 from modelindex.schema import Artifact, Tensor
@@ -31,7 +31,7 @@ def decode(file: ModelFile, artifact: Artifact) -> None:
     try:
         net = ElementTree.fromstring(file.source.read())
     except (ElementTree.ParseError, LookupError, ValueError) as error:
-        kind = "truncated" if getattr(error, "code", None) in _EARLY_ENDS else "corrupt"
+        kind: ErrorKind = "truncated" if getattr(error, "code", None) in _EARLY_ENDS else "corrupt"
         raise DamagedError(f"its XML is cut short or garbled: {error}", kind=kind) from None
     if net.tag != "net" or not net.get("version", "").isdecimal():
         raise FormatError("it is some other XML")
@@ -49,7 +49,7 @@ def decode(file: ModelFile, artifact: Artifact) -> None:
         artifact.tensor_count = UNKNOWN
     else:
         stored = ((layer.get("name"), layer.find("data[@offset][@size]")) for layer in layers)
-        artifact.tensors = [_tensor(name, data.attrib) for name, data in stored if data is not None]
+        artifact.tensors = [_tensor(name, data.attrib, weights) for name, data in stored if data is not None]
     ends = (_number(place.get("offset")) + _number(place.get("size")) for place in net.iterfind(".//*[@offset][@size]"))
     if file.folder is not None and (needed := max(ends, default=0)):
         claim_data(file.folder, {weights: needed}, "weights file")
@@ -57,10 +57,10 @@ def decode(file: ModelFile, artifact: Artifact) -> None:
     check_names([layer.get("id", "") for layer in net.iterfind("layers/layer")], read)
 
 
-def _tensor(name: str | None, data: dict[str, str]) -> Tensor:
+def _tensor(name: str | None, data: dict[str, str], weights: str) -> Tensor:
     shape = [_number(size) for size in data.get("shape", "").split(",") if size.strip()]
     row = constant(name, _dtype(data.get("element_type")), shape)
-    row.size_bytes, row.storage = _number(data["size"]), f"@{data['offset']}"
+    row.size_bytes, row.storage = _number(data["size"]), f"{weights}@{_number(data['offset'])}"
     return row
 
 

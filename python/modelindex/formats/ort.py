@@ -47,7 +47,9 @@ def _tensor(stored: Table) -> Tensor:
     row = constant(stored.string(0), dtype, stored.numbers(2, "q"))
     if bits:
         row.size_bytes = ((row.numel or 0) * bits + 7) // 8
-        check_size(row, stored.length(4), row.size_bytes)
+        start, size = stored.extent(4)
+        check_size(row, size, row.size_bytes)
+        row.storage = f"@{start}" if size else None
     return row
 
 

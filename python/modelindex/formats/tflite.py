@@ -115,11 +115,13 @@ class _Subgraph:
             if not (is_compressed or self._tensors[index].has(6)):
                 bits = _PACKED_BITS.get(row.dtype or "") or 8 * (item_size(row.dtype or "") or 0)
                 check_size(row, row.size_bytes or 0, ((row.numel or 0) * bits + 7) // 8)
+        builtins = set(BUILTIN_OPERATORS.values()) - {"CUSTOM"}
         made, read = {-1, *self.weights, *self._table.numbers(1, "i")}, set()
         for operator, call in zip(self._operators, self._table.tables(3), strict=True):
             made.update(call.numbers(2, "i"))
-            # A RESHAPE may have its new shape in its options.
-            read.update(call.numbers(1, "i")[: 1 if operator == "RESHAPE" else None])
+            # A custom operator may take scratch space as an input, and a RESHAPE may have its shape in its options.
+            if operator in builtins:
+                read.update(call.numbers(1, "i")[: 1 if operator == "RESHAPE" else None])
         for index in sorted(read - made):
             tensor = pick(self._tensors, index, "tensor")
             is_variable, size = tensor.number(5, "?"), item_size(DTYPES.get(tensor.number(1, "b"), ""))

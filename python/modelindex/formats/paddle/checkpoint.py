@@ -26,7 +26,7 @@ def decode_tensor(file: ModelFile, artifact: Artifact) -> None:
     artifact.format = "paddle_checkpoint"
     artifact.note("layout", "binary")
     array = read_lone_record(file.source)
-    artifact.tensors = [Tensor(None, array.dtype, list(array.shape))]
+    artifact.tensors = [Tensor(None, array.dtype, list(array.shape), storage=array.storage)]
 
 
 def decode_distributed(file: ModelFile, artifact: Artifact) -> None:
@@ -36,8 +36,8 @@ def decode_distributed(file: ModelFile, artifact: Artifact) -> None:
     try:
         for name, pieces in msgspec.convert(checkpoint.get("state_dict_metadata"), dict[str, list[Any]]).items():
             artifact.tensors.append(_tensor(name, [msgspec.convert(_state(piece), _Piece) for piece in pieces]))
-        for index, shard in msgspec.convert(checkpoint.get("storage_metadata") or {}, dict[Any, str]).items():
-            held.setdefault(shard, set()).add(str(_state(index).get("tensor_key")))
+        for index, holder in msgspec.convert(checkpoint.get("storage_metadata") or {}, dict[Any, str]).items():
+            held.setdefault(holder, set()).add(str(_state(index).get("tensor_key")))
     except ValueError:
         raise DamagedError("its pickle is not laid out as a checkpoint's metadata") from None
     artifact.note("shard_count", len(held))

@@ -1,6 +1,7 @@
 """A Paddle program and its weights, as rows."""
 
 import re
+from collections.abc import Sequence
 from contextlib import suppress
 from functools import lru_cache
 
@@ -42,9 +43,11 @@ def decode_with_companions(parse: Parser, file: ModelFile, artifact: Artifact) -
         for name in found.files:
             file.folder.claim(name)
     _claim_namesakes(file, namesakes(file.name), artifact)
+    if found.is_program_only:
+        artifact.note("layout", "program_only")
     if found.inferred:
         artifact.note("params_inferred", True)
-    describe_weights(program, found.weights, artifact)
+    describe_weights(program, found.weights, artifact, found.files)
     if found.fault:
         raise found.fault
 
@@ -67,13 +70,16 @@ def describe_program(program: Program, artifact: Artifact) -> None:
         artifact.note("lite_target", target)
 
 
-def describe_weights(program: Program, weights: Weights, artifact: Artifact) -> None:
+def describe_weights(program: Program, weights: Weights, artifact: Artifact, files: Sequence[str] = ()) -> None:
     """Tensors are listed as stored, or as declared where the stored ones could not be read."""
     artifact.note("params_layout", weights.layout)
     state = program.optimizer_state | weights.optimizer_state
     for name, variable in sorted(program.parameters.items()):
         if (array := weights.arrays.get(name)) is not None:
-            artifact.tensors.append(Tensor(name, array.dtype, list(array.shape), optimizer_state=name in state))
+            row = Tensor(name, array.dtype, list(array.shape), optimizer_state=name in state)
+            if array.storage and weights.layout in ("combined", "separate"):
+                row.storage = (files[0] if weights.layout == "combined" else name) + array.storage
+            artifact.tensors.append(row)
         elif variable.kind != "vocab":
             shape = None if variable.shape is None or min(variable.shape, default=0) < 0 else variable.shape
             artifact.tensors.append(Tensor(name, variable.dtype, shape, optimizer_state=name in state))
@@ -84,8 +90,8 @@ def _claim_namesakes(file: ModelFile, names: list[str], artifact: Artifact) -> N
     for name in names:
         if file.folder and name not in file.folder.claimed and (source := file.folder.open(name)):
             with suppress(UnreadableError):  # the model loads without it
-                if name.endswith(".info"):
-                    add_nested(artifact, name, source, name)
+                if name.endswith(".info") and add_nested(artifact, name, source, "info.pkl") is None:
+                    artifact.fail(DamagedError(f"{name} is garbled: it is no pickle"))
                 file.folder.claim(name)
 
 

@@ -42,6 +42,7 @@ class Found:
     fault: DamagedError | None = None
     inferred: bool = False
     """Found by content, under a name that follows no convention."""
+    is_program_only: bool = False
 
 
 def find_program(path: str, folder: Folder | None) -> str | None:
@@ -83,6 +84,8 @@ def find_weights(program: Program, file: ModelFile, parse: Parser) -> Found:
         blamed = blamed or found
     if blamed or not program.fetches:  # a training or startup program may be saved with no values
         return blamed or Found(Weights("absent"))
+    if file.folder.names() == ["__model__"]:  # what `save_inference_model(program_only=True)` leaves
+        return Found(Weights("absent"), is_program_only=True)
     missing = f"{_stem(file.name)}.pdiparams is" if file.name.endswith(_PROGRAM_SUFFIXES) else "the weights are"
     fault = f"{missing} missing: no file beside the program holds its {len(program.parameters)} tensors"
     return Found(Weights("absent"), fault=DamagedError(fault, kind="missing-companion"))

@@ -120,7 +120,7 @@ def _read_record(source: Source, offset: int, kind: str) -> tuple[Array, int]:
     dtype, shape, size = _describe(source.read(offset, length))
     offset += length
     end = _advance(source, offset, size)
-    return Array("tensor", dtype, shape, data=source.slice(offset, size)), end
+    return Array("tensor", dtype, shape, storage=f"@{offset}" if size else None, data=source.slice(offset, size)), end
 
 
 @lru_cache(maxsize=4096)

@@ -42,6 +42,7 @@ def decode(file: ModelFile, artifact: Artifact) -> None:
         return
     # Version 1 is one table with the values in it. Its first entry has an empty key, and lists the variables.
     artifact.format_version = "1"
+    _footer(file.source)
     head = BytesIO(file.source.read(2, 10))
     size = _varint(head)
     header = _SCHEMA.parse("OldHeader", file.source.read(2 + head.tell(), size), "its list of variables")
@@ -62,7 +63,7 @@ def add_variables(artifact: Artifact, index: Source, name: str, folder: Folder |
         if stored.size > 0:
             data = f"{name.removesuffix('.index')}.data-{stored.shard:05}-of-{shard_count:05}"
             needed[data] = max(needed.get(data, 0), stored.offset + stored.size)
-            row.size_bytes = stored.size
+            row.size_bytes, row.storage = stored.size, f"{data}@{stored.offset}"
             row.fingerprint = tensor_fingerprint(str(row.dtype), row.shape or [], [], 0, stored.size, stored.crc)
         # A key that starts with a zero is one slice of a variable that has its own entry.
         if not key.startswith((b"\0", b"_CHECKPOINTABLE_OBJECT_GRAPH")):
@@ -75,11 +76,16 @@ def _tensor(name: str, stored: Any) -> Tensor:
     return Tensor(name.removesuffix("/.ATTRIBUTES/VARIABLE_VALUE"), DTYPES.get(stored.dtype), shape_of(stored.shape))
 
 
+def _footer(table: Source) -> bytes:
+    footer = table.read(max(table.size - _FOOTER_SIZE, 0))
+    if not footer.endswith(_TABLE_MAGIC):
+        raise DamagedError("it is cut short: its table has no footer", kind="truncated")
+    return footer
+
+
 def _table(table: Source) -> Iterator[tuple[bytes, bytes]]:
     """LevelDB's sorted table: a footer leads to a block that lists the other blocks."""
-    footer = BytesIO(table.read(max(table.size - _FOOTER_SIZE, 0)))
-    if not footer.getvalue().endswith(_TABLE_MAGIC):
-        raise DamagedError("no footer", kind="truncated")
+    footer = BytesIO(_footer(table))
     _varint(footer), _varint(footer)
     for _, handle in _block(table, footer):
         yield from _block(table, BytesIO(handle))

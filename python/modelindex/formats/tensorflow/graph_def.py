@@ -57,4 +57,5 @@ def _constant(node: Any) -> Tensor:
     row = constant(node.name, DTYPES.get(value.tensor.dtype), shape_of(value.tensor.shape) or [])
     if value.tensor.content:  # or else a list of values, whose last is repeated to fill the shape
         check_size(row, value.tensor.content, (row.numel or 0) * (item_size(row.dtype or "") or 0))
+        row.storage = f"@{value.tensor.content_at}"
     return row

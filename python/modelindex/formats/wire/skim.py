@@ -8,13 +8,14 @@ from modelindex.errors import DamagedError
 from modelindex.formats.wire.protobuf import Schema
 
 _KEEP, _SIZE, _SHORT = -1, -2, -3
+_OFFSET_FIELDS = 10_000
 
 
 class SkimmingSchema(Schema):
     """A schema with two more kinds of type.
 
-    `size` is the number of bytes in a field that is stepped over. A type that ends in `?` is read only if the field has
-    at most 64 bytes.
+    `size` is the number of bytes in a field that is stepped over, and `NAME_at` is then their offset, or 0 if they are
+    not in one piece. A type that ends in `?` is read only if the field has at most 64 bytes.
     """
 
     def __init__(self, **messages: Mapping[str, tuple[int, str]]) -> None:
@@ -22,6 +23,11 @@ class SkimmingSchema(Schema):
             **{
                 message: {
                     name: (at, "uint64" if kind == "size" else kind.rstrip("?")) for name, (at, kind) in fields.items()
+                }
+                | {
+                    f"{name}_at": (_OFFSET_FIELDS + at, "uint64")
+                    for name, (at, kind) in fields.items()
+                    if kind == "size"
                 }
                 for message, fields in messages.items()
             }

@@ -27,8 +27,7 @@ pub fn recognize(source: &Source, head: &[u8], name: &str) -> Result<Option<&'st
 
 /// A node that has a name, an operator, and then an input, a device or an attribute, or else is followed by a node.
 fn is_graph_def(head: &[u8]) -> Option<()> {
-    let length_bytes = head[1..].iter().take(5).position(|byte| byte & 0x80 == 0)? + 1;
-    let (name, rest) = short_field(&head[1 + length_bytes..], 0x0a)?;
+    let (name, rest) = short_field(after_varint(&head[1..])?, 0x0a)?;
     let (operator, rest) = short_field(rest, 0x12)?;
     let is_operator = operator.first()?.is_ascii_uppercase()
         && operator.iter().all(|&byte| byte.is_ascii_alphanumeric() || byte == b'_');
@@ -66,13 +65,18 @@ fn is_xgboost(head: &[u8]) -> bool {
     ["gbtree", "gblinear", "dart"].iter().any(|name| booster.starts_with(name.as_bytes()))
 }
 
-/// A sorted table: `NAME.index`, or before TensorFlow 1.0 the checkpoint itself. A SavedModel reads its own index.
+/// A sorted table: `NAME.index`, or in version 1 the checkpoint itself. Its first entry has an empty key.
 fn is_tensorflow_checkpoint(source: &Source, head: &[u8], name: &str) -> Result<bool> {
-    let is_index = name.ends_with(".index") && name != "variables.index";
-    // The header under the empty key, which a truncated index still has.
-    if is_index && matches!(head, [0, 0, _, 0x08, ..]) {
-        return Ok(true);
+    if !name.ends_with(".index") {
+        // The entry's size, and in it a list of variables.
+        let first_variable = || after_varint(after_varint(head.strip_prefix(b"\0\0")?)?.strip_prefix(b"\x0a")?);
+        return Ok(name.contains("ckpt") && first_variable().is_some_and(|rest| rest.starts_with(b"\x0a")));
     }
-    let may_be_table = is_index || (name.contains("ckpt") && head.starts_with(b"\0\0"));
-    Ok(may_be_table && source.peek(source.size().saturating_sub(8), 8)?[..] == TABLE_MAGIC)
+    // A SavedModel reads its own. The footer tells one whose first block is compressed.
+    Ok(name != "variables.index"
+        && (matches!(head, [0, 0, _, 0x08, ..]) || source.peek(source.size().saturating_sub(8), 8)?[..] == TABLE_MAGIC))
+}
+
+fn after_varint(bytes: &[u8]) -> Option<&[u8]> {
+    bytes.iter().take(5).position(|byte| byte & 0x80 == 0).map(|last| &bytes[last + 1..])
 }

@@ -15,6 +15,8 @@ const DEEPEST_MESSAGE: usize = 100;
 /// A nested message's length is written before it is known, in a varint of this fixed width.
 const LENGTH_BYTES: usize = 5;
 const SHORT_FIELD: u64 = 64;
+/// Added to the number of a field whose size is given, for a field that gives its offset.
+const OFFSET_FIELDS: u64 = 10_000;
 
 /// What becomes of a field. One that has no rule is dropped.
 #[derive(Clone, Copy)]
@@ -22,7 +24,7 @@ pub enum Rule {
     Keep,
     /// It is kept if it has at most `SHORT_FIELD` bytes, as a scalar or a shape has.
     Short,
-    /// Its bytes are replaced by their number, which adds up over a list that is not packed.
+    /// Its bytes are replaced by their offset and their number. A list that is not packed has only the number.
     Size,
     /// It is a message, with the rules at this index.
     Message(usize),
@@ -135,6 +137,10 @@ impl Skimmer<'_> {
                     }
                     run.1 += if wire_type == VARINT { 1 } else { size };
                     self.output.truncate(run.2);
+                    if wire_type == BYTES && run.1 == size {
+                        self.write((OFFSET_FIELDS + number) << 3 | VARINT);
+                        self.write(self.input.position);
+                    }
                     self.write(number << 3 | VARINT);
                     self.write(run.1);
                     run.3 = self.output.len();
