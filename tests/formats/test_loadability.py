@@ -27,11 +27,7 @@ def assert_agrees(path, answer):
     model = modelindex.inspect(path)
     assert answer["loads"] == ("error" not in answer)
     assert model.status == ("ok" if answer["loads"] else "damaged"), model.error
-    weights = {
-        row.storage or row.name: row.numel
-        for row in model.tensors
-        if "float" in row.dtype and row.numel > 1 and not row.optimizer_state
-    }
+    weights = {row.storage or row.name: row.numel for row in model.tensors if row.role == "parameter"}
     found = {
         "loads": answer["loads"],
         "error": answer.get("error") if answer.get("error", "") in str(model.error) else model.error,

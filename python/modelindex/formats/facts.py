@@ -20,6 +20,7 @@ MAX_TENSORS = 1_000_000
 MAX_RANK = 64
 LONGEST_NOTE = 256
 MAX_NOTES = 1000
+_LONGEST_ARGUMENT = 16
 
 
 def add_property(artifact: Artifact, key: str, value: object) -> None:
@@ -29,10 +30,12 @@ def add_property(artifact: Artifact, key: str, value: object) -> None:
 
 
 def constant(name: str | None, dtype: str | None, shape: list[int]) -> Tensor:
-    """The row of a value that a graph stores."""
+    """The row of a value that a graph stores. Shapes, axes, flags and scalars are its arguments, and no weights."""
     if len(shape) > MAX_RANK or min(shape, default=0) < 0 or max([count := prod(shape), *shape]) >= 2**56:
         raise DamagedError(f"tensor {name}: no tensor can have its shape")
-    return Tensor(name, dtype, shape, count)
+    is_scalar = count == 1 and len(shape) != 1  # a bias may have the shape [1]
+    is_argument = is_scalar or (count <= _LONGEST_ARGUMENT and dtype in ("bool", "int32", "int64", "string"))
+    return Tensor(name, dtype, shape, count, role="other" if is_argument else None)
 
 
 def check_size(tensor: Tensor, size: int, needed: int, *, exactly: bool = False) -> None:

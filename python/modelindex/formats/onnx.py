@@ -128,6 +128,13 @@ DTYPES: dict[int, tuple[str, int | None]] = {
     27: ("float6_e2m3fn", 6),
     28: ("float6_e3m2fn", 6),
 }
+_STATISTICS = {
+    "BatchNormalization": slice(3, 5),
+    **dict.fromkeys(("QuantizeLinear", "DequantizeLinear"), slice(1, 3)),
+    **dict.fromkeys(("MatMulInteger", "ConvInteger", "com.microsoft.MatMulNBits"), slice(2, 4)),
+    **dict.fromkeys(("Resize", "Upsample"), slice(1, None)),
+}
+"""The inputs that are not trained: running means, scales and zero points."""
 
 
 def decode(file: ModelFile, artifact: Artifact) -> None:
@@ -156,6 +163,11 @@ def decode(file: ModelFile, artifact: Artifact) -> None:
         operators = walk.nodes(function.nodes, Counter(), {*function.inputs, *_made_by(function.nodes)})
         add_graph(artifact, Graph(name, (), (), partial(nodes.function, place), "function", {None: operators}))
     artifact.tensors = walk.tensors
+    # Dynamic quantization applies its scales with a plain Mul.
+    untrained = walk.untrained | {name.replace("_zero_point", "_scale") for name in walk.untrained}
+    for tensor in walk.tensors:
+        if tensor.name in untrained:
+            tensor.role = tensor.role or "buffer"
     artifact.operator_calls = distinct_calls(model, {number: dtype for number, (dtype, _) in DTYPES.items()})
 
     if walk.external:
@@ -172,6 +184,7 @@ class _Walk:
 
     def __init__(self) -> None:
         self.tensors: list[Tensor] = []
+        self.untrained: set[str] = set()
         self.external: dict[str, int] = {}
         """The bytes that are needed of each file."""
 
@@ -189,6 +202,8 @@ class _Walk:
         for node in nodes:
             operator = qualified(node.domain, node.op_type)
             calls[operator] += 1
+            if operator in _STATISTICS:
+                self.untrained.update(node.inputs[_STATISTICS[operator]])
             for attribute in node.attributes:
                 if operator == "Constant" and node.outputs:
                     self._add_constant(attribute, node.outputs[0])

@@ -107,6 +107,8 @@ class _Subgraph:
             if size:
                 row = constant(tensor.string(3), DTYPES.get(tensor.number(1, "b")), tensor.numbers(0, "i"))
                 row.size_bytes, row.storage = size, f"{place}@{start}"
+                if row.dtype == "int32" and (quantization := tensor.table(4)) and quantization.length(2):
+                    row.role = "parameter"  # a quantized bias
                 self.weights[index] = row
 
     def check(self, is_compressed: bool) -> None:

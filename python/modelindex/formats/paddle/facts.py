@@ -19,6 +19,7 @@ _OPTIMIZER = re.compile(
     r"(pd_op\.)?(merged_|fused_|sparse_|decayed_|proximal_|dgc_|lars_|distributed_fused_)?"
     r"(sgd|asgd|dpsgd|gd|momentum|adam|adamw|adamax|nadam|radam|adagrad|adadelta|rmsprop|rprop|lamb|ftrl)_?"
 )
+_RUNNING_STATISTIC = re.compile(r"\w*batch_norm\w*\.w_[12]|.*_(mean|variance)")
 _ROLES = {
     "backward_operator": re.compile(r".*_grad\d?_?"),
     "optimizer_operator": _OPTIMIZER,
@@ -79,6 +80,7 @@ def describe_weights(program: Program, weights: Weights, artifact: Artifact, fil
             row = Tensor(name, array.dtype, list(array.shape), optimizer_state=name in state)
             if array.storage and weights.layout in ("combined", "separate"):
                 row.storage = (files[0] if weights.layout == "combined" else name) + array.storage
+            row.role = "buffer" if _RUNNING_STATISTIC.fullmatch(name) else None
             artifact.tensors.append(row)
         elif variable.kind != "vocab":
             shape = None if variable.shape is None or min(variable.shape, default=0) < 0 else variable.shape
