@@ -64,7 +64,7 @@ docs: build
 	python tools/write_reference.py
 
 fixtures: $(FRAMEWORK_PYTHON)
-	for family in torch executorch paddle neighbours; do $(FRAMEWORK_PYTHON) tests/fixtures/make_$$family.py tests/fixtures/$$family || exit; done
+	for family in torch executorch paddle neighbours models; do $(FRAMEWORK_PYTHON) tests/fixtures/make_$$family.py tests/fixtures/$$family || exit; done
 
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv
@@ -88,6 +88,7 @@ $(FRAMEWORKS)/bin/python:
 	$@ -m pip install --quiet --no-deps executorch==1.4.1 torchao==0.16.0
 	$@ -m pip install --quiet --no-warn-conflicts flatbuffers pandas pyyaml ruamel.yaml tabulate packaging paddlepaddle==3.3.1
 	$@ -m pip install --quiet --no-warn-conflicts gguf h5py huggingface_hub joblib lz4 onnx safetensors scikit-learn
+	$@ -m pip install --quiet --no-warn-conflicts transformers peft diffusers accelerate lightning mlflow-skinny sentence-transformers
 	touch $@
 
 $(RUNTIME)/bin/python:

@@ -2,13 +2,18 @@
 
 import getpass
 import json
+import os
+import pickle
 import shutil
 import subprocess
+from collections import OrderedDict
 from pathlib import Path
+from unittest import mock
 
 import modelindex
 import pytest
 from checking import FIXTURES, copy, write
+from servers import HOST, client_environment, seaweedfs
 
 MODELS = FIXTURES / "models"
 ANSWERS = json.loads((MODELS / "answers.json").read_text())
@@ -114,6 +119,13 @@ def test_training_state_and_data_are_known_under_any_name(tmp_path):
     assert any("pandas" in finding.message for finding in modelindex.check(rules="unexpected-import").findings)
 
 
+def test_a_state_dict_with_no_tensors_is_a_model(tmp_path):
+    write(tmp_path / "a.pkl", pickle.dumps(state_dict := OrderedDict()))
+    state_dict._metadata = {}
+    write(tmp_path / "b.pkl", pickle.dumps(state_dict))
+    assert crawled(tmp_path, "kind", "artifacts") == {"a.pkl": "data", "b.pkl": "model"}
+
+
 def test_roles(sql):
     modelindex.crawl(MODELS / "loose/ema.pth")
     roles = dict(sql("SELECT name, role FROM tensors"))
@@ -138,6 +150,14 @@ def test_other_models_in_a_models_folder_stay_their_own(tmp_path):
     assert [found["b/checkpoint-7"]] == list(
         crawled(tmp_path / "b/unet", "model_parameter_count", "artifacts", tmp_path / "w").values()
     )
+
+
+def test_the_ranks_of_deepspeed_and_megatron_are_one_model(tmp_path):
+    for rank in "00", "01":
+        copy("models/loose/ema.pth", tmp_path / f"iter_9/mp_rank_{rank}/model_optim_rng.pt")
+        copy("models/loose/ema.pth", tmp_path / f"global_step9/mp_rank_{rank}_model_states.pt")
+    both = ("distributed", 2 * ANSWERS["loose/ema.pth"])
+    assert crawled(tmp_path, "layout, parameter_count") == {"iter_9": both, "global_step9": both}
 
 
 def test_shards_with_no_config_are_one_model(tmp_path):
@@ -172,6 +192,22 @@ def test_an_archive_of_one_models_files_is_that_model(tmp_path):
     assert crawled(tmp_path, "name, parameter_count, owner") == {
         "tiny.tar.gz": ("tiny.tar.gz", ANSWERS["pipeline"], getpass.getuser())
     }
+
+
+@pytest.mark.services
+def test_a_bucket_has_the_models_of_its_folder(fleet, tmp_path):
+    columns = "layout, status, architecture, parameter_count, size_bytes, epoch, step, learning_rate, license"
+    with seaweedfs(os.environ["WEED"], tmp_path) as s3:
+        s3.upload("models", {str(path.relative_to(MODELS)): path for path in MODELS.rglob("*") if path.is_file()})
+        with mock.patch.dict(os.environ, client_environment(f"http://{HOST}:{s3.port}"), clear=True):
+            assert crawled("s3://models", columns) == fleet(columns)
+
+
+def test_a_warehouse_of_format_1_has_models(scratch_warehouse, sql):
+    shutil.copytree(FIXTURES / "warehouses/1", scratch_warehouse, dirs_exist_ok=True)
+    models = sql("SELECT model, parameter_count FROM models ORDER BY ALL")
+    assert models == sql("SELECT path, parameter_count FROM artifacts ORDER BY ALL") != []
+    assert sql("SELECT path FROM model_files WHERE path LIKE '%.pdiparams' AND part = 'weights'")
 
 
 def test_step_by_step_equals_a_fresh_crawl_and_the_past_stays(tmp_path):

@@ -20,8 +20,12 @@ LAYOUTS = [
 """Of those that know a folder, the first names its layout."""
 
 
+_OTHER_FORMATS = "(onnx|openvino|original|gguf|coreml)"
+"""Subfolders that hold a model's weights again."""
+
+
 @cache
-def model_views() -> dict[str, str]:
+def model_queries() -> dict[str, str]:
     layouts = "\nUNION ALL BY NAME\n".join(
         f"SELECT '{layout}' AS layout, {rank} AS rank, * FROM (\n{_read(f'layouts/{layout}')})"
         for rank, layout in enumerate(LAYOUTS)
@@ -31,4 +35,4 @@ def model_views() -> dict[str, str]:
 
 
 def _read(name: str) -> str:
-    return (Path(__file__).parent / f"{name}.sql").read_text(encoding="utf-8")
+    return (Path(__file__).parent / f"{name}.sql").read_text(encoding="utf-8").replace("OTHER_FORMATS", _OTHER_FORMATS)

@@ -1,6 +1,8 @@
 -- Each file, with what it holds. A companion has the folder, name and facts of the artifact that claims it.
 named AS (
-    SELECT path, size_bytes, modified_at, owner, settings, coalesce(file_id, path) AS file_id,
+    SELECT path, size_bytes, modified_at, owner, settings,
+        -- Warehouse format 1 has no `file_id`, but there too a cache's blob must count once.
+        coalesce(file_id, if(contains(path, '/models--'), concat(size_bytes, ' ', modified_at), path)) AS file_id,
         coalesce(artifact, path) AS anchor,
         parse_filename(anchor, false, 'forward_slash') AS name,
         left(anchor, -length(name) - 1) AS folder
@@ -27,7 +29,7 @@ named AS (
             || '(\.\w+)?\.(safetensors|bin|h5|msgpack)(\.index(\.\w+)?\.json)?$') AS is_pretrained,
         is_pretrained OR (holds = 'model' AND regexp_matches(name,
             '\.(gguf|onnx|ort|tflite|ot|distcp|metadata|mlmodel|mil|espresso\.net)$|-\d{5}-of-\d{5}'
-            || '|^(consolidated|openvino_|open_clip_|saved_model\.pb|(model|weights)\.)'
+            || '|^(consolidated|mp_rank_|model_optim_rng|openvino_|open_clip_|saved_model\.pb|(model|weights)\.)'
         )) AS has_usual_name
     FROM named LEFT JOIN artifacts ON artifacts.path = anchor
 ),
@@ -36,7 +38,7 @@ weight_folders AS (
     SELECT home AS folder, bool_or(is_pretrained AND home = folder) AS is_pretrained
     FROM (
         SELECT folder, is_pretrained,
-            unnest([folder, nullif(regexp_replace(folder, '/(onnx|openvino|original|gguf|coreml)$', ''), folder)]) AS home
+            unnest([folder, nullif(regexp_replace(folder, '/OTHER_FORMATS$', ''), folder)]) AS home
         FROM entries WHERE has_usual_name
     )
     WHERE home IS NOT NULL GROUP BY home

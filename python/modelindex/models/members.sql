@@ -4,14 +4,14 @@ enclosures AS (
     FROM (
         SELECT folder, unnest([folder, up1, up2, up3, up4]) AS model
         FROM (
-            SELECT folder, regexp_replace(folder, '/[^/]*[^/!]$|/[^/!]$', '') AS up1,
+            SELECT folder, regexp_replace(folder, '/[^/]*[^/!]$', '') AS up1,
                 regexp_replace(up1, '/[^/]*[^/!]$', '') AS up2, regexp_replace(up2, '/[^/]*[^/!]$', '') AS up3,
                 regexp_replace(up3, '/[^/]*[^/!]$', '') AS up4
             FROM (SELECT folder FROM entries UNION SELECT model FROM layouts)
         )
     ) JOIN (SELECT model, max(reach) AS reach FROM layouts GROUP BY model) USING (model)
 ), placed AS (
-    SELECT *, regexp_matches(below, '^/(onnx|openvino|original|gguf|coreml)(/|$)') AS is_other_format FROM enclosures
+    SELECT *, regexp_matches(below, '^/OTHER_FORMATS(/|$)') AS is_other_format FROM enclosures
 ), parts_of_others AS (
     SELECT folder AS model FROM placed GROUP BY folder
     HAVING max(reach) > max(reach) FILTER (below = '') OR (bool_or(below = '') AND bool_or(is_other_format))

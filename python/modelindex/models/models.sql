@@ -10,7 +10,7 @@ variants AS (
     SELECT model, folder,
         -- `unet_ema/`, `onnx/` and DeepSpeed's `global_step9/` hold the weights of another folder again.
         regexp_replace(substr(folder, length(model) + 2),
-            '[_-]ema$|(^|/)(onnx|openvino|original|gguf|coreml|global_step\d+|pytorch_model\w*)(/.*)?$', '')
+            '[_-]ema$|(^|/)(OTHER_FORMATS|global_step\d+|pytorch_model\w*)(/.*)?$', '')
             || regexp_extract(name, '^(model_\d+\.)') AS component,
         regexp_replace(name, '-\d{5}-of-\d{5,6}|(^consolidated)\.\d\d|mp_rank_\d+', '\1') AS variant,
         -- An export for ONNX has a file for each half of the model.

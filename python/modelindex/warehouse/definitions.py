@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable
 from pathlib import Path
 
-from modelindex.models import model_views
+from modelindex.models import model_queries
 from modelindex.schema import DETAIL_TABLES
 from modelindex.warehouse.engine import backfills, columns, file_list, literal, read_parquet, stored_columns
 from modelindex.warehouse.manifest import Manifest, Part
@@ -96,7 +96,18 @@ def public_tables(crawl_id: str, lost_crawls: str, scope: str = "recent") -> lis
     views["crawls"] = f"FROM stored.crawls WHERE crawl_id <= {crawl_id}"
     return [
         f"CREATE OR REPLACE MACRO last_crawl() AS {crawl_id}",  # a constant reaches the scans, unlike max(crawl_id)
-        *(f"CREATE OR REPLACE VIEW {name} AS {query}" for name, query in (views | model_views()).items()),
+        *(f"CREATE OR REPLACE VIEW {name} AS {query}" for name, query in views.items()),
+        *(statement for name, query in model_queries().items() for statement in _lazy_view(name, query)),
+    ]
+
+
+def _lazy_view(name: str, query: str) -> list[str]:
+    """DuckDB works a view out when it is created, which would slow every command. So its query is put in afterwards."""
+    empty = f"SELECT {', '.join(f'NULL::{kind} AS {column}' for column, kind in columns(name).items())}"
+    return [
+        f"CREATE OR REPLACE MACRO stored.{name}_query() AS {literal(empty)}",
+        f"CREATE OR REPLACE VIEW {name} AS FROM query(stored.{name}_query())",
+        f"CREATE OR REPLACE MACRO stored.{name}_query() AS {literal(query)}",
     ]
 
 

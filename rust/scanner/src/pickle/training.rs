@@ -2,7 +2,7 @@
 
 use super::{Pickle, Value};
 use crate::Model;
-use crate::rows::describe::{TRAINING_STATE, is_model_class};
+use crate::rows::describe::{MODEL, TRAINING_STATE, is_model_class};
 use crate::rows::roles::is_model_key;
 
 const EPOCHS: &[&str] = &["epoch", "current_epoch"];
@@ -37,6 +37,10 @@ pub fn describe(pickle: &Pickle, root: Value, model: &mut Model) {
     let is_dict = top == root && !entries.is_empty();
     if is_arguments || (is_dict && STATE_KEYS.iter().any(|key| pickle.get(top, key).is_some())) {
         model.kind = Some(TRAINING_STATE);
+    } else if pickle.object(root).is_some_and(|state_dict| pickle.get(state_dict.state, "_metadata").is_some())
+        && root_type == "collections.OrderedDict"
+    {
+        model.kind = Some(MODEL);
     }
     let keyed = entries.chunks_exact(2).filter(|entry| is_dict && pickle.object(entry[1]).is_some());
     let is_wanted = |key| str::from_utf8(pickle.text(key)).is_ok_and(|key| key == "ema" || is_model_key(key));

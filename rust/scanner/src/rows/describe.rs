@@ -5,6 +5,7 @@ use crate::rows::roles::{self, EMA, PARAMETER, is_model_key, is_weight, name_of,
 use crate::rows::totals::count_once;
 use crate::text::Text;
 
+pub const MODEL: Text = Text::const_new("model");
 pub const TRAINING_STATE: Text = Text::const_new("training_state");
 
 /// The formats in which people save anything.
@@ -34,7 +35,7 @@ impl Model {
         let counted = self.tensors.iter().filter(|tensor| !tensor.optimizer_state).count();
         let parameters: Vec<_> = self.tensors.iter().filter(|tensor| tensor.role == Some(PARAMETER)).collect();
         self.model_parameter_count = match self.parameter_count {
-            _ if self.kind.as_deref() != Some("model") => None,
+            _ if self.kind != Some(MODEL) => None,
             Some(all) if parameters.len() < counted => count_once(&parameters).0.map(|count| count.min(all)),
             all => all,
         };
@@ -50,7 +51,7 @@ impl Model {
         let has_word = |list: &str, name: &str| words(name).any(|word| list.split(' ').any(|known| known == word));
         let is_general = GENERAL_FORMATS.contains(&self.format.as_deref().unwrap_or_default());
         let is_state = self.kind.is_some() || (own().next().is_none() && !self.tensors.is_empty());
-        let is_model = if names().any(is_weight) {
+        let is_model = if self.kind == Some(MODEL) || names().any(is_weight) {
             true
         } else if is_state {
             return TRAINING_STATE;
@@ -70,7 +71,7 @@ impl Model {
                 && names().filter(|name| is_named(name)).count() * 2 > names().count()
                 && !has_word(DATA_WORDS, file)
         };
-        Text::const_new(if is_model { "model" } else { "data" })
+        if is_model { MODEL } else { Text::const_new("data") }
     }
 
     /// From what formats and trainers write into `metadata`.

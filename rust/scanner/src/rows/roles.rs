@@ -9,6 +9,8 @@ pub const EMA: Text = Text::const_new("ema");
 pub const OPTIMIZER: Text = Text::const_new("optimizer");
 pub const OTHER: Text = Text::const_new("other");
 
+const ASIDE: &str = "callbacks hyper_parameters current_model_state best_ criterion loss";
+
 /// Give a role to each tensor that its reader gave none. `is_wrapped`: the first part of a name is a key of a
 /// checkpoint, such as `state_dict` or `callbacks`, and not the name of a module.
 pub fn assign(tensors: &mut [Tensor], is_wrapped: bool) {
@@ -19,6 +21,11 @@ pub fn assign(tensors: &mut [Tensor], is_wrapped: bool) {
         if model_keys.last().is_none_or(|last| last != key) && (is_weight(name) || is_model_key(key)) {
             model_keys.push(key.into());
         }
+    }
+    // These may hold a copy of the weights, or a loss function's own.
+    let is_aside = |key: &Text| ASIDE.split(' ').any(|prefix| key.starts_with(prefix));
+    if !model_keys.iter().all(is_aside) {
+        model_keys.retain(|key| !is_aside(key));
     }
     model_keys.sort_unstable();
     // A file with nothing but averaged weights is that model.
@@ -68,7 +75,7 @@ pub fn is_weight(name: &str) -> bool {
     }
     for word in words(leaf) {
         match word.as_str() {
-            "sample" | "class" | "pos" | "loss" => return false,
+            "sample" | "class" | "edge" | "pos" | "loss" => return false,
             "weight" | "weights" | "bias" | "biases" | "kernel" | "w" | "coef" | "coefs" | "lora" | "qweight"
             | "theta" => found = true,
             _ => {}
@@ -84,10 +91,11 @@ pub fn is_model_key(key: &str) -> bool {
 
 /// `ema`, `model_ema` or `state_dict_ema` in the first two parts of a name. Further down it names a kind of layer.
 fn is_average(name: &str) -> bool {
-    let is_key = |key: &str| key.split('_').any(|word| matches!(word, "ema" | "EMA" | "swa"));
-    let mut parts = name.splitn(3, '.');
-    let (first, second) = (parts.next().unwrap_or_default(), parts.next().unwrap_or_default());
-    is_key(first) || (parts.next().is_some() && first.ends_with("state_dict") && is_key(second))
+    let is_key =
+        |key: &str| key.as_bytes().split(|&byte| byte == b'_').any(|word| matches!(word, b"ema" | b"EMA" | b"swa"));
+    let first = top(name);
+    is_key(first)
+        || (first.ends_with("state_dict") && name.get(first.len() + 1..).is_some_and(|rest| is_key(top(rest))))
 }
 
 fn is_buffer(tensor: &Tensor) -> bool {
@@ -121,6 +129,8 @@ mod tests {
     fn only_a_wrapped_checkpoint_has_keys_that_are_no_part_of_the_model() {
         assert_eq!(roles("cls_token head.weight bn.running_var", false), "parameter parameter buffer");
         assert_eq!(roles("net.cls_token net.head.weight best_loss", true), "parameter parameter other");
+        assert_eq!(roles("state_dict.weight best_state_dict.weight", true), "parameter other");
+        assert_eq!(roles("best_state_dict.weight", true), "parameter");
     }
 
     #[test]
