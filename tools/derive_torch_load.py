@@ -22,7 +22,7 @@ from modelindex.frameworks import describe_runtime
 
 ASK = "import json, runpy, sys, torch; print(json.dumps([torch.__version__, runpy.run_path(sys.argv[1])['{}'](torch)]))"
 NEVER_PICKLED = re.compile(r"torch\.(_C|_inductor|_dynamo|_vendor|testing|onnx|bin|include|lib|utils\.benchmark)\b")
-DEFINED = re.compile(r"^(?:class (\w+)|def (\w*(?:rebuild|reduce_\w*module)\w*))", re.M)
+DEFINED = re.compile(r"^(?:class (\w+)|def (\w*(?:rebuild|reduce_\w*module)\w*)|(\w+)\.__module__ = )", re.M)
 OPEN_ENDED = re.compile(r"import \*|^def __getattr__|globals\(\)|sys\.modules", re.M)
 
 

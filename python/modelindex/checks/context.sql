@@ -10,10 +10,10 @@ UNION
 SELECT path, runtime, loads_prepacked
 FROM policy.matches JOIN policy.scope_runtimes USING (scope) SEMI JOIN judged USING (path, runtime);
 
--- Each sound model that no runtime is asked about. A pickle of labels or settings is no model to load.
+-- Each sound model that no runtime is asked about. Data and training state are no models to load.
 CREATE VIEW policy.unjudged AS
 SELECT path, format FROM stored.live_artifacts ANTI JOIN policy.runtimes USING (path)
-WHERE status = 'ok' AND (format <> 'pickle' OR tensor_count > 0 OR framework IS NOT NULL);
+WHERE status = 'ok' AND coalesce(kind, 'model') = 'model';
 
 -- A path, and each folder above it.
 CREATE MACRO policy.ancestors(path) AS (

@@ -84,4 +84,4 @@ def judge_imports(
         elif dumped is None and has(name) is None and package not in sys.stdlib_module_names and not call.allows(name):
             packages.add(package)
     if packages:
-        yield condition(f"if it can import {', '.join(sorted(packages))}")
+        yield condition(f"if {', '.join(sorted(packages))} can be imported")

@@ -2,6 +2,7 @@
 
 import pickletools
 import re
+from collections import Counter
 from collections.abc import Iterator
 from functools import cache, partial
 
@@ -69,7 +70,7 @@ def needed_globals(imports: list[str], traits: list[str]) -> list[str]:
 
 def _restricted(pickled: Pickled, call: LoadCall, facts: Facts) -> Iterator[Gap]:
     if facts.safe_globals is None or facts.opcodes is None:
-        yield condition("if weights_only=True takes it, which is not known of this release")
+        yield condition("if weights_only=True allows, which is not known of this release")
         return
     limit = "refuses that in torch.load with weights_only=True" + ", its default" * (call.weights_only is None)
     allowed, accepted = set(facts.safe_globals), bytes.fromhex(facts.opcodes)
@@ -100,9 +101,16 @@ def _allow(names: list[str]) -> str:
     for name in names:
         if not all(map(str.isidentifier, name.split("."))) or standing(name) not in ("allowed", "unlisted"):
             return f"do not add {name} to the safe globals, as that would let any file run code. Only {_UNRESTRICTED}"
-    modules = ", ".join(sorted({name.rpartition(".")[0] for name in names}))
-    listed = ", ".join(f'({name}, "{name}")' if _RENAMED.fullmatch(name) else name for name in names)
-    line = f"import {modules}; torch.serialization.add_safe_globals([{listed}])"
+    # By `from`, since a package may hide its modules, as torch.optim does.
+    imports: dict[str, list[str]] = {}
+    listed, counts = [], Counter(name.rpartition(".")[2] for name in names)
+    for name in names:
+        module, _, own = name.rpartition(".")
+        alias = name.replace(".", "_") if counts[own] > 1 else own
+        imports.setdefault(module, []).append(own if alias == own else f"{own} as {alias}")
+        listed.append(f'({alias}, "{name}")' if _RENAMED.fullmatch(name) else alias)
+    line = "".join(f"from {module} import {', '.join(own)}; " for module, own in imports.items())
+    line += f"torch.serialization.add_safe_globals([{', '.join(listed)}])"
     return f"if you trust them, first run `{line}`, and list those names under `safe-globals` in the model's target"
 
 

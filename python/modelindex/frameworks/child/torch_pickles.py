@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import importlib
 import inspect
-import pydoc
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
@@ -55,9 +54,8 @@ class AsCalled:
 
 
 def _safe_global(name: str) -> object:
-    found = pydoc.locate(name)
-    if found is None:
-        raise ImportError(f"the safe global {name} cannot be imported")
+    module, _, attribute = name.rpartition(".")
+    found = getattr(importlib.import_module(module), attribute)
     own_name = f"{getattr(found, '__module__', '')}.{getattr(found, '__qualname__', '')}"
     return found if own_name == name else (found, name)
 

@@ -37,7 +37,7 @@ def _has(facts: Facts, name: str) -> bool | None:
 
 def _writer(need: Need, loader: Loader) -> Iterator[Gap]:
     if series_of(need.subject) != series_of(loader.facts.release or need.subject):
-        yield condition(f"but {need.subject} wrote it, so `predict` may fail")
+        yield condition("with a warning that another release was the writer, so `predict` may fail")
 
 
 JUDGES: dict[str, Judge] = {"pickle": _pickle, "writer": _writer}

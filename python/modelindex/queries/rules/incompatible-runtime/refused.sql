@@ -15,7 +15,7 @@ WITH reasons AS (
         arg_min(fix, subject) AS fix,
         count(*) AS refusals
     FROM policy.refusals
-    GROUP BY path, runtime, reason, split_part(fix, ';', 1),
+    GROUP BY path, runtime, reason, split_part(fix, '; or use a release', 1),
         if(reason IN ('operator', 'not-selected', 'import', 'class', 'weights-only', 'main', 'device'), replace(message, subject, ''), message)
 ), gathered AS (
     SELECT path, runtime, list_sort(list({rank: rank, message: message, fix: fix})) AS reasons,
