@@ -22,6 +22,8 @@ class Source:
         """Exactly these bytes (by default, all that follow): DamagedError past the end, RefusedError over 512 MiB."""
     def read_values(self) -> bytes:
         """All the bytes, with no limit: for weights that the user asked for."""
+    def expand(self) -> Source:
+        """The content of a compressed file."""
     def slice(self, offset: int, size: int | None = None) -> Source:
         """A range, without reading it: DamagedError past the end."""
 

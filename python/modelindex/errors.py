@@ -4,8 +4,9 @@ from typing import ClassVar, Literal
 
 Status = Literal["ok", "damaged", "unreadable", "refused"]
 ErrorKind = Literal[
-    "corrupt", "truncated", "bad-checksum", "lfs-pointer", "placeholder", "zip-layout", "missing-companion",
-    "wrong-companion", "io", "archived", "limit", "unsupported", "timeout", "out-of-memory", "internal",
+    "corrupt", "truncated", "bad-checksum", "lfs-pointer", "placeholder", "line-ends", "zip-layout",
+    "missing-companion", "wrong-companion", "io", "archived", "limit", "unsupported", "timeout", "out-of-memory",
+    "internal",
 ]  # fmt: skip
 
 

@@ -83,6 +83,11 @@ class Tensor(Struct):
     optimizer_state: bool = False
     fingerprint: Hash | None = None
     """Equal for tensors of equal layout and stored bytes; known where the file holds a CRC of those bytes."""
+    nan_count: int | None = None
+    """Counted by `crawl --checksum` for every float type. NULL where its bytes could not be located."""
+    inf_count: int | None = None
+    zero_tail_bytes: int | None = None
+    """Its bytes that lie in the run of zeros that ends its file, by `--checksum`. NULL in a zip."""
     role: Literal["parameter", "buffer", "ema", "optimizer", "other"] | None = None
     """A pickled module says which are buffers. Elsewhere the name decides."""
 
@@ -180,8 +185,8 @@ class Artifact(Struct, kw_only=True):
     error: Message | None = None
     """The cause, in words."""
     error_kind: ErrorKind | None = None
-    """The cause as a stable word. A `placeholder` is an empty file, zeros or a web page, as a failed download leaves;
-    `zip-layout` is a torch zip that was repacked wrongly; `internal` is a fault of modelindex."""
+    """The cause as a stable word. A `placeholder` is an empty file, zeros or a server's reply, as a failed download
+    leaves; `zip-layout` is a torch zip that was repacked wrongly; `internal` is a fault of modelindex."""
     size_bytes: int | None = None
     """Of this file, without its companions."""
     modified_at: datetime | None = None
@@ -228,6 +233,10 @@ class Artifact(Struct, kw_only=True):
     # Facts that rules use. A reader notes each under its key, so `metadata` has them too.
     file_layout: Annotated[str | None, _noted("layout")] = None
     """Which of its format's layouts it has, where there are several."""
+    compression: Annotated[str | None, _noted("compression")] = None
+    """The codec that the whole file is compressed with, such as `gzip`."""
+    absent_weights: Annotated[str | None, _noted("absent_weights")] = None
+    """Why a torch file lacks its tensors' values: `skip_data`, or `unzipped` for a pickle outside its zip."""
     opset: Annotated[int | None, _noted_after("opset", "ai.onnx:")] = None
     """Of an ONNX model's default domain."""
     opsets: Annotated[list[str] | None, _noted_all("opset")] = None

@@ -29,9 +29,13 @@ const FROM_THE_CRAWL: &[(&str, &str)] = &[
 ];
 
 /// Fields that only readers use: the objects that a model's pickles have built, whether its root is a dict of dicts,
-/// and a sparse tensor's stored elements.
-const NOT_STORED: &[(&str, &str)] =
-    &[("Model", "objects: usize"), ("Model", "is_wrapped: bool"), ("Tensor", "sparse_values: Option<i64>")];
+/// where its tensors' bytes lie, and the elements of a tensor whose storage holds another number of them.
+const NOT_STORED: &[(&str, &str)] = &[
+    ("Model", "objects: usize"),
+    ("Model", "is_wrapped: bool"),
+    ("Model", "places: super::values::Places"),
+    ("Tensor", "sparse_values: Option<i64>"),
+];
 
 fn main() -> io::Result<()> {
     println!("cargo::rerun-if-changed={SCHEMA}");

@@ -52,7 +52,8 @@ def _read_array(array: Source, archive: Zip, member: str, artifact: Artifact) ->
         if prod(shape) * item_size > data.size:
             raise DamagedError(f"its shape {shape} does not fit its {data.size:,} bytes")
     fingerprint = tensor_fingerprint(dtype, shape, [], 0, archive.size(member), archive.crc32(member))
-    return Tensor(name, dtype, shape, size_bytes=data.size, fingerprint=fingerprint)
+    storage = None if ">" in header.descr else f"{member}@{array.size - data.size}"
+    return Tensor(name, dtype, shape, size_bytes=data.size, storage=storage, fingerprint=fingerprint)
 
 
 def _split(array: Source) -> tuple[_Header, Source]:

@@ -1,5 +1,6 @@
 """Python's part in reading a file: the scanner's reader calls on it for the formats that have a decoder."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 from msgspec import Struct, msgpack
@@ -63,6 +64,8 @@ def decode(file: ModelFile, nominated: bytes) -> Answer:
     model, folder = _ARTIFACT.decode(nominated), file.folder
     decoded = Decoded(model)
     try:
+        if model.compression:
+            file = replace(file, source=file.source.expand())
         decoder_for(str(model.format))(file, model)
     except FormatError:
         decoded.model = None

@@ -64,6 +64,10 @@ impl Source {
         PyBytes::new_with(py, self.0.size() as usize, |buffer| py.detach(|| self.0.fill(buffer, 0)).or_raise())
     }
 
+    fn expand(&self, py: Python) -> PyResult<Self> {
+        py.detach(|| scanner::io::compressed::expand(&self.0)).map(Self).or_raise()
+    }
+
     /// The numbers come from files, so one that is negative or huge is damage, not an OverflowError.
     #[pyo3(signature = (offset, size = None))]
     fn slice(&self, offset: i128, size: Option<i128>) -> PyResult<Self> {

@@ -59,8 +59,10 @@ errors! {
     Truncated = Damaged "truncated",
     BadChecksum = Damaged "bad-checksum",
     LfsPointer = Damaged "lfs-pointer",
-    /// An empty file, zeros or a web page, as a failed download leaves.
+    /// An empty file, zeros or a server's reply, as a failed download leaves.
     Placeholder = Damaged "placeholder",
+    /// A transfer in text mode has put a carriage return before each line feed.
+    LineEnds = Damaged "line-ends",
     /// A torch zip whose members are not all in one top folder.
     ZipLayout = Damaged "zip-layout",
     MissingCompanion = Damaged "missing-companion",
@@ -102,6 +104,10 @@ impl Error {
             let cause = format!("{what} is cut short or garbled ({error})");
             if error.kind() == io::ErrorKind::UnexpectedEof { Self::Truncated(cause) } else { Self::Damaged(cause) }
         })
+    }
+
+    pub fn line_ends() -> Self {
+        Self::LineEnds("its line ends were converted to CRLF, as if it were text".into())
     }
 
     pub fn changed_while_read() -> Self {

@@ -4,12 +4,12 @@ use crate::detect::magic::{HEAD_BYTES, Kind, recognize};
 use crate::detect::zip::ZipKind;
 use crate::detect::{self, unknown};
 use crate::error::Status;
-use crate::formats::{Format, NPZ, has_model_suffix, uncompressed};
+use crate::formats::{EMPTY_WEIGHTS, Format, NPZ, has_model_suffix, has_suffix, uncompressed};
 use crate::io::compressed::{Codec, Expanded};
 use crate::io::zip::Zip;
 use crate::pickle::plain;
 use crate::rows::model::hex;
-use crate::{Error, Model, Result, Source, torch};
+use crate::{Model, Result, Source, torch};
 
 pub enum Found {
     /// Read to the end, or to its fault.
@@ -27,15 +27,15 @@ pub fn scan(source: &Source, name: &str) -> Result<Found> {
     let head = source.peek(0, HEAD_BYTES)?;
     Ok(match recognize(source, &head, name) {
         Kind::Zip => scan_zip(&source.preload()?, &head, name)?,
-        Kind::Legacy => read(|model| torch::legacy::read(source, model)),
-        Kind::LegacyTar => read(|model| torch::tar::read(source, model)),
+        Kind::Legacy => read(source, |model| torch::legacy::read(source, model)),
+        Kind::LegacyTar => read(source, |model| torch::tar::read(source, model)),
         Kind::Pickle(first) => match detect::pickle::distributed_checkpoint(&first) {
             Some(format) => {
                 let mut model = format.model();
                 first.report(None, &mut model);
                 Found::Nominated(model)
             }
-            None => read(|model| plain::read(source, &first, name, model)),
+            None => read(source, |model| plain::read(source, &first, name, model)),
         },
         Kind::Compressed(codec) => scan_compressed(source, codec, name)?,
         Kind::Broken(error) if error.status() == Status::Unreadable => return Err(error),
@@ -43,17 +43,23 @@ pub fn scan(source: &Source, name: &str) -> Result<Found> {
         Kind::Nominated(format) => Found::Nominated(format.model()),
         Kind::Container(kind) => Found::Container(kind),
         Kind::Unknown => match unknown::fault(source, &head, name)? {
+            Some(error)
+                if has_suffix(name, &["bin"]) && source.size() < HEAD_BYTES && head.iter().all(|&it| it == 0) =>
+            {
+                Found::Nominated(EMPTY_WEIGHTS.model().failed(error))
+            }
             Some(error) => Found::Model(Model::default().failed(error)),
-            None => unknown::unopened_archive(&head, name).map_or(Found::Nothing, Found::Container),
+            None => unknown::unopened_archive(&head).map_or(Found::Nothing, Found::Container),
         },
     })
 }
 
-fn read(reader: impl FnOnce(&mut Model) -> Result<()>) -> Found {
+fn read(source: &Source, reader: impl FnOnce(&mut Model) -> Result<()>) -> Found {
     let mut model = Model::default();
     if let Err(error) = reader(&mut model) {
         model = model.failed(error);
     }
+    model.places.origin = source.position();
     model.complete();
     Found::Model(model)
 }
@@ -63,19 +69,19 @@ fn scan_compressed(source: &Source, codec: Codec, name: &str) -> Result<Found> {
         Ok(Expanded { content, fault }) => (scan(&content, uncompressed(name))?, fault),
         Err(error) => (Found::Model(Model::default()), Some(error)),
     };
-    let mut model = match found {
-        Found::Model(model) => model,
-        Found::Nominated(model) => {
-            model.failed(Error::Unsupported(format!("this format is not read through {}: expand it", codec.name())))
-        }
-        Found::Container(_) | Found::Nothing if fault.is_some() && has_model_suffix(name) => Model::default(),
+    let (mut model, is_nominated) = match found {
+        Found::Model(model) => (model, false),
+        Found::Nominated(model) => (model, true),
+        Found::Container(_) | Found::Nothing if fault.is_some() && has_model_suffix(name) => (Model::default(), false),
         Found::Container(_) | Found::Nothing => return Ok(Found::Nothing),
     };
     model.note("compression", codec.name());
-    if let Some(error) = fault {
-        model = Model { weights_fingerprint: None, ..model.failed(error) };
-        model.complete();
-    }
+    model.compression = Some(codec.name().into());
+    let Some(error) = fault else {
+        return Ok(if is_nominated { Found::Nominated(model) } else { Found::Model(model) });
+    };
+    model = Model { weights_fingerprint: None, ..model.failed(error) };
+    model.complete();
     Ok(Found::Model(model))
 }
 
@@ -89,7 +95,7 @@ fn scan_zip(source: &Source, head: &[u8], name: &str) -> Result<Found> {
         }
     };
     Ok(match detect::zip::recognize(&zip, head, name) {
-        ZipKind::Torch(archive) => read(|model| torch::read(&archive, model)),
+        ZipKind::Torch(archive) => read(source, |model| torch::read(&archive, model)),
         ZipKind::Nominated(format, top_folder) => Found::Nominated(list_members(&zip, format, top_folder)),
         ZipKind::Container => Found::Container("zip"),
     })

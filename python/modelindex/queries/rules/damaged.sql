@@ -2,9 +2,10 @@
 -- severity: error
 --
 -- ## What it finds
--- Every artifact with the status `damaged`: a file that is cut short or garbled, a Git LFS pointer, an empty or
--- all-zero file under a model's suffix, or a program whose weight files are absent or belong to another model. Changed
--- bytes inside weights show only with `--checksum`, and only in zips.
+-- Every artifact with the status `damaged`: a truncated or corrupt file, one whose line ends were converted, a program
+-- whose weight files are absent or belong to another model, or a failed download: a Git LFS pointer, a server's error
+-- text, or an empty or all-zero file under a model's name. Changed bytes inside weights show only with `--checksum`,
+-- and only in zips.
 --
 -- ## Why it matters
 -- The model will not load. Paddle is worse: it loads and runs a model whose last tensor is cut short.
@@ -19,6 +20,9 @@ SELECT
         WHEN error_kind = 'lfs-pointer' THEN 'run `git lfs pull` in its repository'
         WHEN error_kind IN ('missing-companion', 'wrong-companion')
             THEN 'put the weights that were exported with it beside it, or export the model again'
+        WHEN error_kind = 'placeholder' THEN 'download it again, and check the address and your access to it'
+        WHEN error_kind = 'line-ends'
+            THEN 'copy it again in binary mode; in Git, mark its suffix as `binary` in .gitattributes'
         WHEN error_kind = 'zip-layout'
             THEN 'use the file as torch saved it, or zip it with every member in one top folder'
         -- A row of warehouse format 1.

@@ -2,12 +2,11 @@
 
 use super::{others, pickle};
 use crate::error::Status;
-use crate::formats::{self, Format, has_model_suffix, has_tar_suffix};
+use crate::formats::{self, Format, has_archive_suffix, has_model_suffix, has_tar_suffix, uncompressed};
 use crate::io::compressed::Codec;
 use crate::io::skim::{BYTES, Cursor, VARINT};
-use crate::io::zip::SIGNATURE;
+use crate::io::zip::{SIGNATURE, Zip};
 use crate::pickle::Pickle;
-use crate::pickle::plain;
 use crate::torch::tar;
 use crate::{Error, Result, Source};
 
@@ -25,7 +24,7 @@ pub enum Kind {
     Legacy,
     LegacyTar,
     Pickle(Box<Pickle>),
-    /// A compressed pickle or torch zip.
+    /// A compressed model.
     Compressed(Codec),
     /// It breaks off before it shows what it holds.
     Broken(Error),
@@ -87,6 +86,13 @@ pub fn recognize(source: &Source, head: &[u8], name: &str) -> Kind {
             (Err(error), _) => Kind::Broken(error),
             (Ok(Some(format)), _) => Kind::Nominated(format),
             (_, Some(codec)) => by_compressed_content(source, codec, name),
+            // A launcher script or a signature may come before a zip, which is read from its end.
+            _ if (has_archive_suffix(name) || formats::KERAS.names(name))
+                && !has_tar_suffix(name)
+                && Zip::new(source).is_ok() =>
+            {
+                Kind::Zip
+            }
             _ => pickle::recognize(source, head, has_model_suffix(name))
                 .map_or(Kind::Unknown, |pickle| Kind::Pickle(pickle.into())),
         },
@@ -96,14 +102,18 @@ pub fn recognize(source: &Source, head: &[u8], name: &str) -> Kind {
 /// Only the first bytes are expanded, so that a compressed log or data set costs little.
 fn by_compressed_content(source: &Source, codec: Codec, name: &str) -> Kind {
     let (head, fault) = codec.head(source, HEAD_BYTES);
-    let is_old_pickle = || pickle::recognize(&head.clone().into(), &head, true).is_some();
+    // Compression within compression might never end.
+    let is_model = || {
+        Codec::of(&head).is_none()
+            && (has_model_suffix(name)
+                || pickle::recognize(&head.clone().into(), &head, true).is_some()
+                || matches!(recognize(&head.clone().into(), &head, uncompressed(name)), Kind::Nominated(_)))
+    };
     match (codec.tar_kind(), fault) {
         (_, Some(error)) if error.status() == Status::Unreadable => Kind::Broken(error),
         (Some(kind), _) if is_tar(&head) => Kind::Container(kind),
-        _ if plain::starts_with_protocol(&head) || is_old_pickle() => Kind::Compressed(codec),
-        _ if head.starts_with(SIGNATURE) && has_model_suffix(name) => Kind::Compressed(codec),
-        (Some(kind), Some(_)) if has_tar_suffix(name) => Kind::Container(kind),
-        (_, Some(error)) if has_model_suffix(name) => Kind::Broken(error),
+        (Some(kind), Some(_)) if has_tar_suffix(name) && !has_model_suffix(name) => Kind::Container(kind),
+        _ if is_model() => Kind::Compressed(codec),
         _ => Kind::Unknown,
     }
 }
@@ -127,8 +137,14 @@ fn by_protobuf_fields(source: &Source) -> Result<Kind> {
     Ok(Kind::Unknown)
 }
 
+/// The first tars had no magic, only the sum of the header's bytes, in octal, counting its own field as spaces.
 fn is_tar(head: &[u8]) -> bool {
-    head.get(257..262) == Some(b"ustar")
+    let has_sum = |header: &[u8; 512]| {
+        let stated = str::from_utf8(&header[148..156]).ok()?.trim_matches([' ', '\0']);
+        let others = header[..148].iter().chain(&header[156..]).map(|&byte| u32::from(byte));
+        (u32::from_str_radix(stated, 8).ok()? == others.sum::<u32>() + 8 * 32).then_some(())
+    };
+    head.get(257..262) == Some(b"ustar") || head.first_chunk().and_then(has_sum).is_some()
 }
 
 fn contains(head: &[u8], word: &str) -> bool {

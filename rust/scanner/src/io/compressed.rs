@@ -1,7 +1,10 @@
-//! A file that is one compressed stream: a joblib dump, a `.pkl.gz` or a compressed tar.
+//! A file that is one compressed stream: a joblib dump, a `model.onnx.gz` or a compressed tar.
 
-use std::io::{self, BufReader, Read, Write};
+use std::io::{self, BufRead, BufReader, Read, Write};
 use std::sync::Arc;
+
+use bzip2::bufread::BzDecoder;
+use flate2::bufread::GzDecoder;
 
 use crate::error::refused;
 use crate::io::source::{Reader, no_room};
@@ -20,6 +23,7 @@ pub enum Codec {
     Xz,
     Lzma,
     Lz4,
+    Zstd,
 }
 
 /// What a stream gave, and the fault that ended it early.
@@ -28,8 +32,15 @@ pub struct Expanded {
     pub fault: Option<Error>,
 }
 
-fn lzma_memory_kib() -> u32 {
+fn window_kib() -> u32 {
     (limits::READ_BYTES.min(memory::largest_reservation()) >> 10) as u32
+}
+
+/// The content of a file that the scan has found compressed and sound.
+pub fn expand(source: &Source) -> Result<Source> {
+    let codec = Codec::of(&source.peek(0, 32)?).ok_or_else(Error::changed_while_read)?;
+    let Expanded { content, fault } = codec.expand(source)?;
+    fault.map_or(Ok(content), Err)
 }
 
 impl Codec {
@@ -44,6 +55,8 @@ impl Codec {
             [0xfd, b'7', b'z', b'X', b'Z', 0, ..] => Self::Xz,
             [0x5d, 0, 0, ..] => Self::Lzma,
             [0x04, 0x22, 0x4d, 0x18, ..] => Self::Lz4,
+            // pzstd starts with a skippable frame.
+            [0x28, 0xb5, 0x2f, 0xfd, ..] | [0x50, 0x2a, 0x4d, 0x18, ..] => Self::Zstd,
             _ => return None,
         })
     }
@@ -56,6 +69,7 @@ impl Codec {
             Self::Xz => "xz",
             Self::Lzma => "lzma",
             Self::Lz4 => "lz4",
+            Self::Zstd => "zstd",
         }
     }
 
@@ -65,7 +79,10 @@ impl Codec {
             Self::Gzip => Some("tar.gz"),
             Self::Bzip2 => Some("tar.bz2"),
             Self::Xz => Some("tar.xz"),
-            _ => None,
+            Self::Lzma => Some("tar.lzma"),
+            Self::Lz4 => Some("tar.lz4"),
+            Self::Zstd => Some("tar.zst"),
+            Self::Zlib { .. } => None,
         }
     }
 
@@ -113,20 +130,56 @@ impl Codec {
                 input.seek_relative(start as i64)?;
                 Box::new(flate2::bufread::ZlibDecoder::new(input))
             }
-            Self::Gzip => Box::new(flate2::bufread::MultiGzDecoder::new(input)),
-            Self::Bzip2 => Box::new(bzip2::bufread::MultiBzDecoder::new(input)),
-            Self::Xz => Box::new(lzma_rust2::XzReader::new_mem_limit(input, true, lzma_memory_kib())),
-            Self::Lzma => Box::new(lzma_rust2::LzmaReader::new_mem_limit(input, lzma_memory_kib(), None)?),
+            Self::Gzip => Box::new(Members::new(input, GzDecoder::new, GzDecoder::into_inner)),
+            Self::Bzip2 => Box::new(Members::new(input, BzDecoder::new, BzDecoder::into_inner)),
+            Self::Xz => Box::new(lzma_rust2::XzReader::new_mem_limit(input, true, window_kib())),
+            Self::Lzma => Box::new(lzma_rust2::LzmaReader::new_mem_limit(input, window_kib(), None)?),
             Self::Lz4 => Box::new(lz4_flex::frame::FrameDecoder::new(input)),
+            Self::Zstd => {
+                let mut stream = zstd::Decoder::with_buffer(input)?;
+                stream.window_log_max(window_kib().ilog2() + 10)?;
+                Box::new(stream)
+            }
         })
     }
 
     fn explain(self, error: io::Error) -> Error {
         match error.kind() {
-            io::ErrorKind::OutOfMemory => {
-                refused!("its {} stream needs more than {} MiB of memory", self.name(), lzma_memory_kib() >> 10)
+            kind if kind == io::ErrorKind::OutOfMemory || error.to_string().contains("too much memory") => {
+                refused!("its {} stream needs more than {} MiB of memory", self.name(), window_kib() >> 10)
             }
             _ => Error::from_reader(error, &format!("its {} stream", self.name())),
         }
+    }
+}
+
+/// Streams end to end, with any zeros between and after them: bsdtar pads what it pipes.
+struct Members<D> {
+    decoder: Option<D>,
+    open: fn(BufReader<Reader>) -> D,
+    close: fn(D) -> BufReader<Reader>,
+}
+
+impl<D> Members<D> {
+    fn new(input: BufReader<Reader>, open: fn(BufReader<Reader>) -> D, close: fn(D) -> BufReader<Reader>) -> Self {
+        Self { decoder: Some(open(input)), open, close }
+    }
+}
+
+impl<D: Read> Read for Members<D> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        while let Some(decoder) = self.decoder.as_mut().filter(|_| !buffer.is_empty()) {
+            if let size @ 1.. = decoder.read(buffer)? {
+                return Ok(size);
+            }
+            let Some(mut input) = self.decoder.take().map(self.close) else { break };
+            while let zeros @ 1.. = input.fill_buf()?.iter().take_while(|&&byte| byte == 0).count() {
+                input.consume(zeros);
+            }
+            if !input.fill_buf()?.is_empty() {
+                self.decoder = Some((self.open)(input));
+            }
+        }
+        Ok(0)
     }
 }

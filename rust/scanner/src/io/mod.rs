@@ -2,7 +2,7 @@
 
 pub mod archive;
 pub mod checksum;
-pub(crate) mod compressed;
+pub mod compressed;
 pub mod sample;
 pub mod skim;
 pub(crate) mod source;

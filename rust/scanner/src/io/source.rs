@@ -98,6 +98,11 @@ impl Source {
         self.size
     }
 
+    /// Of its first byte, among all the slices of one source.
+    pub(crate) fn position(&self) -> u64 {
+        self.start
+    }
+
     /// Reads fail once `stop` is set.
     pub fn stopping_on(self, stop: &Arc<AtomicBool>) -> Self {
         self.cache().map(|cache| cache.stop.get_or_init(|| stop.clone()));

@@ -129,17 +129,18 @@ impl Zip {
     }
 
     /// The numbers of the entries that fail their CRC. `bytes` are the zip's own, and are read once, front to back.
-    pub fn corrupt_entries(&self, bytes: &mut impl BufRead) -> Result<Vec<usize>> {
+    /// `visit(name, block)` is shown the content.
+    pub fn corrupt_entries(&self, bytes: &mut impl BufRead, visit: &mut impl FnMut(&str, &[u8])) -> Result<Vec<usize>> {
         let mut checked: Vec<_> = self.entries.iter().enumerate().filter(|(_, entry)| entry.can_be_checked()).collect();
         checked.sort_unstable_by_key(|(_, entry)| entry.header_offset);
         let (mut rest, mut corrupt) = (bytes.take(u64::MAX), Vec::new());
         for (number, entry) in checked {
             let gap = entry.header_offset.checked_sub(u64::MAX - rest.limit());
             // A fault of the source comes wrapped. Any other is the decompressor's.
-            match gap.map(|gap| entry.matches_crc(&mut rest, gap).map_err(io::Error::downcast::<Error>)) {
+            match gap.map(|gap| entry.matches_crc(&mut rest, gap, visit).map_err(io::Error::downcast::<Error>)) {
                 Some(Ok(true)) => {}
                 Some(Err(Ok(error))) => return Err(error),
-                _ => corrupt.push(number),
+                _ => corrupt.extend(entry.real_crc32().map(|_| number)),
             }
         }
         Ok(corrupt)
@@ -190,19 +191,22 @@ impl Entry {
         let is_readable = matches!(self.method, CompressionMethod::STORE | CompressionMethod::DEFLATE);
         is_readable
             && !self.encrypted
-            && self.crc32 != 0
+            && self.size != 0
             && self.size <= limits::INFLATED_BYTES.max(self.compressed_size)
     }
 
     /// The local header comes `gap` bytes into the stream.
-    fn matches_crc(&self, bytes: &mut impl BufRead, gap: u64) -> io::Result<bool> {
+    fn matches_crc(&self, bytes: &mut impl BufRead, gap: u64, visit: &mut impl FnMut(&str, &[u8])) -> io::Result<bool> {
         let mut header = [0; LOCAL_HEADER_SIZE];
         pour(bytes, gap, |_| {})?;
         bytes.read_exact(&mut header)?;
         let (name, extra) = name_and_extra_lengths(&header);
         pour(bytes, (name + extra) as u64, |_| {})?;
         let (mut stored, mut crc) = (bytes.take(self.compressed_size), Crc::new());
-        let add = |block: &[u8]| crc.update(block);
+        let add = |block: &[u8]| {
+            crc.update(block);
+            visit(&self.name, block);
+        };
         let size = match self.method {
             CompressionMethod::STORE => pour(&mut stored, self.size + 1, add)?,
             _ => pour(&mut BufReader::new(DeflateDecoder::new(stored)), self.size + 1, add)?,

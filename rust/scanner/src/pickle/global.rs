@@ -19,6 +19,12 @@ pub enum Known {
     MetaTensor,
     /// `(function, class, its arguments, attributes)`
     TensorSubclass,
+    /// `(class, dtype, shape, ...)`: a subclass with no storage, whose attributes hold its data.
+    WrapperSubclass,
+    /// `(buffer, sizes, strides, offsets)`
+    NestedTensor,
+    /// `({"values", "offsets", "_ragged_idx", ...})`
+    JaggedTensor,
     /// A storage class, or in the earliest files a tensor class, with its dtype.
     Storage(&'static str),
     /// A storage given as the bytes of a whole legacy stream.
@@ -65,6 +71,9 @@ fn known(module: &str, name: &str) -> Known {
         ("torch._utils", "_rebuild_tensor_v3") => Known::TypedTensor,
         ("torch._utils", "_rebuild_sparse_tensor" | "_rebuild_sparse_csr_tensor") => Known::SparseTensor,
         ("torch._utils", "_rebuild_meta_tensor_no_storage") => Known::MetaTensor,
+        ("torch._utils", "_rebuild_wrapper_subclass") => Known::WrapperSubclass,
+        ("torch._utils", "_rebuild_nested_tensor") => Known::NestedTensor,
+        ("torch.nested._internal.nested_tensor", "_rebuild_njt") => Known::JaggedTensor,
         ("torch._tensor" | "torch.tensor", "_rebuild_from_type" | "_rebuild_from_type_v2") => Known::TensorSubclass,
         ("torch._utils", "_rebuild_parameter" | "_rebuild_parameter_with_state")
         | ("torch._utils", "_rebuild_device_tensor_from_numpy" | "_rebuild_device_tensor_from_cpu_tensor")

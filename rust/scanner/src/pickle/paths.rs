@@ -1,7 +1,7 @@
 //! Every path from a pickle's root to a tensor. Keys, attribute names and indexes are joined by dots.
 
 use super::numpy::Array;
-use super::tensor::Tensor;
+use super::tensor::{Composite, Tensor};
 use super::{Known, Pickle, Value};
 use crate::error::refused;
 use crate::rows::optimizer;
@@ -12,6 +12,7 @@ const MODULE_DICTS: [&[u8]; 3] = [b"_parameters", b"_buffers", b"_modules"];
 
 pub enum Leaf {
     Tensor(Tensor),
+    Composite(Composite),
     /// With the number of its object, which all of its names share.
     Array(usize, Array),
     /// A persistent id outside any tensor.
@@ -45,7 +46,7 @@ pub fn find_tensors(
     };
     let (mut next, mut steps, mut name_bytes) = (Some(Child { value: root, within: Within::Model }), 0, 0);
     while let Some(Child { value, within }) = next {
-        match leaf(pickle, value) {
+        match leaf(pickle, value, &mut steps) {
             Some(leaf) => {
                 search.leaves += 1;
                 name_bytes += search.name.len();
@@ -61,9 +62,12 @@ pub fn find_tensors(
     Ok(())
 }
 
-fn leaf(pickle: &Pickle, value: Value) -> Option<Leaf> {
+fn leaf(pickle: &Pickle, value: Value, steps: &mut u64) -> Option<Leaf> {
     if let Some(tensor) = pickle.tensor(value) {
         return Some(Leaf::Tensor(tensor));
+    }
+    if let Some(composite) = pickle.composite(value, steps) {
+        return Some(Leaf::Composite(composite));
     }
     // Paddle writes a tensor as `tuple((variable name, array))`.
     let value = match pickle.call(value, Known::Tuple).and_then(|args| args.first()).map(|&pair| pickle.items(pair)) {

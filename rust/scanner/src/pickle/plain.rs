@@ -7,7 +7,7 @@ use crate::error::refused;
 use crate::formats::{PADDLE_CHECKPOINT, PICKLE, has_suffix};
 use crate::pickle::Pickle;
 use crate::pickle::weights::Weights;
-use crate::{Model, Result, Source, limits};
+use crate::{Error, Model, Result, Source, limits};
 
 const PADDLE_MARKER: &str = "StructuredToParameterName@@";
 
@@ -43,6 +43,9 @@ pub fn read(source: &Source, first: &Pickle, name: &str, model: &mut Model) -> R
         model.framework = model.producer_version.is_some().then(|| "sklearn".into());
     }
     read_stream(first, None, model)?;
+    if first.persistent_ids().iter().any(|&id| first.storage(id).is_some()) {
+        model.note("absent_weights", "unzipped");
+    }
     for (index, pickle) in (1..).zip(following(source, first)) {
         if index == limits::PICKLE_STREAMS {
             return Err(refused!("it holds more than {} pickles", limits::PICKLE_STREAMS));
@@ -71,8 +74,18 @@ pub fn read(source: &Source, first: &Pickle, name: &str, model: &mut Model) -> R
     Ok(())
 }
 
+/// Such a pickle may still parse, but no module has a name that ends in a carriage return, and its keys have changed.
+fn has_converted_lines(pickle: &Pickle) -> bool {
+    let starts_so = |head: &[u8]| matches!(head, [b'(', b'd' | b'l', b'p', b'0' | b'1', b'\r', b'\n']);
+    pickle.globals().first().is_some_and(|global| global.module().ends_with('\r'))
+        || (pickle.protocol == 0 && pickle.source.peek(0, 6).is_ok_and(|head| starts_so(&head)))
+}
+
 fn read_stream(pickle: &Pickle, name: Option<&str>, model: &mut Model) -> Result<()> {
     pickle.report(name, model);
+    if has_converted_lines(pickle) {
+        return Err(Error::line_ends());
+    }
     let prefix = name.map(|name| format!("{name}:")).unwrap_or_default();
     Weights::inline(pickle, model)?.list(pickle.root()?, &prefix, model)
 }

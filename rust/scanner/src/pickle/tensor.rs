@@ -4,7 +4,11 @@ use super::{Known, Pickle, Value};
 use crate::limits;
 use crate::rows::dtype;
 use crate::rows::model::Shape;
+use crate::rows::totals::element_count;
 use crate::text::Text;
+
+/// Far more than the attributes of any subclass. It ends a cycle.
+const MOST_COMPOSITE_VALUES: u64 = 10_000;
 
 /// `("storage", class, key, device, element count[, view])`
 #[derive(Clone)]
@@ -30,6 +34,16 @@ pub struct Tensor {
     pub indices: Vec<Value>,
 }
 
+/// A tensor that keeps its data in others: a DTensor, one of torchao's, or a nested one.
+pub struct Composite {
+    /// Given where it is not that of the first part.
+    pub dtype: Option<Text>,
+    /// A ragged dimension is -1.
+    pub shape: Shape,
+    pub numel: Option<i64>,
+    pub parts: Vec<Tensor>,
+}
+
 impl Storage {
     pub fn size_bytes(&self) -> u64 {
         self.elements.saturating_mul(dtype::item_size(self.dtype).unwrap_or(1))
@@ -44,6 +58,19 @@ impl Tensor {
         }
         let mut steps = self.shape.iter().zip(&self.strides).map(|(size, stride)| (size - 1).checked_mul(*stride));
         steps.try_fold(self.offset.checked_add(1)?, |extent, step| extent.checked_add(step?))
+    }
+
+    /// Whether the view has each element of its extent once.
+    pub fn is_dense(&self) -> bool {
+        self.extent().map(|extent| extent - self.offset) == element_count(&self.shape) || self.shape.contains(&0)
+    }
+
+    /// The stride and size of each axis that moves, from the largest stride down.
+    pub fn axes(&self) -> Vec<(u64, u64)> {
+        let axes = self.strides.iter().zip(&self.shape).map(|(&stride, &size)| (stride as u64, size as u64));
+        let mut axes: Vec<_> = axes.filter(|&(stride, size)| stride > 0 && size > 1).collect();
+        axes.sort_unstable_by(|a, b| b.cmp(a));
+        axes
     }
 }
 
@@ -65,11 +92,7 @@ impl Pickle {
     }
 
     pub fn tensor(&self, value: Value) -> Option<Tensor> {
-        let object = self.object(self.unwrapped(value))?;
-        let (kind, args) = match (self.known(object.callable), self.items(object.args)) {
-            (Known::TensorSubclass, &[function, _, args, ..]) => (self.known(function), self.items(args)),
-            call => call,
-        };
+        let (kind, args, _) = self.rebuilder(value)?;
         match (kind, args) {
             (Known::SparseTensor, &[_, parts]) => self.sparse(self.items(parts)),
             (Known::MetaTensor, &[dtype, shape, ..]) => {
@@ -77,6 +100,68 @@ impl Pickle {
             }
             _ => self.dense(kind, args),
         }
+    }
+
+    /// Adds the values that it visits to `steps`.
+    pub fn composite(&self, value: Value, steps: &mut u64) -> Option<Composite> {
+        match self.rebuilder(value)? {
+            (Known::WrapperSubclass, &[_, dtype, shape, ..], attributes) => {
+                let (shape, parts) = (self.shape(shape)?, self.parts(attributes, steps)?);
+                Some(Composite { dtype: self.torch_dtype(dtype), numel: element_count(&shape), shape, parts })
+            }
+            (Known::NestedTensor, &[buffer, sizes, ..], _) => {
+                let (buffer, &[count, rank]) = (self.tensor(buffer)?, &self.tensor(sizes)?.shape[..]) else {
+                    return None;
+                };
+                let ragged = std::iter::repeat_n(-1, (rank as usize).min(limits::TENSOR_RANK));
+                let shape = std::iter::once(count).chain(ragged).collect();
+                Some(Composite { dtype: None, shape, numel: element_count(&buffer.shape), parts: vec![buffer] })
+            }
+            (Known::JaggedTensor, &[fields], _) => {
+                let part = |name| self.tensor(self.get(fields, name)?);
+                let (values, offsets) = (part("values")?, part("offsets")?);
+                let mut shape = values.shape.clone();
+                shape.insert(0, offsets.shape.first()? - 1);
+                *shape.get_mut(self.get(fields, "_ragged_idx")?.int()? as usize)? = -1;
+                Some(Composite {
+                    dtype: None,
+                    shape,
+                    numel: element_count(&values.shape),
+                    parts: vec![values, offsets],
+                })
+            }
+            _ => None,
+        }
+    }
+
+    /// The function that makes a tensor, its arguments, and a subclass's attributes.
+    #[inline(always)]
+    fn rebuilder(&self, value: Value) -> Option<(Known, &[Value], Value)> {
+        let object = self.object(self.unwrapped(value))?;
+        Some(match (self.known(object.callable), self.items(object.args)) {
+            (Known::TensorSubclass, &[function, _, args, ref attributes @ ..]) => {
+                (self.known(function), self.items(args), attributes.first().copied().unwrap_or_default())
+            }
+            (kind, args) => (kind, args, object.state),
+        })
+    }
+
+    /// The tensors among a subclass's attributes, at any depth. A DTensor's mesh of ranks is none of its data.
+    fn parts(&self, attributes: Value, steps: &mut u64) -> Option<Vec<Tensor>> {
+        let (mut waiting, mut parts, last_step) = (vec![attributes], Vec::new(), *steps + MOST_COMPOSITE_VALUES);
+        let is_mesh = |object| self.class(object).is_some_and(|class| class.name() == "DeviceMesh");
+        while let Some(value) = waiting.pop() {
+            let children = self.items(value).iter().chain(self.entries(value));
+            *steps += 1 + children.size_hint().0 as u64;
+            if *steps > last_step {
+                return None;
+            } else if let Some(tensor) = self.tensor(value) {
+                parts.push(tensor);
+            } else if !self.object(value).is_some_and(is_mesh) {
+                waiting.extend(children.rev().copied().chain(self.rebuilder(value).map(|(.., attributes)| attributes)));
+            }
+        }
+        Some(parts)
     }
 
     #[inline(always)]

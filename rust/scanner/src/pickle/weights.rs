@@ -6,10 +6,12 @@ use foldhash::HashMap;
 use crate::error::{damaged, refused};
 use crate::pickle::legacy::Legacy;
 use crate::pickle::tensor::{self, Storage};
-use crate::pickle::{Encoding, Known, Leaf, Pickle, Value, Within, find_tensors, numpy, training};
+use crate::pickle::{Encoding, Known, Leaf, Payload, Pickle, Value, Within, find_tensors, numpy, training};
 use crate::rows::dtype;
 use crate::rows::model::Tensor;
 use crate::rows::roles::BUFFER;
+use crate::rows::totals::element_count;
+use crate::rows::values::{Content, Counter, Part, Run};
 use crate::text::Text;
 use crate::{Error, Model, Result, limits, tensor_fingerprint};
 
@@ -31,6 +33,8 @@ pub struct Weights<'a> {
     crc32: u32,
     /// Keeps the names of inline storages apart from those of the model's earlier pickles.
     first_object: usize,
+    /// The zip member that the pickle is, and whether that zip is big-endian.
+    pub member: Option<(Text, bool)>,
 }
 
 impl<'a> Weights<'a> {
@@ -50,7 +54,14 @@ impl<'a> Weights<'a> {
         }
         let first_object = model.objects;
         model.objects += pickle.objects().len();
-        Ok(Self { pickle, persistent, embedded: embedded_storages(pickle, first_object, model)?, crc32, first_object })
+        Ok(Self {
+            pickle,
+            persistent,
+            embedded: embedded_storages(pickle, first_object, model)?,
+            crc32,
+            first_object,
+            member: None,
+        })
     }
 
     /// For a pickle whose storages, if any, have no place of their own to check.
@@ -78,8 +89,17 @@ impl<'a> Weights<'a> {
         }
         let listed = find_tensors(self.pickle, root, prefix, |name, within, leaf| {
             let row = match leaf {
-                Leaf::Tensor(tensor) => self.tensor_row(tensor),
-                Leaf::Array(number, array) => self.array_row(number, array),
+                Leaf::Tensor(tensor) => {
+                    if !tensor.indices.is_empty() || !tensor.is_dense() {
+                        self.place(&tensor, model);
+                    }
+                    self.tensor_row(tensor)
+                }
+                Leaf::Composite(composite) => self.composite_row(composite, model),
+                Leaf::Array(number, array) => {
+                    self.place_array(&array, model);
+                    self.array_row(number, array)
+                }
                 Leaf::Persistent(id) => return persistent(name, id, model),
             };
             let row = row.map_err(|error| error.within(&format!("tensor {name}")))?;
@@ -156,6 +176,75 @@ impl<'a> Weights<'a> {
         Ok(Tensor { dtype, shape: Some(tensor.shape), ..row })
     }
 
+    /// It is stored where its largest part is, so that two names of it count once.
+    fn composite_row(&self, composite: tensor::Composite, model: &mut Model) -> Result<Tensor> {
+        for part in &composite.parts {
+            self.place(part, model);
+        }
+        let parts = composite.parts.into_iter().map(|part| self.tensor_row(part)).collect::<Result<Vec<_>>>()?;
+        let size = |part: &Tensor| {
+            let item_size = dtype::item_size(part.dtype.as_deref()?)? as i64;
+            part.size_bytes.or_else(|| element_count(part.shape.as_deref()?)?.checked_mul(item_size))
+        };
+        let storages: HashMap<_, _> = parts.iter().map(|part| (&part.storage, part.storage_bytes)).collect();
+        let dtype = composite.dtype.or_else(|| parts.first()?.dtype.clone());
+        let (type_name, shape) = (dtype.as_deref().unwrap_or_default(), composite.shape);
+        let mix = |so_far: u64, part: &Tensor| {
+            tensor_fingerprint(type_name, &shape, &[], so_far as i64, part.fingerprint?, 1)
+        };
+        Ok(Tensor {
+            fingerprint: parts.iter().try_fold(0, mix).filter(|_| !parts.is_empty()),
+            numel: composite.numel,
+            size_bytes: parts.iter().try_fold(0i64, |sum, part| sum.checked_add(size(part)?)),
+            storage_bytes: storages.values().try_fold(0i64, |sum, &bytes| sum.checked_add(bytes?)),
+            sparse_values: Some(i64::MAX),
+            dtype,
+            shape: Some(shape),
+            ..parts.iter().max_by_key(|part| size(part)).cloned().unwrap_or_default()
+        })
+    }
+
+    /// Say where these bytes of the model's next tensor lie, since its row will not.
+    fn place(&self, tensor: &tensor::Tensor, model: &mut Model) -> Option<()> {
+        let (storage, stored) = self.storage(tensor.storage?)?;
+        let dtype = tensor.dtype.clone().unwrap_or(Text::const_new(storage.dtype));
+        let bytes = |elements: i64| u64::try_from(elements).ok()?.checked_mul(dtype::item_size(&dtype)?);
+        let run = Run {
+            offset: bytes(tensor.offset.checked_add(storage.view_offset)?)?,
+            size: if tensor.indices.is_empty() {
+                bytes((tensor.extent()? - tensor.offset).max(0))?
+            } else {
+                stored.size
+            },
+            big_endian: matches!(self.member, Some((_, true))),
+            axes: if tensor.is_dense() { Vec::new() } else { tensor.axes() },
+            dtype,
+        };
+        add_part(model, Content::Stored(stored.name.clone(), run));
+        Some(())
+    }
+
+    fn place_array(&self, array: &numpy::Array, model: &mut Model) {
+        let (dtype, big_endian) = (array.dtype.name.clone(), array.dtype.big_endian);
+        let run = Run { dtype, big_endian, ..Run::default() };
+        match (array.data, Counter::new(&run)) {
+            (Value::Bytes(span), Some(mut counter)) => {
+                counter.add(self.pickle.raw(span));
+                add_part(model, Content::Counted(counter.counts));
+            }
+            (Value::Payload(index), Some(_)) if self.pickle.payload(index).encoding == Encoding::Bytes => {
+                let Payload { offset, size, .. } = self.pickle.payload(index);
+                let storage = self.member.as_ref().map(|(name, _)| name.clone()).unwrap_or_else(|| {
+                    let name = format_compact!("pickle {}", self.first_object);
+                    model.places.storages.push((name.clone(), self.pickle.source.position()));
+                    name
+                });
+                add_part(model, Content::Stored(storage, Run { offset, size, ..run }));
+            }
+            _ => {}
+        }
+    }
+
     fn array_row(&self, number: usize, array: numpy::Array) -> Result<Tensor> {
         let stored_size = match array.data {
             Value::Bytes(span) => Some(span.length() as u64),
@@ -185,6 +274,10 @@ impl<'a> Weights<'a> {
             ..Tensor::default()
         })
     }
+}
+
+fn add_part(model: &mut Model, content: Content) {
+    model.places.parts.push(Part { tensor: model.tensors.len(), content });
 }
 
 pub fn add(model: &mut Model, tensor: Tensor) -> Result<()> {
@@ -231,12 +324,18 @@ fn embedded_storages(
         if opcodes > limits::TENSOR_SEARCH_STEPS {
             return Err(refused!("its embedded pickles have more than {} opcodes", limits::TENSOR_SEARCH_STEPS));
         }
-        if let Some((storage, _)) = stream.storages().map_err(|error| error.within("an embedded storage"))?.pop() {
+        if let Some((storage, bytes)) = stream.storages().map_err(|error| error.within("an embedded storage"))?.pop() {
             let stored = Stored {
                 name: format_compact!("embedded {}", first_object + number),
                 size: storage.size_bytes(),
                 crc32: 0,
             };
+            // A short stream is a copy, and one in a zip's member has no position in the file.
+            let argument = pickle.items(pickle.objects()[number].args).first();
+            if member.as_ref().is_none_or(|name| !name.ends_with(".pkl")) && matches!(argument, Some(Value::Payload(_)))
+            {
+                model.places.storages.push((stored.name.clone(), bytes.position()));
+            }
             storages.insert(number, (storage, stored));
         }
     }

@@ -2,11 +2,13 @@
 
 use sha2::{Digest, Sha256};
 
+use super::values::{Runs, Sweep};
 use super::{Facts, File, Host, guarded};
 use crate::io::checksum::{Checksum, checksum};
-use crate::rows::model::{Shape, Status, Tensor};
+use crate::io::compressed::expand;
+use crate::rows::model::{Status, Tensor};
 use crate::text::{Text, to_path};
-use crate::{Error, Model, Result, Source, tensor_fingerprint};
+use crate::{Error, Model, Result, Source};
 
 const TENSORS_NAMED: usize = 3;
 
@@ -26,15 +28,15 @@ pub fn add(mut model: Model, file: &File, facts: &Facts, host: &dyn Host) -> Mod
 
 /// Gives the first thing that fails its CRC.
 fn sum(model: &mut Model, file: &File, facts: &Facts, host: &dyn Host) -> Result<Option<String>> {
-    let mut dense: Vec<_> = (facts.offsets.iter().zip(&mut model.tensors))
-        .filter_map(|(&offset, tensor)| Some(((offset, u64::try_from(tensor.size_bytes?).ok()?), tensor)))
-        .collect();
-    dense.sort_unstable_by_key(|(extent, _)| *extent);
-    let extents: Vec<_> = dense.iter().map(|(extent, _)| *extent).collect();
-    let Checksum { sha256, corrupt, crcs } = guarded(|| checksum(&file.source, &extents))?;
-    for (((_, size), tensor), crc) in dense.into_iter().zip(crcs) {
-        tensor.fingerprint = dense_fingerprint(tensor, size, crc);
-    }
+    let runs = Runs::of(model, &facts.offsets);
+    let with_crcs = !facts.offsets.is_empty();
+    let Checksum { sha256, corrupt } = match model.compression {
+        Some(_) if model.status == Status::Ok => {
+            let corrupt = pass(&guarded(|| expand(&file.source))?, "", &runs, with_crcs, model)?.corrupt;
+            Checksum { corrupt, ..guarded(|| checksum(&file.source, |_, _| {}))? }
+        }
+        _ => pass(&file.source, "", &runs, with_crcs, model)?,
+    };
     let mut mismatch = blame(model, &corrupt);
     let mut whole = Sha256::new_with_prefix(&sha256);
     model.sha256 = Some(sha256.into());
@@ -42,7 +44,7 @@ fn sum(model: &mut Model, file: &File, facts: &Facts, host: &dyn Host) -> Result
     let companions: Vec<_> = facts.claims.iter().filter(|name| *name != file.name()).collect();
     for name in &companions {
         let source = open(file, &file.beside(name), host).map_err(|error| error.within(name))?;
-        let Checksum { sha256, corrupt, .. } = guarded(|| checksum(&source, &[]))?;
+        let Checksum { sha256, corrupt } = pass(&source, name, &runs, false, model)?;
         model.note("companion_sha256", &format!("{sha256}  {name}"));
         whole.update(sha256);
         mismatch = mismatch.or(corrupt.first().map(|member| format!("{name}: the member {member} fails its CRC")));
@@ -60,6 +62,24 @@ fn sum(model: &mut Model, file: &File, facts: &Facts, host: &dyn Host) -> Result
     Ok(mismatch)
 }
 
+/// Read the model's own file, or the companion `name`, and add what its bytes say to the tensors in it.
+fn pass(source: &Source, name: &str, runs: &Runs, with_crcs: bool, model: &mut Model) -> Result<Checksum> {
+    let (checksum, sweeps) = guarded(|| {
+        let mut sweeps: Vec<(Text, Sweep)> = Vec::new();
+        let checksum = checksum(source, |member, block| match sweeps.last_mut() {
+            Some((last, sweep)) if last == member => sweep.add(block),
+            _ => {
+                let mut sweep = runs.sweep(&[name, member].concat(), !member.is_empty(), with_crcs);
+                sweep.add(block);
+                sweeps.push((member.into(), sweep));
+            }
+        })?;
+        Ok((checksum, sweeps))
+    })?;
+    sweeps.into_iter().for_each(|(_, sweep)| sweep.report(&mut model.tensors));
+    Ok(checksum)
+}
+
 fn open(file: &File, path: &str, host: &dyn Host) -> Result<Source> {
     let source = match file.archive {
         Some(archive) => return archive.open(archive.find(path).ok_or_else(Error::changed_while_read)?),
@@ -67,14 +87,6 @@ fn open(file: &File, path: &str, host: &dyn Host) -> Result<Source> {
         None => host.open(path)?,
     };
     Ok(source.stopping_with(&file.source))
-}
-
-/// Equal to that of the same tensor in a torch zip.
-fn dense_fingerprint(tensor: &Tensor, size: u64, crc: u32) -> Option<u64> {
-    let shape = tensor.shape.as_deref().unwrap_or_default();
-    let stride = |axis: usize| shape[axis + 1..].iter().fold(1i64, |product, &size| product.wrapping_mul(size));
-    let strides: Shape = (0..shape.len()).map(|axis| if size == 0 { 1 } else { stride(axis) }).collect();
-    tensor_fingerprint(tensor.dtype.as_deref().unwrap_or_default(), shape, &strides, 0, size, crc)
 }
 
 /// Name the first corrupt member of a model's zip, and the tensors in it.

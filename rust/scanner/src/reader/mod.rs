@@ -1,12 +1,15 @@
 //! One file, from its bytes to its finished facts. `inspect` and a crawl both come this way, wherever the file lies.
 
 mod checksums;
+mod values;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
 use serde::Deserialize;
 
+use crate::detect::unknown::has_converted_line_ends;
+use crate::error::Status;
 use crate::io::archive::Archive;
 use crate::settings::{self, Settings};
 use crate::text::Text;
@@ -67,6 +70,9 @@ impl File<'_> {
         };
         if let Some(mut model) = facts.model.take() {
             model.compressed = self.archive.and_then(|archive| archive.is_compressed(self.path));
+            if model.status == Status::Damaged && has_converted_line_ends(&self.source) {
+                model = model.failed(Error::line_ends());
+            }
             if checksum {
                 model = checksums::add(model, self, &facts, host);
             }

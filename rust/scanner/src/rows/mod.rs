@@ -6,3 +6,4 @@ pub mod model;
 pub(crate) mod optimizer;
 pub(crate) mod roles;
 pub(crate) mod totals;
+pub(crate) mod values;

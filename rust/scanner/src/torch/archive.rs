@@ -7,6 +7,7 @@ use foldhash::{HashMap, HashMapExt};
 use super::package;
 use crate::error::Status;
 use crate::error::{damaged, refused};
+use crate::formats::TORCH_CHECKPOINT;
 use crate::io::zip::{Entry, Zip};
 use crate::pickle::Pickle;
 use crate::pickle::plain;
@@ -202,13 +203,26 @@ impl<'a> Archive<'a> {
 
     pub fn weights<'p>(&self, member: &str, pickle: &'p Pickle, model: &mut Model) -> Result<Weights<'p>> {
         let folder = self.storage_folder(member);
-        Weights::new(pickle, self.entry(member)?.crc32, model, |storage| {
+        let is_checkpoint = model.format.as_deref() == Some(TORCH_CHECKPOINT.name);
+        let (crc32, is_written) = (self.entry(member)?.crc32, Cell::new(None));
+        let mut weights = Weights::new(pickle, crc32, model, |storage| {
             let (name, entry) = self.storage_entry(folder, storage)?;
-            if entry.size < storage.size_bytes() && storage.device != "meta" {
+            // Only torch.load refuses a record that is too long.
+            let fits = entry.size == storage.size_bytes() || (entry.size > storage.size_bytes() && !is_checkpoint);
+            if !fits && storage.device != "meta" {
                 return Err(damaged!("{name} has {} bytes, and {member} expects {}", entry.size, storage.size_bytes()));
             }
+            if entry.size > 0 {
+                is_written.set(is_written.get().max(Some(entry.crc32 != 0)));
+            }
             Ok(Stored { name, size: entry.size, crc32: entry.crc32 })
-        })
+        })?;
+        // `skip_data()` leaves room for each storage, and writes the CRCs of all other members.
+        if crc32 != 0 && is_written.get() == Some(false) {
+            model.note("absent_weights", "skip_data");
+        }
+        weights.member = Some((member.into(), self.is_big_endian()));
+        Ok(weights)
     }
 
     fn load(&self, entry: &Entry) -> Result<Source> {

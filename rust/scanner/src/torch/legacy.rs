@@ -14,5 +14,7 @@ pub fn read(source: &Source, model: &mut Model) -> Result<()> {
     model.format_version = legacy.pickles.get(1).and_then(|protocol| protocol.label(protocol.root().ok()?));
     let (object, _) = legacy.content()?;
     Weights::inline(object, model)?.list(object.root()?, "", model)?;
-    legacy.storages().map(drop)
+    let positions = legacy.storages()?.into_iter().map(|(storage, bytes)| (storage.key, bytes.position()));
+    model.places.storages.extend(positions);
+    Ok(())
 }

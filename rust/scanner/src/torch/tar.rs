@@ -94,6 +94,7 @@ impl Table {
                 return Err(malformed());
             };
             let size = self.numbers(1)?[0].saturating_mul(dtype::item_size(dtype).unwrap_or(1) as i64);
+            model.places.storages.push((key.clone(), self.rest.position()));
             self.rest = self.rest.skip(size as u64)?;
             storages.insert(key, Stored { dtype, device: row.label(device), size });
         }

@@ -39,7 +39,7 @@ pub struct Member {
     pub size: u64,
     /// In seconds since 1970.
     modified: i64,
-    /// 0 in a tar.
+    /// In a plain tar, a hash of samples that stands in for one, or 0.
     pub crc32: u32,
     /// Its place in the archive.
     number: usize,
@@ -76,7 +76,7 @@ impl Archive {
         match kind {
             "zip" => archive.list_zip(source)?,
             "tar" => archive.fault = tar::list_plain(source, &mut archive.members).err(),
-            "tar.gz" | "tar.bz2" | "tar.xz" => archive.fault = tar::list_packed(source, &mut archive.members).err(),
+            _ if kind.starts_with("tar.") => archive.fault = tar::list_packed(source, &mut archive.members).err(),
             _ => {
                 let cause = format!("{kind} archives are not opened: repack it as a zip or a tar.gz, or exclude it");
                 return Err(Error::Unsupported(cause));
@@ -146,7 +146,8 @@ impl Archive {
     pub fn corrupt_members(&self) -> Result<&[Text]> {
         let Some(zip) = &self.zip else { return Ok(&[]) };
         let corrupt = self.corrupt.get_or_init(|| {
-            let numbers: HashSet<_> = zip.corrupt_entries(&mut zip.source().sequential())?.into_iter().collect();
+            let numbers: HashSet<_> =
+                zip.corrupt_entries(&mut zip.source().sequential(), &mut |_, _| {})?.into_iter().collect();
             let is_corrupt = |name: &&Text| self.find(name).is_some_and(|member| numbers.contains(&member.number));
             Ok(self.members.iter().map(|member| &member.name).filter(is_corrupt).cloned().collect())
         });
