@@ -295,7 +295,7 @@ def test_minimum_versions(minimum, fixture, expected):
 
 
 def test_other_formats_are_outdated_only_below_a_minimum(tmp_path):
-    graph = b"\x0a\x0c\x0a\x01x\x12\x01y\x22\x04Relu\x12\x01g"
+    graph = b"\x0a\x0c\x0a\x01x\x12\x01y\x22\x04Relu\x12\x01g\x5a\x03\x0a\x01x"
     opsets = b"\x42\x02\x10\x0b" + b"\x42\x0e\x0a\x0aai.onnx.ml\x10\x02"
     write(tmp_path / "m.onnx", b"\x08\x06\x3a" + bytes([len(graph)]) + graph + opsets)
     write(tmp_path / "m.gguf", b"GGUF" + struct.pack("<IQQ", 2, 0, 0))
