@@ -289,7 +289,7 @@ def test_the_warehouse_is_never_crawled(tmp_path, place, cli):
 
 @pytest.mark.parametrize("seen_by", ["its own root", "forget"])
 def test_a_companions_change_is_not_lost_to_a_crawl_that_leaves_out_its_model(tmp_path, sql, seen_by):
-    folder = shutil.copytree(FIXTURES / "neighbours/distributed", tmp_path / "checkpoint")
+    folder = shutil.copytree(FIXTURES / "other/distributed", tmp_path / "checkpoint")
     shard = folder / "__0_0.distcp"
     modelindex.crawl(folder)
     os.truncate(shard, 100)

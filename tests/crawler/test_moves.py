@@ -112,7 +112,7 @@ def test_a_copy_whose_original_goes_later_is_counted_as_moved(tmp_path, place, s
 
 
 def test_a_companion_counts_as_content(tmp_path, refuse, proofs):
-    shutil.copytree(FIXTURES / "neighbours/distributed", tmp_path / "old")
+    shutil.copytree(FIXTURES / "other/distributed", tmp_path / "old")
     modelindex.crawl(tmp_path)
     refuse()
     shard = (tmp_path / "old").rename(tmp_path / "new") / "__0_0.distcp"

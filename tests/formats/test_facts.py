@@ -13,7 +13,7 @@ FIXTURES = Path(__file__).parents[1] / "fixtures"
 
 def test_typed_facts_agree_with_what_an_older_warehouse_reads_from_metadata(sql):
     modelindex.crawl(FIXTURES / "torch")
-    modelindex.crawl([FIXTURES / "executorch", FIXTURES / "paddle", FIXTURES / "neighbours"])
+    modelindex.crawl([FIXTURES / "executorch", FIXTURES / "paddle", FIXTURES / "other"])
     noted = {name: how["backfill"] for name, how in backfills("artifacts").items() if "key" in how}
     filled = set()
     for name, backfill in noted.items():

@@ -98,7 +98,7 @@ def plain(argument):
     [
         *(f"executorch/{name}" for name in ("branches.pt2", "conv.pte", "attention.etrecord", "lowered.etrecord")),
         *("paddle/control_flow", "paddle/control_flow_pir", "paddle/lite/x86.nb"),
-        *("neighbours/gated.onnx", "tensorflow_coreml/affine.tflite"),
+        *("other/gated.onnx", "tensorflow_coreml/affine.tflite"),
     ],
 )
 def test_the_nodes_are_those_that_the_rows_count_and_are_read_only_on_request(path):
@@ -113,7 +113,7 @@ def test_the_nodes_are_those_that_the_rows_count_and_are_read_only_on_request(pa
     [
         *(f"executorch/{name}" for name in ("conv.pt2", "conv.etrecord", "portable.pte", "lite_optimized.ff")),
         *("paddle/cnn", "paddle/cnn_pir", "paddle/lite/x86.nb", "torch/lite.ptl", "torch/lite_optimized.ptl"),
-        *("neighbours/external/model.onnx", "tensorflow_coreml/affine.tflite"),
+        *("other/external/model.onnx", "tensorflow_coreml/affine.tflite"),
     ],
 )
 def test_weights_name_their_rows_and_the_inputs_lead_to_the_outputs(path):
@@ -142,7 +142,7 @@ def test_a_kernel_has_its_literals_and_no_out_argument():
 
 
 def test_an_onnx_body_reads_the_values_around_it():
-    graph = graphs_in("neighbours/gated.onnx")[1][0]
+    graph = graphs_in("other/gated.onnx")[1][0]
     gate, branch = graph.nodes[-2:]
     assert sorted(body.name for body in branch.subgraphs) == ["else_branch", "then_branch"]
     assert sorted(node.operator for node in graph.users[gate.outputs[0]]) == ["Erf", "Mul"]

@@ -25,7 +25,7 @@ from modelindex.schema import Artifact
 from modelindex.storage.folder import ModelFile
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
-LIGHT, HEAVY = FIXTURES / "neighbours", FIXTURES / "tensorflow_coreml"
+LIGHT, HEAVY = FIXTURES / "other", FIXTURES / "tensorflow_coreml"
 
 
 def answers_in(folder):
@@ -84,7 +84,7 @@ def test_agrees_with_the_library(path, answer):
 @pytest.mark.frameworks
 @pytest.mark.parametrize("name", answers_in(LIGHT))
 def test_agrees_with_the_library_on_fresh_files(fresh_fixtures, name):
-    folder = fresh_fixtures("neighbours")
+    folder = fresh_fixtures("other")
     assert_agrees(folder / name, answers_in(folder)[name])
 
 

@@ -27,7 +27,7 @@ def facts(data):
 
 MODELS = [
     pytest.param(path, id=str(path.relative_to(FIXTURES)))
-    for family in ("torch", "executorch", "paddle", "neighbours", "tensorflow_coreml")
+    for family in ("torch", "executorch", "paddle", "other", "tensorflow_coreml")
     for path in sorted((FIXTURES / family).rglob("*"))
     if path.is_file() and isinstance(facts(path.read_bytes()), list)
 ]

@@ -82,7 +82,7 @@ def checkpoint(names):
         *("paddle/cnn", "paddle/cnn_pir", "paddle/control_flow", "paddle/control_flow_pir", "paddle/fluid"),
         *("paddle/training/ckpt.pdmodel", "paddle/lite/x86.nb", "executorch/stateful.pt2", "executorch/conv.etrecord"),
         *("executorch/conv.pte", "executorch/methods.pte", "executorch/partial.pte", "executorch/portable.bpte"),
-        *("neighbours/gated.onnx", "neighbours/external/model.onnx", "tensorflow_coreml/affine.tflite"),
+        *("other/gated.onnx", "other/external/model.onnx", "tensorflow_coreml/affine.tflite"),
         *("torch/lite_optimized.ptl", "torch/lite_two_methods.ptl", "torch/lite_v4.ptl", "executorch/lite.ff"),
     ],
 )

@@ -263,7 +263,7 @@ def test_a_paddle_folder_or_prefix_inside_an_archive_stands_for_its_model(place,
 
 
 def test_a_distributed_checkpoints_folder_inside_an_archive_stands_for_it(tmp_path):
-    archive = shutil.make_archive(tmp_path / "a", "gztar", FIXTURES / "neighbours", "distributed")
+    archive = shutil.make_archive(tmp_path / "a", "gztar", FIXTURES / "other", "distributed")
     model = modelindex.inspect(f"{archive}!/distributed")
     assert (model.path, model.status) == (f"{archive}!/distributed/.metadata", "ok")
 

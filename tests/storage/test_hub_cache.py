@@ -9,7 +9,7 @@ from pathlib import Path
 import modelindex
 import pytest
 
-FIXTURES = Path(__file__).parents[1] / "fixtures" / "neighbours"
+FIXTURES = Path(__file__).parents[1] / "fixtures" / "other"
 WEIGHTS = FIXTURES / "dtypes.safetensors"
 OLD, NEW = "a" * 40, "b" * 40
 

@@ -58,7 +58,7 @@ def test_a_warehouse_whose_path_is_not_utf8_is_refused(tmp_path, place, cli):
 
 
 @pytest.mark.parametrize(
-    ("name", "way_out"), [("", "an empty name"), (FIXTURES / "neighbours/distributed/__0_0.distcp", "name its folder")]
+    ("name", "way_out"), [("", "an empty name"), (FIXTURES / "other/distributed/__0_0.distcp", "name its folder")]
 )
 def test_inspect_says_what_to_name_instead(cli, name, way_out):
     assert way_out in cli("inspect", name, exit=2).stderr

@@ -1,4 +1,4 @@
-"""Members of zips and tars, each among its neighbours."""
+"""Members of zips and tars, each with the files beside it."""
 
 from contextlib import suppress
 from itertools import islice

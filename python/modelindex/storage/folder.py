@@ -1,4 +1,4 @@
-"""A model file among its neighbours, as a decoder sees it."""
+"""A model file with the files beside it, as a decoder sees it."""
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
