@@ -12,7 +12,7 @@ from unittest import mock
 
 import modelindex
 import pytest
-from checking import FIXTURES, copy, write
+from checking import FIXTURES, copy, found, write
 from servers import HOST, client_environment, seaweedfs
 
 MODELS = FIXTURES / "models"
@@ -22,9 +22,9 @@ BLOB = next(name for name in ANSWERS if name.startswith("ollama/"))
 
 def rows(connection, root, columns, table="models"):
     key = "model" if table == "models" else "path"
-    found = connection.execute(f"SELECT {key}, {columns} FROM {table}").fetchall()
-    assert len(found) == len({row[0] for row in found})
-    return {row[0].removeprefix(f"{root}/"): row[1] if len(row) == 2 else row[1:] for row in found}
+    got = connection.execute(f"SELECT {key}, {columns} FROM {table}").fetchall()
+    assert len(got) == len({row[0] for row in got})
+    return {row[0].removeprefix(f"{root}/"): row[1] if len(row) == 2 else row[1:] for row in got}
 
 
 def crawled(root, columns, table="models", warehouse=None, inside=""):
@@ -73,6 +73,7 @@ def test_layouts_and_names(fleet):
 def test_progress_and_the_configured_learning_rate(fleet):
     assert {model: facts for model, facts in fleet("epoch, step, learning_rate").items() if any(facts)} == {
         "accelerate/step_7": (None, 7, 0.002),
+        "distributed": (None, 5, 0.002),
         "loose/ema.pth": (4, None, 0.05),
         "loose/lightning.ckpt": (0, 3, 0.01),
         "loose/module.pt": (None, None, 0.002),
@@ -82,14 +83,26 @@ def test_progress_and_the_configured_learning_rate(fleet):
 
 
 def test_base_model_and_licence(fleet):
-    found = fleet("base_model, license")
-    assert (found["sharded"], found["adapter"]) == (("example/base", "mit"), ("example/base", None))
+    got = fleet("base_model, license")
+    assert (got["sharded"], got["adapter"]) == (("example/base", "mit"), ("example/base", None))
+
+
+@pytest.mark.parametrize(
+    "card",
+    [
+        "\ufeff---\r\nlicense: 'mit'  # see LICENSE\r\nbase_model: [a/b, c/d]\r\n---\r\n",
+        '---\nbase_model:\n  - "a/b"\nlicense: other\nlicense_name: mit\n---\nlicense: gpl\n',
+    ],
+)
+def test_model_cards_as_people_write_them(tmp_path, card):
+    write(copy("models/formats", tmp_path / "a") / "README.md", card)
+    assert crawled(tmp_path, "base_model, license") == {"a": ("a/b", "mit")}
 
 
 def test_several_formats_count_once_and_all_take_space(fleet):
-    found = fleet("format, dtype, weight_bytes, size_bytes")
+    got = fleet("format, dtype, weight_bytes, size_bytes")
     size = sum(file.stat().st_size for file in (MODELS / "formats").iterdir())
-    assert found["formats"] == ("safetensors", "float32", 4 * ANSWERS["formats"], size)
+    assert got["formats"] == ("safetensors", "float32", 4 * ANSWERS["formats"], size)
 
 
 def test_parts(fleet):
@@ -144,10 +157,10 @@ def test_other_models_in_a_models_folder_stay_their_own(tmp_path):
     copy("models/pipeline/unet", tmp_path / "b/checkpoint-7/unet")
     copy("models/pipeline/unet", tmp_path / "b/checkpoint-7/unet_ema")
     (tmp_path / "b/checkpoint-7/model.safetensors").unlink()
-    found = crawled(tmp_path, "parameter_count")
-    assert set(found) == {"a", "a/experiment.pth", "a/merged", "b", "b/checkpoint-7"}
-    assert (found["a"], found["b"]) == (ANSWERS["formats"], ANSWERS["pipeline"])
-    assert [found["b/checkpoint-7"]] == list(
+    got = crawled(tmp_path, "parameter_count")
+    assert set(got) == {"a", "a/experiment.pth", "a/merged", "b", "b/checkpoint-7"}
+    assert (got["a"], got["b"]) == (ANSWERS["formats"], ANSWERS["pipeline"])
+    assert [got["b/checkpoint-7"]] == list(
         crawled(tmp_path / "b/unet", "model_parameter_count", "artifacts", tmp_path / "w").values()
     )
 
@@ -277,6 +290,12 @@ def test_a_checkpoint_that_is_being_written_is_spared(tmp_path):
     assert (result.findings, result.summary.spared) == ([], 1)
 
 
+def test_a_target_sets_the_severity_of_a_folder(tmp_path):
+    (copy("models/adapter", tmp_path / "runs/a") / "adapter_config.json").unlink()
+    policy = '[[targets]]\nname = "runs"\npaths = ["runs/**"]\nseverity = { incomplete = "note" }'
+    assert found("incomplete", tmp_path, config=write(tmp_path / "policy.toml", policy)) == [("a", "note")]
+
+
 DOWNLOAD = """
 import json, sys, transformers
 counts = {}
@@ -296,8 +315,8 @@ def test_a_real_cache_agrees_with_transformers_and_du(framework_python, tmp_path
     monkeypatch.setenv("HF_HUB_CACHE", str(tmp_path))
     counts = json.loads(subprocess.check_output([framework_python, "-c", DOWNLOAD, *names]))
     modelindex.crawl(tmp_path)
-    found = sql("SELECT name, architecture, parameter_count, status, model, size_bytes FROM models")
-    assert sorted(row[:4] for row in found) == sorted((name, *facts, "ok") for name, facts in counts.items())
-    for *_, folder, size in found:
+    got = sql("SELECT name, architecture, parameter_count, status, model, size_bytes FROM models")
+    assert sorted(row[:4] for row in got) == sorted((name, *facts, "ok") for name, facts in counts.items())
+    for *_, folder, size in got:
         du = subprocess.check_output(["du", "--bytes", "--dereference", "--total", *Path(folder).iterdir()])
         assert size == int(du.split()[-2])

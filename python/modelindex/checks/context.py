@@ -147,6 +147,11 @@ def _register_targets(connection: DuckDBPyConnection, policy: Policy) -> None:
             SELECT path FROM artifacts UNION ALL SELECT path FROM files WHERE role <> 'artifact' AND unread
                 OR role = 'skipped'"""
     )
+    if policy.settings.targets:
+        connection.execute(
+            """INSERT INTO policy.paths
+               SELECT model FROM models ANTI JOIN artifacts ON path = model WHERE models.status = 'incomplete'"""
+        )
     rows = []
     for number, target in enumerate(policy.settings.targets, 1):
         insert = f"INSERT INTO policy.matches SELECT path, {number} FROM policy.paths WHERE"

@@ -8,7 +8,7 @@ from typing import Any
 
 from modelindex._native import Zip
 from modelindex.errors import DamagedError
-from modelindex.formats.facts import UNKNOWN
+from modelindex.formats.facts import UNKNOWN, add_property
 from modelindex.formats.graph import Graph, add_graph
 from modelindex.formats.wire.hdf5 import Hdf5, NotListedError
 from modelindex.schema import Artifact, Tensor
@@ -74,6 +74,8 @@ def _parse(text: bytes, what: str) -> dict[str, Any]:
 def _add_layers(artifact: Artifact, model: dict[str, Any]) -> None:
     config = model.get("config")
     name = config.get("name") if isinstance(config, dict) else None
+    if isinstance(kind := model.get("class_name"), str):
+        add_property(artifact, "model_class", kind)
     add_graph(artifact, Graph(str(name or "model"), kind="model", operators={None: Counter(_layer_classes(model))}))
 
 

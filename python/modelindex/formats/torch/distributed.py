@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 
 import msgspec
 
+from modelindex._native import Source
 from modelindex.errors import DamagedError, FormatError
 from modelindex.formats import scan as scanner
 from modelindex.formats.facts import add_nested, claim_data, claim_if_present
@@ -19,6 +20,11 @@ _PARAM_GROUPS = re.compile(r"(^|.*\.)param_groups(\.|$)")
 _RANK_METADATA = re.compile(r"__(\d{1,6})\.metadata")
 _TORCH_SHARD = re.compile(r"__(\d{1,6})_\d+\.distcp")
 _PADDLE_SHARD = re.compile(r"\d+_(\d+)\.distcp")
+_PROGRESS = {
+    "epoch": ["epoch"],
+    "step": ["global_step", "step"],
+    "learning_rate": ["param_groups.0.initial_lr", "param_groups.0.lr"],
+}
 T = TypeVar("T")
 
 
@@ -59,13 +65,24 @@ def decode(file: ModelFile, artifact: Artifact) -> None:
     artifact.note("shard_count", len(needed))
     if file.folder is not None:
         claim_data(file.folder, needed, "shard")
+        sound = {}
         for name, place in pickled:
             # A value that is no tensor is a whole `torch.save` inside a shard, and is unpickled on loading.
             if (source := file.folder.open(place.relative_path)) is not None:
-                add_nested(artifact, name, source.slice(place.offset, place.length), "value.pt")
+                value = source.slice(place.offset, place.length)
+                if (nested := add_nested(artifact, name, value, "value.pt")) and nested.status == "ok":
+                    sound[name] = value
+        _note_progress(artifact, sound)
         if _RANK_METADATA.fullmatch(file.name):
             for tensor in artifact.tensors:
                 _check_chunks(tensor, items[str(tensor.name)])
+
+
+def _note_progress(artifact: Artifact, values: dict[str, Source]) -> None:
+    for fact, endings in _PROGRESS.items():
+        names = (name for ending in endings for name in values if f".{name}".endswith(f".{ending}"))
+        if (name := next(names, None)) and type(number := scanner.load(values[name])) in (int, float):
+            artifact.note(fact, number)
 
 
 def decode_shard(file: ModelFile, artifact: Artifact) -> None:
