@@ -64,7 +64,7 @@ docs: build
 	python tools/write_reference.py
 
 fixtures: $(FRAMEWORK_PYTHON)
-	for family in torch executorch paddle neighbours models; do $(FRAMEWORK_PYTHON) tests/fixtures/make_$$family.py tests/fixtures/$$family || exit; done
+	for family in torch executorch paddle other saved models faults; do $(FRAMEWORK_PYTHON) tests/fixtures/make_$$family.py tests/fixtures/$$family || exit; done
 
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv

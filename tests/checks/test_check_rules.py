@@ -77,7 +77,7 @@ def test_unread_names_closed_files_and_folders_even_if_no_model_was_seen(tmp_pat
 
 def test_unrecognized_stops_a_named_file_and_only_notes_one_in_a_folder(tmp_path):
     good = copy("torch/state_dict.pt", tmp_path / "good.pt")
-    bad, readme = write(tmp_path / "bad.pt", '{"error": "denied"}'), write(tmp_path / "README", "Models")
+    bad, readme = write(tmp_path / "bad.pt", "encrypted"), write(tmp_path / "README", "Models")
     write(tmp_path / "site.pth", "../src\n")
     assert found("unrecognized", tmp_path) == [("bad.pt", "note")]
     assert found("unrecognized", [good, bad, readme]) == [("bad.pt", "warning"), ("README", "note")]

@@ -11,6 +11,7 @@ import tarfile
 import zipfile
 
 import modelindex
+import numpy as np
 import pyarrow as pa
 import pytest
 from checking import FIXTURES, copy, edited_zip, found, write
@@ -99,6 +100,12 @@ def test_bad_weights(tmp_path):
         *((name, "error", "non-finite") for name in ("nan.pt", "nan.safetensors")),
         *((name, "warning", "non-finite") for name in ("nan_legacy.pt", "nan_arrays.pt", "subclasses.pt")),
     }
+
+
+def test_values_that_cannot_be_located_are_noted(tmp_path):
+    path = write(tmp_path / "model.pkl", pickle.dumps({"fc.weight": np.ones((2, 2))}, 2))
+    assert found("bad-weights", path) == []
+    assert found("bad-weights", path, checksum=True) == [("model.pkl", "note", "uncounted")]
 
 
 @pytest.mark.parametrize("path", sorted(FAULTS.glob("nan*")), ids=lambda path: path.name)

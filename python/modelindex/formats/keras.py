@@ -26,7 +26,7 @@ def decode(file: ModelFile, artifact: Artifact) -> None:
         artifact.tensor_count = UNKNOWN
         return
     try:
-        artifact.tensors = _tensors(Hdf5(archive.open(_WEIGHTS)))
+        artifact.tensors = _tensors(Hdf5(archive.open(_WEIGHTS)), _WEIGHTS)
     except NotListedError:
         artifact.tensor_count = UNKNOWN
 
@@ -50,11 +50,11 @@ def decode_hdf5(file: ModelFile, artifact: Artifact) -> None:
         artifact.tensor_count = UNKNOWN
 
 
-def _tensors(content: Hdf5) -> list[Tensor]:
+def _tensors(content: Hdf5, member: str = "") -> list[Tensor]:
     tensors = []
-    for name, dtype, shape, item_size in content.datasets():
+    for name, dtype, shape, item_size, offset in content.datasets():
         size = prod(shape) * (item_size or 0)
-        tensor = Tensor(name, dtype, shape)
+        tensor = Tensor(name, dtype, shape, storage=f"{member}@{offset}" if offset else None)
         tensor.size_bytes = size if item_size and 0 <= size < 2**63 else None
         tensors.append(tensor)
     return tensors

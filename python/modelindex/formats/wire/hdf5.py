@@ -11,7 +11,7 @@ _NOWHERE = 2**64 - 1
 _MAX_BLOCKS = 200_000
 _DATASPACE, _LINK_INFO, _DATATYPE, _LINK, _ATTRIBUTE, _CONTINUATION, _SYMBOL_TABLE = 1, 2, 3, 6, 12, 16, 17
 _INTEGER, _FLOAT, _STRING, _ENUM, _VARIABLE = 0, 1, 3, 8, 9
-_SHARED = 2
+_SHARED, _LAYOUT = 2, 8
 
 Messages = list[tuple[int, bytes]]
 
@@ -38,8 +38,8 @@ class Hdf5:
         """The value of an attribute that is not one text is None."""
         return dict(self._attribute(body) for kind, body in self._messages(self._root) if kind == _ATTRIBUTE)
 
-    def datasets(self) -> Iterator[tuple[str, str | None, list[int], int | None]]:
-        """The path, dtype, shape and item size of each. One that has several paths comes once."""
+    def datasets(self) -> Iterator[tuple[str, str | None, list[int], int | None, int | None]]:
+        """The path, dtype, shape, item size and offset of each. One that has several paths comes once."""
         seen, waiting = {self._root}, [("", self._root)]
         while waiting:
             path, address = waiting.pop()
@@ -47,7 +47,7 @@ class Hdf5:
             by_kind = dict(messages)
             if _DATASPACE in by_kind:
                 dtype, item_size = _dtype(by_kind.get(_DATATYPE))
-                yield path[1:], dtype, _shape(by_kind[_DATASPACE]), item_size
+                yield path[1:], dtype, _shape(by_kind[_DATASPACE]), item_size, _offset(by_kind)
             for name, child in reversed(list(self._children(messages))):
                 if child not in seen and child != _NOWHERE:
                     seen.add(child)
@@ -156,6 +156,13 @@ def _link(body: bytes) -> tuple[str, int]:
     start = at + (1 << (flags & 3))
     end = start + int.from_bytes(body[at:start], "little")
     return body[start:end].decode(errors="replace"), _fields("<Q", body, end)[0] if is_hard else _NOWHERE
+
+
+def _offset(messages: dict[int, bytes]) -> int | None:
+    """Of a dataset that is contiguous and little-endian."""
+    layout, is_little = messages.get(_LAYOUT, b""), not messages.get(_DATATYPE, b"\0\1")[1] & 1
+    offset = int.from_bytes(layout[2:10], "little")
+    return offset if layout[:2] in (b"\3\1", b"\4\1") and is_little and offset != _NOWHERE else None
 
 
 def _shape(dataspace: bytes) -> list[int]:
