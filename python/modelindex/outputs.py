@@ -26,11 +26,13 @@ class Kept(StrEnum):
 # Text files that no command writes as a result.
 _COMPANIONS = re.compile(
     r"(.*_)?config\.json|.*[._]index\.json|(tokenizer|vocab|added_tokens|special_tokens_map|trainer_state)\.json"
+    r"|(modules|config_sentence_transformers)\.json|requirements\.txt"
     r"|(vocab|merges|tokens)\.txt|.*\.(pbtxt|jinja|tiktoken)|checkpoint|MLmodel|Manifest\.json"
 )
 _SETTINGS = re.compile(r".*\.(toml|ya?ml|sql|py)|rule\.md", re.IGNORECASE)
 _KEYS = {
     Kept.BASELINE: {"schema_version", "findings"},
+    Kept.COMPANION: {"schemaVersion", "mediaType", "config", "layers"},  # Ollama's manifest
     Kept.RUNTIME_DUMP: {"modelindex_runtime", "frameworks", "loaders"},
     Kept.SETTINGS: {"extends", "operators", "classes", "backends", "include_all_operators", "custom_classes"},
 }
