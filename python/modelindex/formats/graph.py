@@ -1,6 +1,6 @@
 """The operator graph that every format with one decodes to, and its rows.
 
-A graph's ports and operator counts are read at once. Its nodes are read on first use, so a crawl does not pay for them.
+A graph's ports and operator counts are read at once. Its nodes are read on first use, and a crawl asks for few.
 """
 
 from __future__ import annotations
@@ -8,7 +8,7 @@ from __future__ import annotations
 import re
 import struct
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
@@ -153,6 +153,8 @@ class Graph:
     delegate_calls: Mapping[str, int] = field(default_factory=dict, repr=False)
     node_count: int | None = None
     """Where the format counts otherwise than `operators`."""
+    read_calls: Callable[[Set[str]], Iterable[Node]] | None = field(default=None, repr=False)
+    """A quicker way to the calls of a few operators, in a graph without bodies."""
 
     @cached_property
     def body(self) -> Body:
@@ -161,6 +163,12 @@ class Graph:
     @property
     def nodes(self) -> list[Node]:
         return self.body.nodes
+
+    def select(self, operators: Set[str]) -> Iterable[Node]:
+        """The calls of these operators, and perhaps other nodes. If any call is in a body, then all nodes."""
+        if not operators:
+            return ()
+        return self.read_calls(operators) if self.read_calls else self.nodes
 
     def walk(self) -> Iterator[Node]:
         """Every node, those of subgraphs too."""

@@ -7,6 +7,8 @@ from typing import Any
 
 from modelindex._native import Source, escape
 from modelindex.errors import DamagedError, FormatError
+from modelindex.formats.analysis.facts import analyze_graph, analyze_weights, content_at
+from modelindex.formats.analysis.shapes import infer_shapes
 from modelindex.formats.facts import add_property, check_names, check_size, claim_data, constant
 from modelindex.formats.graph import Body, Graph, Node, Value, add_graph, subgraph, unpack_literal
 from modelindex.formats.onnx_calls import distinct_calls, qualified
@@ -157,11 +159,14 @@ def decode(file: ModelFile, artifact: Artifact) -> None:
     inputs = [ports[value.name] for value in model.graph.inputs if value.name not in stored]
     outputs = [ports[value.name] for value in model.graph.outputs]
     read = partial(nodes.main, ports)
-    add_graph(artifact, Graph(model.graph.name or "main", inputs, outputs, read, "graph", {None: operators}))
+    main, functions = Graph(model.graph.name or "main", inputs, outputs, read, "graph", {None: operators}), []
+    add_graph(artifact, main)
     for place, function in enumerate(model.functions):
         name = qualified(function.domain, function.name) + (f":{function.overload}" if function.overload else "")
         operators = walk.nodes(function.nodes, Counter(), {*function.inputs, *_made_by(function.nodes)})
-        add_graph(artifact, Graph(name, (), (), partial(nodes.function, place), "function", {None: operators}))
+        functions.append(Graph(name, (), (), partial(nodes.function, place), "function", {None: operators}))
+        add_graph(artifact, functions[-1])
+        walk.read.update(function.outputs, *(node.inputs for node in function.nodes))
     artifact.tensors = walk.tensors
     # Dynamic quantization applies its scales with a plain Mul.
     untrained = walk.untrained | {name.replace("_zero_point", "_scale") for name in walk.untrained}
@@ -177,6 +182,8 @@ def decode(file: ModelFile, artifact: Artifact) -> None:
     # The opsets follow the graph, so a file that is cut just there still parses.
     if model.ir_version >= 3 and not model.opsets:
         raise DamagedError("it imports no opset, as every model since IR version 3 must: it may be cut short")
+    analyze_graph(artifact, main, functions=functions)
+    analyze_weights(artifact, lambda: walk.read, partial(content_at, file))
 
 
 class _Walk:
@@ -187,6 +194,8 @@ class _Walk:
         self.untrained: set[str] = set()
         self.external: dict[str, int] = {}
         """The bytes that are needed of each file."""
+        self.read: set[str | None] = set()
+        """The names that nodes read or graphs return."""
 
     def graph(self, graph: Any, calls: Counter[str], outer: set[str]) -> Counter[str]:
         """`outer` has the values of the graphs around it. ONNX Runtime sorts the nodes, so their order is free."""
@@ -195,6 +204,7 @@ class _Walk:
         nodes = list(graph.nodes)
         made = [*_initializer_names(graph).union(value.name for value in graph.inputs), *_made_by(nodes)]
         read = {name for node in nodes for name in node.inputs}.union(value.name for value in graph.outputs)
+        self.read |= read
         check_names(made, read - {""}, outer)
         return self.nodes(nodes, calls, outer.union(made))
 
@@ -256,7 +266,9 @@ class _NodeReader:
         return _full_schema().skim("Model", self._source, "the model")
 
     def main(self, ports: dict[str, Value]) -> Body:
-        return self._graph("", self._model.graph, ChainMap(), ports).body
+        graph = self._graph("", self._model.graph, ChainMap(), ports)
+        infer_shapes(graph.walk())
+        return graph.body
 
     def function(self, place: int) -> Body:
         function = self._model.functions[place]
@@ -287,6 +299,8 @@ class _NodeReader:
                 arguments += [(name, self._graph(name, graph, values, {})) for graph in graphs]
             elif attribute.tensor and node.op_type == "Constant" and outputs:
                 _store(outputs[0], attribute.tensor[0], attribute.tensor[0].dims)
+            elif attribute.tensor:
+                arguments.append((name, _store(Value(), attribute.tensor[0], attribute.tensor[0].dims).literal))
             else:
                 arguments.append((name, _literal(attribute)))
         trace = next((pair.value for pair in node.properties if pair.key == "pkg.torch.onnx.stack_trace"), None)

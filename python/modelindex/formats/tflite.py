@@ -1,10 +1,13 @@
 """TensorFlow Lite: a flatbuffer, perhaps followed by its larger buffers or by a zip of labels."""
 
 from collections import Counter
+from collections.abc import Container, Iterator
+from functools import partial
 from math import prod
 
 from modelindex._native import Source, item_size
 from modelindex.errors import DamagedError
+from modelindex.formats.analysis.facts import analyze_graph, analyze_weights, content_at
 from modelindex.formats.facts import LONGEST_NOTE, add_property, check_size, claim_data, constant
 from modelindex.formats.graph import MAX_LITERAL_BYTES, Body, Graph, Node, Value, add_graph, unpack_literal
 from modelindex.formats.tflite_calls import distinct_calls
@@ -31,6 +34,7 @@ def decode(file: ModelFile, artifact: Artifact) -> None:
 
     used: set[tuple[str, int]] = set()
     names: set[str] = set()
+    read: set[str | None] = set()
     for number, subgraph in enumerate(subgraphs):
         name = subgraph.string(4)
         if not name or name in names:
@@ -39,9 +43,12 @@ def decode(file: ModelFile, artifact: Artifact) -> None:
         calls = [pick(codes, operator.number(0, "I"), "operator code") for operator in subgraph.tables(3)]
         used.update(calls)
         reader = _Subgraph(subgraph, [operator for operator, _ in calls], buffers, external, file.source)
-        add_graph(artifact, reader.graph(name))
+        graph = reader.graph(name)
+        add_graph(artifact, graph)
         artifact.tensors += reader.weights.values()
         reader.check(is_compressed="COMPRESSION_METADATA" in metadata)
+        analyze_graph(artifact, graph)
+        read.update(reader.weights_read())
 
     artifact.operator_calls = distinct_calls(model, codes)
     for name, version in sorted(used):
@@ -58,6 +65,7 @@ def decode(file: ModelFile, artifact: Artifact) -> None:
         claim_data(
             file.folder, dict(sorted((name, at + size) for name, at, size in external.values())), "external data"
         )
+    analyze_weights(artifact, lambda: read, partial(content_at, file))
 
 
 def _operator_name(code: Table) -> str:
@@ -130,9 +138,20 @@ class _Subgraph:
             if size and not is_variable and prod(tensor.numbers(0, "i")):
                 raise DamagedError(f"tensor {tensor.string(3) or index} is read, but has no data and nothing makes it")
 
+    def weights_read(self) -> list[str | None]:
+        read = {index for call in self._table.tables(3) for index in call.numbers(1, "i")}
+        read.update(self._table.numbers(2, "i"))
+        return [row.name or row.storage for index, row in self.weights.items() if index in read]
+
+    def _calls(self, operators: Container[str]) -> Iterator[Node]:
+        calls = zip(self._operators, self._table.tables(3), strict=True)
+        return (self._node(operator, call) for operator, call in calls if operator in operators)
+
     def graph(self, name: str) -> Graph:
         inputs, outputs = self._values_at(self._table, 1), self._values_at(self._table, 2)
-        return Graph(name, inputs, outputs, self._body, "subgraph", {None: Counter(self._operators)})
+        return Graph(
+            name, inputs, outputs, self._body, "subgraph", {None: Counter(self._operators)}, read_calls=self._calls
+        )
 
     def _body(self) -> Body:
         for index, weight in self.weights.items():

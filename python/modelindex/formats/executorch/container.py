@@ -23,6 +23,11 @@ class Extent(NamedTuple):
     offset: int
     size: int
 
+    @property
+    def storage(self) -> str:
+        """As `tensors.storage` spells it."""
+        return f"@{self.offset}"
+
 
 class Layout(NamedTuple):
     dtype: str | None

@@ -1,16 +1,19 @@
 """An ETRecord, as rows."""
 
 from collections import Counter
+from collections.abc import Iterator
 
 from modelindex.errors import DamagedError
+from modelindex.formats.analysis.calls import between_delegates, tally
+from modelindex.formats.analysis.facts import analyze_graph
 from modelindex.formats.executorch.archive import VALUE_ENTRIES, Archive, GraphEntry
 from modelindex.formats.executorch.kernels import note_kernels
 from modelindex.formats.executorch.link import infer_program
 from modelindex.formats.executorch.placement import Placement
-from modelindex.formats.graph import add_graph
+from modelindex.formats.graph import Node, add_graph
 from modelindex.formats.torch.export_facts import describe_saved, distinct
-from modelindex.formats.torch.export_graph import reader_of
-from modelindex.schema import Artifact, Delegate
+from modelindex.formats.torch.export_graph import GraphReader, reader_of
+from modelindex.schema import Artifact, Delegate, Section
 from modelindex.storage.folder import ModelFile
 
 _OUTDATED = {
@@ -34,8 +37,12 @@ def decode(file: ModelFile, artifact: Artifact) -> None:
     for entry in archive.graphs:
         reader = reader_of(archive.document(entry))
         placement = Placement(archive, archive.method_of(entry), link) if entry.kind == "edge" else None
-        add_graph(artifact, reader.graph(entry.name, entry.kind, placement))
+        graph = reader.graph(entry.name, entry.kind, placement)
+        add_graph(artifact, graph)
         if placement:
+            analyze_graph(artifact, graph)
+            if len((archive.delegate_map or {}).get(archive.method_of(entry), ())) > 1:
+                artifact.waste += tally("fragmented", graph, _breaks(reader))
             doubtful |= placement.doubtful
             lowered_weights.update(*(module.graph_module.signature.stored.values() for module in reader.lowered))
         _describe_parts(archive, entry, artifact, all_required=generation not in _OUTDATED)
@@ -44,11 +51,27 @@ def decode(file: ModelFile, artifact: Artifact) -> None:
         artifact.parameter_count = artifact.weight_bytes = -1
     _describe_methods(archive, artifact)
     _describe_values(archive, artifact)
+    _describe_sections(archive, artifact)
     for operator in sorted(doubtful):
         artifact.note("maybe_outside", operator)
     if link:
         artifact.note("inferred_program", link.name)
         artifact.note("inferred_from", ", ".join(link.evidence))
+
+
+def _breaks(reader: GraphReader) -> Iterator[Node]:
+    for node, _ in between_delegates(reader.placed, [delegate for _, delegate in reader.placed]):
+        if not node.operator.endswith("getitem"):
+            yield Node(node.operator, [], [], module=node.module, stack_trace=node.stack_trace)
+
+
+def _describe_sections(archive: Archive, artifact: Artifact) -> None:
+    """Each graph is stored with the module's weights."""
+    sizes = {member.name: member.compressed_bytes for member in artifact.members}
+    for entry in archive.graphs:
+        weights = sum(sizes.get(f"{entry.member}_{part}", 0) for part in ("state_dict", "constants"))
+        artifact.sections.append(Section("graph", sizes.get(entry.member, 0)))
+        artifact.sections.append(Section("weights" if entry == archive.edge[0] else "duplicate-weights", weights))
 
 
 def _generation(archive: Archive) -> str:

@@ -5,6 +5,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Container, Iterator
+from functools import partial
 
 from modelindex.formats.executorch.program import Backend, Method, Program, tensor_layout
 from modelindex.formats.executorch.xnnpack import Blob, layout_of
@@ -51,9 +52,8 @@ def graph_of(program: Program, method: Method, kind: str) -> Graph:
                 operators[backend.name][operator] += count
     reader = _Reader(program, method)
     inputs, outputs = (list(map(reader.value, method.plan.numbers(slot, "i"))) for slot in (3, 4))
-    return Graph(
-        method.name, inputs, outputs, lambda: reader.body(inputs), kind, operators, calls, len(method.instructions)
-    )
+    body, count = partial(reader.body, inputs), len(method.instructions)
+    return Graph(method.name, inputs, outputs, body, kind, operators, calls, count, reader.calls)
 
 
 class _Reader:
@@ -76,10 +76,9 @@ class _Reader:
             if tag == _TENSOR and (stored := self._program.stored(table)):
                 weights.append(value := self.value(index))
                 value.name = stored.name or ""
-                value.stored = stored.name or str(stored.data and stored.data.offset)
+                value.stored = stored.name or (stored.data and stored.data.storage)
         filled = {*inputs, *weights}
-        tables = (table for chain in plan.tables(5) for _, table in chain.unions(2))
-        for number, (step, table) in enumerate(zip(self._method.instructions, tables, strict=True)):
+        for number, (step, table) in enumerate(zip(self._method.instructions, self._method.operands, strict=True)):
             found = []
             if step.kernel is not None:
                 found = [self._kernel_call(step.kernel, table.numbers(1, "i"))]
@@ -101,6 +100,15 @@ class _Reader:
                 filled.update(node.outputs)
             nodes += found
         return Body(nodes, weights + self._delegated_weights)
+
+    def calls(self, operators: Container[str]) -> Iterator[Node]:
+        for number, (step, table) in enumerate(zip(self._method.instructions, self._method.operands, strict=True)):
+            if step.kernel and step.kernel in operators:
+                yield self._kernel_call(step.kernel, table.numbers(1, "i"))
+            elif step.backend and step.backend.blob:
+                for node in self._xnnpack_nodes(number, step.backend.blob, table.numbers(1, "i"), operators):
+                    node.delegate = step.backend.name
+                    yield node
 
     def _item(self, index: int) -> tuple[int, Table]:
         item = self._method.plan.item(2, index)
@@ -158,6 +166,6 @@ class _Reader:
         value = Value("", *layout_of(tensor), id=id)
         if constant:
             data = pick(blob.constants, constant - 1, "XNNPACK constant")
-            value.stored = data if isinstance(data, str) else str(data.offset)
+            value.stored = data if isinstance(data, str) else data.storage
             self._delegated_weights.append(value)
         return value

@@ -68,10 +68,11 @@ class Method:
             _KERNEL_CALL: [Instruction("kernel", kernel=kernel) for kernel in kernels],
             _DELEGATE_CALL: [Instruction("delegate", backend=backend) for backend in backends],
         }
+        steps = [step for chain in plan.tables(5) for step in chain.unions(2)]
+        self.operands = [table for _, table in steps]
         self.instructions = [
             pick(calls[tag], table.number(0, "i"), "kernel or delegate") if tag in calls else _control(tag)
-            for chain in plan.tables(5)
-            for tag, table in chain.unions(2)
+            for tag, table in steps
         ]
 
     @property
@@ -137,6 +138,11 @@ class Program:
     def has_constant_segment(self) -> bool:
         """Without one, constants lie in the flatbuffer's own deprecated buffers."""
         return bool(self._constants)
+
+    @property
+    def inline_bytes(self) -> int:
+        """Of the weights and blobs that lie inside the flatbuffer."""
+        return sum(extent.size for extent in (*self._inline_data, *self._buffers))
 
     @property
     def backends(self) -> list[Backend]:

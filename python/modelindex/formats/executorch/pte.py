@@ -4,14 +4,17 @@ from math import prod
 
 from modelindex._native import Source
 from modelindex.errors import RefusedError
+from modelindex.formats.analysis.calls import between_delegates, tally
+from modelindex.formats.analysis.facts import analyze_graph, analyze_weights
+from modelindex.formats.analysis.weights import large, names_read
 from modelindex.formats.executorch import data, program
 from modelindex.formats.executorch.container import Extent, Layout, identifier
 from modelindex.formats.executorch.graph import graph_of
 from modelindex.formats.executorch.kernels import note_kernels
 from modelindex.formats.executorch.program import Method, Program, StoredTensor, is_dynamic
-from modelindex.formats.graph import add_graph
+from modelindex.formats.graph import Graph, Node, add_graph
 from modelindex.formats.wire.flatbuffer import root_table
-from modelindex.schema import Artifact, Tensor
+from modelindex.schema import Artifact, Section, Tensor
 from modelindex.storage.folder import ModelFile
 
 _MAX_CONSTANT_TEXT = 200
@@ -36,6 +39,9 @@ def decode_bundle(file: ModelFile, artifact: Artifact) -> None:
             for _, tensor in [*case.unions(0, only=1), *case.unions(1, only=1)]:
                 tensor.length(2)
     _describe_program(inner, file, artifact)
+    artifact.sections.append(Section("bundled-inputs", file.source.size - inner.size))
+    for tensor in artifact.tensors:
+        tensor.storage = tensor.storage and f"@{bundle.extent(2)[0] + int(tensor.storage[1:])}"
 
 
 def decode_data(file: ModelFile, artifact: Artifact) -> None:
@@ -71,8 +77,8 @@ def _describe_program(source: Source, file: ModelFile, artifact: Artifact) -> No
     if not _is_current(source, program.IDENTIFIER, artifact):
         return
     found = Program(source)
-    for method in found.methods:
-        _describe_method(found, method, artifact)
+    is_training = any(method.name.startswith("__et_training") for method in found.methods)
+    graphs = [_describe_method(found, method, artifact, is_training) for method in found.methods]
     note_kernels(artifact, artifact.operators)
     artifact.note("segment_count", len(found.segments))
     artifact.note("constant_segment", found.has_constant_segment)
@@ -80,17 +86,41 @@ def _describe_program(source: Source, file: ModelFile, artifact: Artifact) -> No
         artifact.note("outdated", "it has no constant segment, which the runtime needs from ExecuTorch 1.3")
     if external := _describe_weights(found, list(found.stored_tensors()), artifact):
         _describe_external(external, file, artifact)
+    _describe_bytes(found, graphs, artifact)
 
 
-def _describe_method(found: Program, method: Method, artifact: Artifact) -> None:
+def _describe_method(found: Program, method: Method, artifact: Artifact, is_training: bool) -> Graph:
     name, results = method.name, method.constant_results
-    add_graph(artifact, graph_of(found, method, "method" if results is None else "constant"))
+    graph = graph_of(found, method, "method" if results is None else "constant")
+    add_graph(artifact, graph)
     if results is None:
-        artifact.note("planned_bytes", f"{name}={method.planned_bytes}")
+        planned = artifact.graphs[-1].planned_bytes = method.planned_bytes
+        artifact.note("planned_bytes", f"{name}={planned}")
+        analyze_graph(artifact, graph, is_final=True, is_training=is_training)
+        between = between_delegates(method.instructions, [step.backend for step in method.instructions])
+        artifact.waste += tally("fragmented", graph, (Node(step.kernel, [], []) for step in between if step.kernel))
     elif results and None not in results:
         artifact.note("constant_method", f"{name}={', '.join(map(str, results))[:_MAX_CONSTANT_TEXT]}")
     if any(tensor and is_dynamic(tensor) for tensor in method.inputs):
         artifact.note("dynamic_shapes", name)
+    return graph
+
+
+def _describe_bytes(found: Program, graphs: list[Graph], artifact: Artifact) -> None:
+    blobs = {backend.data: backend.blob for backend in found.backends if backend.blob}
+    graph_size = found.flatbuffer_size - found.inline_bytes + sum(blob.graph_size for blob in blobs.values())
+    artifact.sections += [Section("graph", max(graph_size, 0)), Section("weights", artifact.weight_bytes or 0)]
+    named = {*found.named_data, *(tensor.name for tensor in artifact.tensors if not tensor.storage)}
+    undelegated = large(tensor for tensor in artifact.tensors if tensor.name not in named)
+
+    def content(tensor: Tensor) -> Source | None:
+        """Named data is stored under its hash, and so only once."""
+        if not tensor.storage or not any(other.storage_bytes == tensor.storage_bytes for other in undelegated):
+            return None
+        return found.source.slice(int(tensor.storage[1:]), tensor.storage_bytes)
+
+    if undelegated:
+        analyze_weights(artifact, lambda: named | names_read(graphs), content)
 
 
 def _describe_weights(found: Program, stored: list[StoredTensor], artifact: Artifact) -> dict[str, Layout | None]:
@@ -143,4 +173,4 @@ def _describe_external(keys: dict[str, Layout | None], file: ModelFile, artifact
 
 
 def _tensor(name: str | None, layout: Layout, extent: Extent) -> Tensor:
-    return Tensor(name, *layout, storage=str(extent.offset), storage_offset=0, storage_bytes=extent.size)
+    return Tensor(name, *layout, storage=extent.storage, storage_offset=0, storage_bytes=extent.size)

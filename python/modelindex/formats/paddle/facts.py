@@ -6,6 +6,8 @@ from contextlib import suppress
 from functools import lru_cache
 
 from modelindex.errors import DamagedError, UnreadableError
+from modelindex.formats.analysis.facts import analyze_graph, analyze_weights
+from modelindex.formats.analysis.weights import names_read
 from modelindex.formats.facts import add_nested
 from modelindex.formats.graph import add_graph
 from modelindex.formats.paddle.graph import graph_of
@@ -56,6 +58,7 @@ def decode_with_companions(parse: Parser, file: ModelFile, artifact: Artifact) -
 def describe_program(program: Program, artifact: Artifact) -> None:
     graph = graph_of(program)
     add_graph(artifact, graph)
+    analyze_graph(artifact, graph, is_final=bool(program.lite_targets), is_training=graph.kind == "training")
     artifact.format_version, artifact.producer_version = program.format_version, program.producer_version
     artifact.note("program_kind", graph.kind)
     artifact.note("block_count", program.block_count)
@@ -85,6 +88,9 @@ def describe_weights(program: Program, weights: Weights, artifact: Artifact, fil
         elif variable.kind != "vocab":
             shape = None if variable.shape is None or min(variable.shape, default=0) < 0 else variable.shape
             artifact.tensors.append(Tensor(name, variable.dtype, shape, optimizer_state=name in state))
+    if program.fetches and weights.arrays:
+        data = {name: array.data for name, array in weights.arrays.items()}
+        analyze_weights(artifact, lambda: names_read([graph_of(program)]), lambda tensor: data.get(tensor.name or ""))
 
 
 def _claim_namesakes(file: ModelFile, names: list[str], artifact: Artifact) -> None:

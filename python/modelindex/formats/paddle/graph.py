@@ -6,7 +6,7 @@ from typing import Literal
 from msgspec.structs import replace
 
 from modelindex.formats.graph import Body, Graph, Node, Value, subgraph
-from modelindex.formats.paddle.ir import Operation, Program, Variable
+from modelindex.formats.paddle.ir import Block, Operation, Program, Variable
 
 _KINDS: dict[str, Literal["input", "output"]] = {
     **dict.fromkeys(("feed", "pd_op.feed", "pd_op.data"), "input"),
@@ -21,13 +21,17 @@ def graph_of(program: Program) -> Graph:
     ports = {variable.name: replace(variable) for variable in program.feeds + program.fetches}
     inputs, outputs = ([ports[variable.name] for variable in side] for side in (program.feeds, program.fetches))
     kind = "inference" if outputs else "training"
-    return Graph("main", inputs, outputs, lambda: _Reader(program, ports).main(), kind, {None: program.operator_counts})
+    graph = Graph("main", inputs, outputs, lambda: _Reader(program, ports, program.blocks).main(), kind)
+    graph.operators = {None: program.operator_counts}
+    if (read := program.read_calls) and program.block_count == 1:
+        graph.read_calls = lambda operators: _Reader(program, ports, [read(operators)]).main().nodes
+    return graph
 
 
 class _Reader:
-    def __init__(self, program: Program, ports: dict[str, Variable]) -> None:
+    def __init__(self, program: Program, ports: dict[str, Variable], blocks: list[Block]) -> None:
         self._program, self._ports = program, ports
-        self._pending = dict(enumerate(program.blocks))
+        self._pending = dict(enumerate(blocks))
 
     def main(self) -> Body:
         graph = self._block("main", 0, ChainMap())

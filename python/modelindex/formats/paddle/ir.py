@@ -1,7 +1,7 @@
 """A Paddle program in Paddle's own terms, the same whichever way it was encoded."""
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -58,6 +58,8 @@ class Program:
     optimizer_state: set[str] = field(default_factory=set)
     lite_targets: list[str] = field(default_factory=list)
     read_blocks: Callable[[], list[Block]] = field(repr=False)
+    read_calls: Callable[[Container[str]], Block] | None = field(default=None, repr=False)
+    """The main block with only the calls of these operators, and their variables."""
 
     @cached_property
     def blocks(self) -> list[Block]:

@@ -2,8 +2,9 @@
 
 from codecs import BOM_UTF8
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 import msgspec
@@ -174,6 +175,7 @@ def parse(source: Source) -> Program:
         block_count=len(blocks),
         optimizer_state={stored[number].name for number in state if number in stored},
         read_blocks=lambda: _typed_blocks(blocks),
+        read_calls=partial(_calls, blocks[0]),
     )
 
 
@@ -229,6 +231,18 @@ def _plain(value: _Tagged) -> Any:
 def _typed_blocks(blocks: list[_Block]) -> list[Block]:
     numbers = {id(block): number for number, block in enumerate(blocks)}
     return [_typed_block(block, numbers) for block in blocks]
+
+
+@_json_errors_as_damage()
+def _calls(block: _Block, operators: Container[str]) -> Block:
+    types = {short for short in {op.type for op in block.ops} if _expand(short) in operators}
+    typed = _typed_block(_Block([op for op in block.ops if op.type in types]), {})
+    needed = {name for op in typed.operations for slot in op.inputs.values() for name in slot}
+    for op in block.ops:
+        for value in [_value(op.outputs)] if op.type == "p" else _values(op.outputs):
+            if (name := f"%{value.id}") in needed:
+                typed.variables[name] = _variable(name, value.type)
+    return typed
 
 
 def _typed_block(block: _Block, numbers: dict[int, int]) -> Block:

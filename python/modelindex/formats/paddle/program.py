@@ -1,6 +1,7 @@
 """The protobuf ProgramDesc: `__model__`, `.pdmodel` or any other name."""
 
 from collections import Counter
+from collections.abc import Container
 from typing import Any
 
 from modelindex._native import Source, escape
@@ -51,6 +52,12 @@ def parse(source: Source) -> Program:
     main = {var.name: var for var in blocks[0].vars}
     declared = [*main.values(), *(var for block in blocks[1:] for var in block.vars)]
     persistable = [_variable(var) for var in reversed(declared) if var.persistable]  # the outermost one wins
+
+    def read_calls(operators: Container[str]) -> Block:
+        calls = [_operation(op) for op, kind in zip(ops, types, strict=True) if kind in operators]
+        names = {name for op in calls for slot in (*op.inputs.values(), *op.outputs.values()) for name in slot}
+        return Block({name: _variable(main[name]) for name in names if name in main}, calls)
+
     version = message.version.number
     from_lite = bool(ops) and _attribute(ops[0], KERNEL_ATTRIBUTE) is not None
     kernels = [_attribute(op, KERNEL_ATTRIBUTE) for op in ops] if from_lite else []
@@ -66,6 +73,7 @@ def parse(source: Source) -> Program:
         optimizer_state=_optimizer_state(of_type(set(filter(is_optimizer, counts)))),
         lite_targets=lite_targets(escape(kernel.string) for kernel in kernels if kernel is not None),
         read_blocks=lambda: [_block(block) for block in blocks],
+        read_calls=read_calls,
     )
 
 

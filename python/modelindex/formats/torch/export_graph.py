@@ -1,7 +1,7 @@
 """The JSON of an exported program as a graph."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from typing import Any, Protocol
 
 from msgspec import Raw
@@ -24,6 +24,8 @@ class GraphReader:
         self._values: dict[str | None, Value] = {}
         self.lowered: list[Document] = []
         """What its delegate calls run, if it was recorded after delegation. Filled by `graph`."""
+        self.placed: list[tuple[json.Node, str | None]] = []
+        """Each node with its delegate. Filled by `graph`."""
 
     @property
     def inputs(self) -> list[Value]:
@@ -42,7 +44,18 @@ class GraphReader:
         for (delegate, operator), count in Counter(calls).items():
             operators[delegate][operator] = count
         outputs = list(map(self._value, self._signature.outputs))
-        return Graph(name, self.inputs, outputs, lambda: self._body(outputs, placer), kind, operators, {}, len(nodes))
+        self.placed = list(zip(nodes, (delegate for delegate, _ in calls), strict=False))
+        graph = Graph(name, self.inputs, outputs, lambda: self._body(outputs, placer), kind, operators, {}, len(nodes))
+        if len(calls) == len(self._source.nodes):
+            graph.read_calls = self._calls
+        return graph
+
+    def _calls(self, operators: Container[str]) -> Iterator[Node]:
+        for source, delegate in self.placed:
+            if source.operator in operators:
+                node = self._node(source)
+                node.delegate = delegate
+                yield node
 
     def _body(self, outputs: list[Value], placer: Placer | None = None) -> Body:
         stored = self._signature.stored

@@ -3,13 +3,17 @@
 import re
 from collections import Counter
 from collections.abc import Iterator
+from functools import cache, partial
 
+from modelindex import schema
 from modelindex._native import Source, item_size
 from modelindex.errors import DamagedError, RefusedError
+from modelindex.formats.analysis.facts import analyze_calls, analyze_weights, content_at
 from modelindex.formats.executorch.container import read_layout
+from modelindex.formats.graph import Graph
 from modelindex.formats.torch import bytecode
 from modelindex.formats.wire.flatbuffer import Table, pick, root_table
-from modelindex.schema import Artifact, Graph, Operator, Tensor
+from modelindex.schema import Artifact, Operator, Section, Tensor, Waste
 from modelindex.storage.folder import ModelFile
 from modelindex.stubs import Array, Object
 
@@ -24,6 +28,7 @@ _OPCODES = """
 _PLAIN_CLASS = 1
 _CALL_OPCODES = (0, 1)
 _CUSTOM_CLASSES = "__torch__.torch.classes."
+_BUNDLED = "_bundled_inputs_deflated"
 _MAX_DEPTH = 200
 _MAX_PATHS = 2_000_000
 
@@ -31,7 +36,7 @@ _MAX_PATHS = 2_000_000
 class _Module:
     def __init__(self, root: Table) -> None:
         self.values = [(value.number(0, "B"), value) for value in root.tables(4)]
-        self.storage_sizes = [storage.length(0) for storage in root.tables(6)]
+        self.storages = [storage.extent(0) for storage in root.tables(6)]
         self.classes = root.tables(7)
         self.paths = 0
 
@@ -94,11 +99,11 @@ class _Module:
 
     def _tensor(self, name: str, table: Table) -> Tensor:
         (dtype, shape), storage, offset = read_layout(table, 1, 3), table.number(0, "I"), table.number(2, "i")
-        size = pick(self.storage_sizes, storage, "storage")
+        start, size = pick(self.storages, storage, "storage")
         last = offset + sum((count - 1) * stride for count, stride in zip(shape, table.numbers(4, "i"), strict=False))
         if 0 not in shape and (needed := (last + 1) * (item_size(dtype or "") or 0)) > size:
             raise DamagedError(f"the tensor {name} needs {needed:,} bytes, and its storage has {size:,}")
-        return Tensor(name, dtype, shape, storage=str(storage), storage_offset=offset, storage_bytes=size, device="cpu")
+        return Tensor(name, dtype, shape, storage=f"@{start}", storage_offset=offset, storage_bytes=size, device="cpu")
 
     def _key(self, index: int) -> str:
         kind, value = self.value(index)
@@ -118,7 +123,7 @@ def decode(file: ModelFile, artifact: Artifact) -> None:
     root_class = declared.string(0) or ""
     _describe_root(module, dict(module.children(state)), root_class, artifact)
     compiled = _describe_functions(module, root_class, artifact)
-    artifact.graphs = [Graph(name, "method") for name in _methods_in_code(root, root_class) or compiled]
+    artifact.graphs = [schema.Graph(name, "method") for name in _methods_in_code(root, root_class) or compiled]
     _describe_classes(module, artifact)
     for extra in root.tables(1):
         extra.length(1)  # so that a cut in its content is found
@@ -126,6 +131,26 @@ def decode(file: ModelFile, artifact: Artifact) -> None:
     artifact.tensors += module.tensors(state, ())
     for place, constant in enumerate(root.numbers(9, "I")):
         artifact.tensors += module.tensors(constant, ("CONSTANTS", f"c{place}"))
+    _describe_waste(module, file, artifact)
+
+
+def _describe_waste(module: _Module, file: ModelFile, artifact: Artifact) -> None:
+    artifact.sections.append(Section("weights", sum(size for _, size in module.storages)))
+    bundled = [tensor for tensor in artifact.tensors if str(tensor.name).startswith(_BUNDLED)]
+    if size := sum({tensor.storage: tensor.storage_bytes or 0 for tensor in bundled}.values()):
+        artifact.waste.append(Waste("bundled-inputs", None, _BUNDLED, size_bytes=size))
+    methods = cache(lambda: bytecode.graphs_of(read_module(file.source), lambda operator: None))
+    for row in artifact.graphs:
+        calls = {operator.name: operator.count for operator in artifact.operators if operator.graph == row.name}
+        read = partial(lambda name: next(graph.body for graph in methods() if graph.name == name), row.name)
+        if calls and not row.name.endswith("state__"):
+            analyze_calls(artifact, Graph(row.name, read=read, operators={None: calls}), is_final=True)
+
+    def content(tensor: Tensor) -> Source | None:
+        return None if tensor in bundled else content_at(file, tensor)
+
+    # A packed object keeps its weights to itself, so the bytecode does not show which are read.
+    analyze_weights(artifact, lambda: {tensor.name for tensor in artifact.tensors}, content)
 
 
 def read_module(source: Source) -> bytecode.Module:

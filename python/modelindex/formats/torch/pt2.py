@@ -1,5 +1,6 @@
 """torch.export's .pt2, in its three layouts: flat, an archive with pickled weights, and one with raw weights."""
 
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
@@ -9,10 +10,12 @@ from msgspec import Struct
 from modelindex._native import Source, Zip, item_size, tensor_fingerprint
 from modelindex.errors import DamagedError, FormatError
 from modelindex.formats import scan as scanner
+from modelindex.formats.analysis.facts import analyze_graph, analyze_weights
 from modelindex.formats.graph import add_graph
 from modelindex.formats.torch.export_facts import describe_saved, distinct
 from modelindex.formats.torch.export_graph import reader_of
 from modelindex.formats.torch.export_schema import Document, TensorMeta, dtype_name, read_json
+from modelindex.paths import INSIDE
 from modelindex.schema import Artifact, Tensor
 from modelindex.storage import Target, open_model
 from modelindex.storage.folder import ModelFile
@@ -103,11 +106,16 @@ def decode(file: ModelFile, artifact: Artifact) -> None:
     archive = _Archive(file.source)
     models = archive.models()
     _note_contents(archive, models, artifact)
+    graphs = []
     for model in models:
         document = archive.document(model)
         if artifact.format_version is None or model.name == _DEFAULT_MODEL:
             artifact.format_version, artifact.producer_version = document.version, document.torch_version
-        add_graph(artifact, reader_of(document).graph(model.name, "model"))
+        graphs.append(graph := reader_of(document).graph(model.name, "model"))
+        add_graph(artifact, graph)
+        analyze_graph(
+            artifact, graph, is_training=any(it.loss_output for it in document.graph_module.signature.output_specs)
+        )
         for name, opset in document.opset_version.items():
             artifact.note("opset_version", f"{name}={opset}")
         for member in filter(None, (model.weights, model.constants)):
@@ -115,6 +123,8 @@ def decode(file: ModelFile, artifact: Artifact) -> None:
         if model.example_inputs:
             describe_saved(artifact, model.example_inputs, archive.open(model.example_inputs))
     artifact.tensors = distinct(artifact.tensors)
+    repeats = Counter(fingerprint for fingerprint, _ in {(it.fingerprint, it.storage) for it in artifact.tensors})
+    analyze_weights(artifact, graphs, lambda it: _content(archive, it) if repeats[it.fingerprint] > 1 else None)
     if not models:
         artifact.tensor_count = -1
     elif int((version := str(artifact.format_version)).partition(".")[0]) < _CURRENT_MAJOR_VERSION:
@@ -148,6 +158,14 @@ def read_pt2(target: Target) -> "dict[str, ExportedProgram]":
         for model in archive.models()
         for document in [archive.document(model)]
     }
+
+
+def _content(archive: _Archive, tensor: Tensor) -> Source:
+    member, _, inner = str(tensor.storage).partition(INSIDE)
+    if not inner:
+        return archive.open(member)
+    saved = Zip(archive.open(member))
+    return saved.open(f"{saved.names()[0].partition('/')[0]}/{inner}")
 
 
 def _note_contents(archive: _Archive, models: list[_Model], artifact: Artifact) -> None:

@@ -174,7 +174,7 @@ fn syntax_named(name: &[u8], rest: &[u8]) -> Option<&'static str> {
 }
 
 /// Up to and including the closing quote.
-fn string_length(text: &[u8]) -> usize {
+pub fn string_length(text: &[u8]) -> usize {
     let mut at = 0;
     while let Some(found) = text.get(at..).and_then(|rest| memchr::memchr3(b'"', b'\\', b'\n', rest)) {
         at += found + 1;
@@ -194,11 +194,11 @@ fn defined(line: &[u8]) -> Option<Text> {
     Some(escape(identifier(line.strip_prefix(b"def ")?)).as_ref().into())
 }
 
-fn identifier(text: &[u8]) -> &[u8] {
+pub fn identifier(text: &[u8]) -> &[u8] {
     &text[..text.iter().take_while(|&&byte| is_identifier(byte)).count()]
 }
 
-fn is_identifier(byte: u8) -> bool {
+pub fn is_identifier(byte: u8) -> bool {
     byte.is_ascii_alphanumeric() || byte == b'_' || !byte.is_ascii()
 }
 

@@ -3,11 +3,13 @@
 pub mod archive;
 mod bytecode;
 mod code;
+mod flow;
 pub mod legacy;
 mod model_json;
 mod package;
 mod script;
 pub mod tar;
+mod waste;
 
 use archive::{Archive, Pickles};
 

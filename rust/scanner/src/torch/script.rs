@@ -1,7 +1,7 @@
 //! TorchScript, and the lite models that add bytecode to it.
 
 use super::archive::{Archive, Pickles};
-use super::{bytecode, code};
+use super::{bytecode, code, waste};
 use crate::error::damaged;
 use crate::pickle::{Pickle, Value};
 use crate::rows::model::Graph;
@@ -42,7 +42,8 @@ pub fn read(archive: &Archive, pickles: &Pickles, model: &mut Model) -> Result<(
     note_custom_classes(model);
 
     archive.weights("data.pkl", data, model)?.list(data.root()?, "", model)?;
-    pickles.get("constants.pkl").map_or(Ok(()), |constants| list_constants(archive, constants, model))
+    pickles.get("constants.pkl").map_or(Ok(()), |constants| list_constants(archive, constants, model))?;
+    waste::find(archive, data, model)
 }
 
 pub fn list_methods(methods: Vec<Text>, model: &mut Model) {

@@ -1,0 +1,1 @@
+"""What a graph costs, and what an export should not hold. All of it is written against the one graph type."""

@@ -1,0 +1,110 @@
+"""Weights that are stored twice, or never read. Small tensors are left out: they cost little, and are often alike."""
+
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from functools import partial
+from itertools import chain
+from math import prod
+from typing import NamedTuple, TypeVar
+
+from modelindex._native import Source, item_size
+from modelindex.formats.graph import Graph
+from modelindex.schema import Tensor, Waste
+
+T = TypeVar("T")
+Content = Callable[[Tensor], Source | None]
+"""Gives the bytes of a tensor, unread; or None for one that is known to be no copy."""
+LARGE_BYTES = 4096
+_SAMPLES = 64
+_LEAST_VARIETY = 4
+"""Zeroed caches and masks have fewer distinct values, so samples say nothing about them."""
+
+
+def large(tensors: Iterable[Tensor]) -> list[Tensor]:
+    return [tensor for tensor in tensors if size_of(tensor) >= LARGE_BYTES and not tensor.optimizer_state]
+
+
+def size_of(tensor: Tensor) -> int:
+    size = tensor.storage_bytes or tensor.size_bytes
+    return prod(tensor.shape or ()) * (item_size(tensor.dtype or "") or 0) if size is None else size
+
+
+def names_read(graphs: Iterable[Graph]) -> set[str | None]:
+    """The `Value.stored` of every weight that a node reads or a graph returns."""
+    names = set()
+    for graph in graphs:
+        bodies = [graph, *(body for node in graph.walk() for body in node.subgraphs)]
+        returned = (value for body in bodies for value in (*body.outputs, *body.body.mutations))
+        names |= {value.stored for value in chain(graph.users, returned)}
+    return names
+
+
+def wasted(tensors: Sequence[Tensor], read: set[str | None], content: Content) -> Iterator[Waste]:
+    """A tied weight is used if any of its names is read. An unused one is not also a duplicate."""
+    storages = {tensor.storage for tensor in tensors if (tensor.name or tensor.storage) in read} - {None}
+    used = []
+    for tensor in _one_for_each_storage(large(tensors)):
+        if (tensor.name or tensor.storage) in read or tensor.storage in storages:
+            used.append(tensor)
+        else:
+            yield Waste("unused-weights", None, _label(tensor), size_bytes=size_of(tensor))
+    yield from _duplicates(used, content)
+
+
+def _duplicates(tensors: Iterable[Tensor], content: Content) -> Iterator[Waste]:
+    """Matrices that agree in samples, as they are or transposed. Most differ in their first element."""
+    stored = [tensor for tensor in tensors if tensor.shape and tensor.shape[0] > 1]
+    for alike in _collisions(stored, lambda tensor: (tensor.dtype, size_of(tensor))):
+        groups = [[matrix for tensor in alike if (matrix := _Matrix.of(tensor, content(tensor)))]]
+        for key in (partial(_Matrix.element, index=0), partial(_Matrix.element, index=-1), _Matrix.samples):
+            groups = [found for group in groups for found in _collisions(group, key)]
+        for (first, *_), *others in groups:
+            for other, *_ in others:
+                yield Waste("duplicate-weights", None, _label(other), size_bytes=size_of(other), cause=_label(first))
+
+
+class _Matrix(NamedTuple):
+    """A tensor, as its first dimension by all the others."""
+
+    tensor: Tensor
+    data: Source
+    width: int
+    rows: int
+    columns: int
+
+    @staticmethod
+    def of(tensor: Tensor, data: Source | None) -> "_Matrix | None":
+        width, rows = item_size(tensor.dtype or "") or 1, (tensor.shape or [1])[0]
+        columns = data.size // width // rows if data else 0
+        return _Matrix(tensor, data, width, rows, columns) if data and columns > 1 else None
+
+    def element(self, index: int) -> bytes:
+        return self.data.read(index % (self.rows * self.columns) * self.width, self.width)
+
+    def samples(self) -> frozenset[tuple[bytes, ...]] | None:
+        """Equal for a matrix and its transpose."""
+        short, long = sorted((self.rows, self.columns))
+        places = [(step * short // _SAMPLES, (step * 0x9E3779B1 + 1) % long) for step in range(_SAMPLES)]
+        steps = [(self.columns, 1)] * (self.rows == short) + [(1, self.columns)] * (self.columns == short)
+        found = frozenset(tuple(self.element(a * first + b * second) for a, b in places) for first, second in steps)
+        return found if len(set(chain(*found))) >= _LEAST_VARIETY else None
+
+
+def _collisions(items: Iterable[T], key: Callable[[T], Hashable]) -> list[list[T]]:
+    groups = defaultdict(list)
+    for item in items:
+        groups[key(item)].append(item)
+    return [group for found, group in groups.items() if found is not None and len(group) > 1]
+
+
+def _one_for_each_storage(tensors: Iterable[Tensor]) -> list[Tensor]:
+    first: dict[object, Tensor] = {}
+    for tensor in tensors:
+        first.setdefault(tensor.storage or id(tensor), tensor)
+    return list(first.values())
+
+
+def _label(tensor: Tensor) -> str:
+    """A .pte names few tensors, and XNNPACK's by a hash."""
+    is_named = tensor.name and not (len(tensor.name) >= 64 and tensor.name[-64:].isalnum())
+    return str(tensor.name) if is_named else f"{tensor.dtype}{tensor.shape}"

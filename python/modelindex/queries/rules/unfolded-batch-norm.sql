@@ -1,0 +1,28 @@
+-- Batch norm that could be folded into the convolution before it.
+-- severity: warning
+--
+-- ## What it finds
+-- A batch norm that alone reads a convolution's result, in a lite, mobile-optimized TorchScript, .pte or Paddle-Lite
+-- model. ONNX Runtime and Paddle's predictor fold as they load, and a .pt2 is still to be lowered, so those are no finding.
+-- In a lite model that was never optimized it is a note, beside `unoptimized`.
+--
+-- ## Example
+-- A ResNet that is lowered with `to_edge` and no partitioner.
+--
+-- ## Why it matters
+-- Each one is another pass over the activations, and keeps the convolution from fusing with what follows.
+--
+-- ## Remedy
+-- Fold it before the export, with `torch.fx.experimental.optimization.fuse`, or let the optimizer or delegate do so.
+SELECT
+    path,
+    'its batch norm is not folded into the convolutions: ' || listed AS message,
+    CASE
+        WHEN format LIKE 'paddle%' THEN 'run `paddle_lite_opt` again, without discarding `lite_conv_bn_fuse_pass`'
+        WHEN format LIKE 'executorch%' THEN 'export `torch.fx.experimental.optimization.fuse(model.eval())`, '
+            || 'or let `XnnpackPartitioner()` take the batch norms too'
+        ELSE 'export `optimize_for_mobile` of the model in eval mode, without blocking CONV_BN_FUSION'
+    END AS fix,
+    if(path IN (SELECT path FROM artifacts WHERE NOT mobile_optimized AND prepacked IS NULL), 'note', 'warning') AS severity
+FROM saved_query('waste')
+WHERE kind = 'unfolded-batch-norm'
