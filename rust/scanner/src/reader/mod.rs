@@ -80,6 +80,8 @@ impl File<'_> {
                 model.complete();
             }
             model.describe(self.name());
+            let has_companions = facts.claims.iter().any(|name| name != self.name());
+            model.complete_sections(self.source.size(), has_companions.then_some(facts.offsets.len()));
             facts.model = Some(model);
         }
         Ok(Content::Facts(facts))

@@ -5,5 +5,6 @@ pub mod dtype;
 pub mod model;
 pub(crate) mod optimizer;
 pub(crate) mod roles;
+pub(crate) mod sections;
 pub(crate) mod totals;
 pub(crate) mod values;
