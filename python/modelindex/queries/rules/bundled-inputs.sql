@@ -6,7 +6,7 @@
 -- `sections` shows those.
 --
 -- ## Example
--- `augment_model_with_bundled_inputs(model, [(torch.rand(1, 3, 224, 224),)], skip_size_check=True)`
+-- `bundle_inputs(model, [(bundle_large_tensor(photo),)])`
 --
 -- ## Why it matters
 -- Every device downloads and loads them, and they may be real users' data.
