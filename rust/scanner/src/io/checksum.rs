@@ -28,7 +28,11 @@ pub fn checksum(source: &Source, mut visit: impl FnMut(&str, &[u8])) -> Result<C
         let numbers = zip.corrupt_entries(&mut bytes, &mut visit)?;
         corrupt.extend(numbers.into_iter().map(|number| zip.entries()[number].name.clone()));
     }
-    let rest = |block: &[u8]| zip.is_none().then(|| visit("", block)).unwrap_or_default();
+    let rest = |block: &[u8]| {
+        if zip.is_none() {
+            visit("", block);
+        }
+    };
     pour(&mut bytes, u64::MAX, rest).map_err(|error| Error::from_reader(error, "the file"))?;
     Ok(Checksum { sha256: format!("{:x}", bytes.into_inner().hasher.finalize()), corrupt })
 }
