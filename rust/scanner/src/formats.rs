@@ -182,8 +182,6 @@ pub fn trust(path: &str) -> Option<Trust> {
     let trust = trust.or_else(|| has_suffix(name, OTHER_MODELS).then_some(Weak))?;
     Some(match trust {
         Weak if has_suffix(name, &["bin"]) && name.contains("model") => Possible,
-        // Only pickles and zips are read through compression, so other content may well be sound.
-        _ if name != whole => trust.min(Possible),
         _ => trust,
     })
 }
