@@ -15,7 +15,7 @@ from typing import Any
 import torch
 
 from .torch_values import send_values
-from .wire import Json, RequestError
+from .wire import Json, RequestError, leaves
 
 _LARGEST_INTEGER = 1 << 2000  # beyond it, pickle writes an opcode that the restricted loader lacks
 
@@ -47,11 +47,21 @@ class Stand(torch.nn.Module):  # type: ignore[misc]
         self._given.append(item)
 
 
+def _ordinary_tensor(rebuild: Any, kind: type, arguments: tuple[object, ...], attributes: object) -> Any:
+    if any(isinstance(leaf, torch.Tensor) for _, leaf in leaves("", attributes)):
+        raise RequestError(f"it holds a {kind.__name__} with tensors as attributes, which a state dict would lose")
+    return rebuild(*arguments)
+
+
 def _pickle_module(standing_in: list[str]) -> Any:
     class Unpickler(pickle.Unpickler):
         def find_class(self, module: str, name: str) -> Any:
             if module in ("pathlib", "pathlib._local") and name in ("WindowsPath", "PosixPath"):
                 return getattr(pathlib, "Pure" + name)
+            if name in ("_rebuild_wrapper_subclass", "_rebuild_njt"):
+                raise RequestError("it holds a tensor subclass that has no form as an ordinary tensor")
+            if name in ("_rebuild_from_type", "_rebuild_from_type_v2"):
+                return _ordinary_tensor
             if f"{module}.{name}" in standing_in:
                 return type(name, (Stand,), {"__module__": IMPORT_MAPPING.get(module, module)})
             return super().find_class(module, name)
@@ -65,12 +75,10 @@ def _pickle_module(standing_in: list[str]) -> Any:
 class StateDict:
     def __init__(self, path: str, standing_in: list[str], **_: object) -> None:
         self._changed: set[str] = set()
+        self._done: dict[int, tuple[object, object]] = {}
         with Path(path).open("rb") as file:
             loaded = torch.load(file, "cpu", _pickle_module(standing_in), weights_only=False, encoding="latin1")
-        try:
-            self._content = self._plain(loaded)
-        except RecursionError:
-            raise RequestError("its objects refer to each other in a cycle, which a state dict cannot hold") from None
+        self._content = self._plain(loaded)
 
     def tensors(self) -> dict[str, Json]:
         return send_values("", self._content)
@@ -81,6 +89,13 @@ class StateDict:
         return sorted(self._changed)
 
     def _plain(self, value: Any) -> Any:
+        """A reference back to an object that holds this one, such as its parent, becomes None."""
+        if id(value) not in self._done:
+            self._done[id(value)] = value, None  # the value is kept, so that its id is not used again
+            self._done[id(value)] = value, self._converted(value)
+        return self._done[id(value)][1]
+
+    def _converted(self, value: Any) -> Any:
         kind = type(value)
         if value is None or kind in (bool, float, str) or (kind is int and abs(value) < _LARGEST_INTEGER):
             return value
