@@ -1,5 +1,6 @@
 """torch.load, scikit-learn and numpy. `fixtures/pickles/truth.jsonl` holds what the real releases did."""
 
+import gzip
 import json
 import subprocess
 import sys
@@ -137,6 +138,20 @@ def test_code_that_names_a_gpu_fails_when_it_is_reached(tmp_path):
     line = b'  y = torch.device("cuda:0")\n    return '
     lite = edited_zip("torch/lite.ptl", tmp_path / "a.ptl", ("linear.py", b"  return ", line))
     assert problems(lite, "torch-lite==2.10", "torch==2.10", view="failing_calls") == [("a.ptl", "device", "cuda")]
+
+
+def test_a_compressed_checkpoint_loads_only_after_decompression(tmp_path):
+    path = write(tmp_path / "model.pt.gz", gzip.compress((PICKLES / "torch/plain.pt").read_bytes()))
+    summary = modelindex.check(path, runtimes="torch==2.10", rules="incompatible-runtime").summary
+    assert summary.conditions == {"only after decompression, as torch reads no gzip": 1}
+
+
+def test_an_array_from_python_2_needs_an_encoding(tmp_path):
+    dtype = b"cnumpy\ndtype\nU\x02u1K\0K\1\x87R(K\3U\1|NNNJ\xff\xff\xff\xffJ\xff\xff\xff\xffK\0tb"
+    array = b"\x80\2cnumpy.core.multiarray\n_reconstruct\ncnumpy\nndarray\nK\0\x85U\1b\x87R(K\1K\2\x85" + dtype
+    write(tmp_path / "binary.pkl", array + b"\x89U\2\xff\1tb.")
+    write(tmp_path / "ascii.pkl", array + b"\x89U\2\1\1tb.")
+    assert problems(tmp_path, "numpy==1.26") == [("binary.pkl", "encoding", "python2_array")]
 
 
 def test_a_model_that_its_target_cannot_judge_is_a_finding(tmp_path):

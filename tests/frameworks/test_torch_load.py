@@ -63,6 +63,20 @@ assert torch.equal(torch.load("legacy_module.pt")["weight"], torch.load("windows
     subprocess.run([framework_python, "-c", program], check=True, cwd=tmp_path)
 
 
+def test_fix_takes_objects_that_refer_to_their_parents(framework_python, tmp_path):
+    save = """import torch
+class Node: pass
+class Tagged(torch.Tensor): pass
+root = Node(); root.child = Node(); root.child.parent, root.child.weight = root, torch.ones(2).as_subclass(Tagged)
+torch.save(root, "old.pt")"""
+    subprocess.run([framework_python, "-c", save], check=True, cwd=tmp_path)
+    environment = Environment(str(framework_python))
+    done = modelindex.fix(
+        tmp_path / "old.pt", tmp_path / "new.pt", state_dict=True, runtimes=RUNTIMES[0], environment=environment
+    )
+    assert ([it.name for it in done.comparisons], done.remaining) == (["child.weight"], [])
+
+
 def test_a_dump_resolves_the_names_of_the_fleet(framework_python, tmp_path, cli):
     write(tmp_path / "fleet/absent.pkl", b"\x80\x02cnumpy\nndarray\ncacme\nNet\n\x86.")
     write(tmp_path / "fleet/present.pkl", b"\x80\x02cnumpy\nndarray\ncyaml\nLoader\n\x86.")

@@ -11,6 +11,7 @@ from modelindex.checks.runtimes.judge import (
     Gap,
     Judge,
     Need,
+    condition,
     is_spared,
     judge_arguments,
     judge_feature,
@@ -80,6 +81,9 @@ SELECT path, loader, format, 'pickle', pickle, 0 FROM unpickled
 UNION ALL
 SELECT path, loader, format, 'devices', array_to_string([format, calls] || list_sort(devices), chr(10)), 0 FROM facts
 WHERE devices IS NOT NULL
+UNION ALL
+SELECT path, loader, format, 'compression', value, 0 FROM models JOIN stored.metadata USING (entry)
+WHERE key = 'compression'
 UNION ALL
 SELECT path, loader, format, 'cuda_code', 'cuda', 0 FROM facts WHERE list_contains(script_syntax, 'cuda_device')
 """
@@ -193,6 +197,10 @@ def _class(need: Need, loader: Loader) -> Iterator[Gap]:
         yield Gap("class", name, found, "has no such class", LOAD_LIBRARY)
 
 
+def _compression(need: Need, _: Loader) -> Iterator[Gap]:
+    yield condition(f"only after decompression, as torch reads no {need.subject}")
+
+
 JUDGES: dict[str, Judge] = {
     "version": _version,
     "feature": partial(judge_feature, FEATURES),
@@ -201,5 +209,6 @@ JUDGES: dict[str, Judge] = {
     "class": _class,
     "pickle": judge_checkpoint,
     "devices": judge_devices,
+    "compression": _compression,
     "cuda_code": judge_cuda_code,
 }

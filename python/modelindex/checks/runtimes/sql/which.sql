@@ -19,8 +19,8 @@ LEFT JOIN (SELECT path, loader, calls FROM runtime_models) USING (path, loader)
 LEFT JOIN (SELECT path, runtime, list_sort(list(condition)) AS conditions FROM conditions GROUP BY ALL) USING (path, runtime)
 LEFT JOIN (
     SELECT path, runtime, bool_and(loads) AS loads,
-        list(message ORDER BY loads, reason NOT LIKE '%version', reason, subject) AS reasons,
-        list(reason ORDER BY loads, reason NOT LIKE '%version', reason, subject) AS causes
+        list(message ORDER BY loads, reason <> 'no-bytecode', reason NOT LIKE '%version', reason, subject) AS reasons,
+        list(reason ORDER BY loads, reason <> 'no-bytecode', reason NOT LIKE '%version', reason, subject) AS causes
     FROM (
         SELECT *, false AS loads FROM refusals
         UNION ALL
