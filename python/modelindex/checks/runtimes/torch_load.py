@@ -89,14 +89,14 @@ def _restricted(pickled: Pickled, call: LoadCall, facts: Facts) -> Iterator[Gap]
         if not facts.features.get(f"safe_{kind}", True):
             filled = (name for name in pickled.named(kind) if name != "collections.Counter")
             obstacles |= {name: f"its pickle fills a {name} like a {container}" for name in filled}
-    remedy = _UNRESTRICTED if obstacles or not facts.features.get("add_safe_globals", True) else _allow(refused)
+    remedy = _UNRESTRICTED if obstacles or not facts.features.get("add_safe_globals", True) else _allow(refused, facts)
     for name in [name for name in refused if name in pickled.imports] or refused:
         yield Gap("weights-only", name, f"its pickle needs {name}", limit, remedy)
     for subject, found in obstacles.items():
         yield Gap("weights-only-opcode", subject, found, limit, _UNRESTRICTED)
 
 
-def _allow(names: list[str]) -> str:
+def _allow(names: list[str], facts: Facts) -> str:
     """The line is made to be pasted, so it takes only plain names, and none that would let the file run code."""
     for name in names:
         if not all(map(str.isidentifier, name.split("."))) or standing(name) not in ("allowed", "unlisted"):
@@ -108,7 +108,8 @@ def _allow(names: list[str]) -> str:
         module, _, own = name.rpartition(".")
         alias = name.replace(".", "_") if counts[own] > 1 else own
         imports.setdefault(module, []).append(own if alias == own else f"{own} as {alias}")
-        listed.append(f'({alias}, "{name}")' if _RENAMED.fullmatch(name) else alias)
+        is_pair = _RENAMED.fullmatch(name) and facts.features.get("weights_only_default")  # both came with 2.6
+        listed.append(f'({alias}, "{name}")' if is_pair else alias)
     line = "".join(f"from {module} import {', '.join(own)}; " for module, own in imports.items())
     line += f"torch.serialization.add_safe_globals([{', '.join(listed)}])"
     return f"if you trust them, first run `{line}`, and list those names under `safe-globals` in the model's target"
