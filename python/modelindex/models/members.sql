@@ -1,4 +1,4 @@
--- Each folder that has files or is a model, with the models at or above it: four levels at most, and within one archive.
+-- Each folder with the models at or above it: four levels at most, and within one archive.
 enclosures AS (
     SELECT folder, model, reach, substr(folder, length(model) + 1) AS below
     FROM (

@@ -80,7 +80,8 @@ stated AS (
     SELECT model, name, coalesce(layout, 'file') AS layout, totals.* EXCLUDE (model), size_bytes, found, stated,
         coalesce(fault, if(found.model IS NULL AND layout <> 'mlflow', 'it has no weights', misfit)) AS lack,
         -- A folder of which only some files were named is not judged.
-        CASE WHEN lack IS NOT NULL AND list_bool_or([starts_with(replace(model, '!/', '/') || '/', root) FOR root IN roots])
+        CASE WHEN lack IS NOT NULL
+            AND list_bool_or([starts_with(replace(model, '!/', '/') || '/', root) FOR root IN roots])
             THEN lack END AS flaw
     FROM sizes LEFT JOIN totals USING (model) LEFT JOIN found USING (model) LEFT JOIN stated USING (model)
     LEFT JOIN known USING (model), roots

@@ -14,5 +14,6 @@ SELECT model, 2 AS reach,
     END AS fault
 FROM (SELECT *, regexp_matches(model, '/models--[^/]+/snapshots/') AS is_cached FROM pipelines)
 LEFT JOIN weight_folders AS weights ON weights.folder = model || '/' || component
-LEFT JOIN (SELECT folder FROM entries WHERE name = 'config.json') AS configs ON configs.folder = model || '/' || component
+LEFT JOIN (SELECT folder FROM entries WHERE name = 'config.json') AS configs
+    ON configs.folder = model || '/' || component
 QUALIFY NOT is_cached OR component = '' OR count(weights.folder) OVER (PARTITION BY model) > 0

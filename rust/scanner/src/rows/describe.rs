@@ -55,9 +55,11 @@ impl Model {
             true
         } else if is_state {
             return TRAINING_STATE;
-        } else if !is_general || self.framework.as_deref() == Some("keras") || self.architecture.is_some() {
-            true
-        } else if names().any(|name| name.split_once(['.', '/']).is_some_and(|(key, _)| is_model_key(key))) {
+        } else if !is_general
+            || self.framework.as_deref() == Some("keras")
+            || self.architecture.is_some()
+            || names().any(|name| name.split_once(['.', '/']).is_some_and(|(key, _)| is_model_key(key)))
+        {
             true
         } else if self.imports.iter().any(|import| is_model_class(&import.name)) {
             !has_word(DATA_WORDS, file) || has_word("model", file)
