@@ -1,7 +1,7 @@
 """The Rust scanner. Facts cross this border as MessagePack, and a crawl's rows as Arrow columns."""
 
 from collections.abc import Callable, Sequence
-from typing import Protocol, final
+from typing import Any, Protocol, final
 
 __version__: str
 
@@ -54,6 +54,39 @@ class Zip:
     def crc32(self, name: str) -> int: ...
     def open(self, name: str) -> Source:
         """A stored member in place, or a deflated one inflated. DamagedError if it is missing."""
+
+@final
+class Table:
+    """A table of a flatbuffer, bounds-checked and read by pages. An absent field is its default, None or empty.
+
+    A field is named by its slot: its place in the schema's table, from 0. A union takes two slots, the tag and the
+    value. Numbers are named by `struct` codes: `B` is a u8, `i` an i32, `Q` a u64.
+    """
+
+    def has(self, slot: int) -> bool: ...
+    def number(self, slot: int, code: str, default: object = None) -> Any:
+        """The default's default is 0."""
+    def boxed_number(self, slot: int, code: str) -> Any:
+        """The value of a union whose member is a struct of one number."""
+    def string(self, slot: int) -> str | None: ...
+    def table(self, slot: int) -> Table | None: ...
+    def required_table(self, slot: int) -> Table: ...
+    def length(self, slot: int) -> int:
+        """The number of items in a vector. The items are not read."""
+    def extent(self, slot: int) -> tuple[int, int]:
+        """The position and size of a vector of bytes."""
+    def blob(self, slot: int) -> Source | None:
+        """A vector of bytes, in place and unread."""
+    def numbers(self, slot: int, code: str) -> list[Any]: ...
+    def strings(self, slot: int) -> list[str]: ...
+    def tables(self, slot: int) -> list[Table]: ...
+    def item(self, slot: int, index: int) -> Table:
+        """One table of a vector, by an index that the file gave."""
+    def unions(self, slot: int, only: int | None = None) -> list[tuple[int, Table]]:
+        """The tag and member of each table in a vector of tables that each hold one union; or of those with one tag."""
+
+def root_table(source: Source) -> Table:
+    """The root of the flatbuffer that starts at the source's first byte."""
 
 def tensor_fingerprint(
     dtype: str, shape: list[int], strides: list[int], offset: int, size: int, crc32: int

@@ -2,6 +2,7 @@
 
 mod crawl;
 mod errors;
+mod flatbuffer;
 mod mend;
 mod pickles;
 mod process;
@@ -24,6 +25,8 @@ mod _native {
     #[pymodule_export]
     use super::crawl::{Batch, Listing, Plan};
     use super::errors::{OrRaise, to_msgpack};
+    #[pymodule_export]
+    use super::flatbuffer::{Table, root_table};
     #[pymodule_export]
     use super::mend::{distrust_ledger, rebuild_ledger};
     #[pymodule_export]
