@@ -50,7 +50,7 @@ def _count(nodes: Iterable[Node]) -> Counter[str | None]:
         elif bodies := [_count(body.nodes) for body in node.subgraphs]:
             if family(node.operator) not in _BRANCHES and not _RUN_ONCE.match(node.operator) and any(bodies):
                 raise _UnknownError  # how often a loop runs
-            counts += max(bodies, key=Counter.total)
+            counts += max(bodies, key=lambda body: body.total())
     return counts
 
 

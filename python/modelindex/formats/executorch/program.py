@@ -25,6 +25,7 @@ _HEADER = Struct("<8x4s4xQQ")
 _KERNEL_CALL, _DELEGATE_CALL = 1, 2
 _CONTROL = {3: "move", 4: "jump_false", 5: "free"}
 _TENSOR, _STRING = 5, 6
+_TENSOR_LISTS = (10, 11)
 _SCALARS = {2: "q", 3: "?", 4: "d"}
 
 
@@ -103,8 +104,21 @@ class Method:
         """The working memory that the runtime must provide. Buffer 0 is reserved."""
         return sum(self.plan.numbers(8, "q")[1:])
 
-    def tensors(self) -> list[Table]:
-        return [table for _, table in self.plan.unions(2, only=_TENSOR)]
+    @cached_property
+    def tensors(self) -> dict[int, Table]:
+        """By their indexes among the values."""
+        values = enumerate(self.plan.tables(2))
+        return {index: value.required_table(1) for index, value in values if value.number(0, "B") == _TENSOR}
+
+    @property
+    def passes_all_constants(self) -> bool:
+        """To a call, or in a list of tensors."""
+        calls = (
+            table for step, table in zip(self.instructions, self.operands, strict=True) if step.kernel or step.backend
+        )
+        passed = {index for table in calls for index in table.numbers(1, "i")}
+        passed.update(*(items.numbers(0, "i") for tag in _TENSOR_LISTS for _, items in self.plan.unions(2, only=tag)))
+        return not any(tensor.number(5, "I") for index, tensor in self.tensors.items() if index not in passed)
 
     def _values_at(self, slot: int) -> list[tuple[int, Table]]:
         values = [self.plan.item(2, index) for index in self.plan.numbers(slot, "i")]
@@ -150,7 +164,7 @@ class Program:
 
     def stored_tensors(self) -> Iterator[StoredTensor]:
         """Constants and the initial values of mutable tensors, in the order of methods and values."""
-        return filter(None, (self.stored(tensor) for method in self.methods for tensor in method.tensors()))
+        return filter(None, (self.stored(tensor) for method in self.methods for tensor in method.tensors.values()))
 
     def stored(self, tensor: Table) -> StoredTensor | None:
         index, extra = tensor.number(5, "I"), tensor.table(9)

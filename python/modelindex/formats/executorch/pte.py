@@ -40,8 +40,8 @@ def decode_bundle(file: ModelFile, artifact: Artifact) -> None:
                 tensor.length(2)
     _describe_program(inner, file, artifact)
     artifact.sections.append(Section("bundled-inputs", file.source.size - inner.size))
-    for tensor in artifact.tensors:
-        tensor.storage = tensor.storage and f"@{bundle.extent(2)[0] + int(tensor.storage[1:])}"
+    for row in artifact.tensors:  # their offsets were within the program
+        row.storage = row.storage and f"@{bundle.extent(2)[0] + int(row.storage[1:])}"
 
 
 def decode_data(file: ModelFile, artifact: Artifact) -> None:
@@ -119,8 +119,13 @@ def _describe_bytes(found: Program, graphs: list[Graph], artifact: Artifact) -> 
             return None
         return found.source.slice(int(tensor.storage[1:]), tensor.storage_bytes)
 
+    def read() -> set[str | None]:
+        if all(method.passes_all_constants for method in found.methods):
+            return {tensor.name or tensor.storage for tensor in artifact.tensors}
+        return named | names_read(graphs)
+
     if undelegated:
-        analyze_weights(artifact, lambda: named | names_read(graphs), content)
+        analyze_weights(artifact, read, content)
 
 
 def _describe_weights(found: Program, stored: list[StoredTensor], artifact: Artifact) -> dict[str, Layout | None]:

@@ -7,7 +7,6 @@ from functools import lru_cache
 
 from modelindex.errors import DamagedError, UnreadableError
 from modelindex.formats.analysis.facts import analyze_graph, analyze_weights
-from modelindex.formats.analysis.weights import names_read
 from modelindex.formats.facts import add_nested
 from modelindex.formats.graph import add_graph
 from modelindex.formats.paddle.graph import graph_of
@@ -90,7 +89,9 @@ def describe_weights(program: Program, weights: Weights, artifact: Artifact, fil
             artifact.tensors.append(Tensor(name, variable.dtype, shape, optimizer_state=name in state))
     if program.fetches and weights.arrays:
         data = {name: array.data for name, array in weights.arrays.items()}
-        analyze_weights(artifact, lambda: names_read([graph_of(program)]), lambda tensor: data.get(tensor.name or ""))
+        analyze_weights(
+            artifact, program.read_operands or [graph_of(program)], lambda tensor: data.get(tensor.name or "")
+        )
 
 
 def _claim_namesakes(file: ModelFile, names: list[str], artifact: Artifact) -> None:

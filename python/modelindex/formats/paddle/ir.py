@@ -58,8 +58,10 @@ class Program:
     optimizer_state: set[str] = field(default_factory=set)
     lite_targets: list[str] = field(default_factory=list)
     read_blocks: Callable[[], list[Block]] = field(repr=False)
+    read_operands: Callable[[], set[str | None]] | None = field(default=None, repr=False)
+    """The names of the variables that any operator reads."""
     read_calls: Callable[[Container[str]], Block] | None = field(default=None, repr=False)
-    """The main block with only the calls of these operators, and their variables."""
+    """The main block with only the calls of these operators. Of their attributes, flags and floats are sure to stay."""
 
     @cached_property
     def blocks(self) -> list[Block]:

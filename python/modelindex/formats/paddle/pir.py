@@ -175,6 +175,7 @@ def parse(source: Source) -> Program:
         block_count=len(blocks),
         optimizer_state={stored[number].name for number in state if number in stored},
         read_blocks=lambda: _typed_blocks(blocks),
+        read_operands=partial(_operands, ops, stored),
         read_calls=partial(_calls, blocks[0]),
     )
 
@@ -231,6 +232,11 @@ def _plain(value: _Tagged) -> Any:
 def _typed_blocks(blocks: list[_Block]) -> list[Block]:
     numbers = {id(block): number for number, block in enumerate(blocks)}
     return [_typed_block(block, numbers) for block in blocks]
+
+
+@_json_errors_as_damage()
+def _operands(ops: list[_Op], stored: dict[int, Variable]) -> set[str | None]:
+    return {stored[value.id].name for op in ops for value in _values(op.inputs) if value.id in stored}
 
 
 @_json_errors_as_damage()

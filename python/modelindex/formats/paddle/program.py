@@ -21,6 +21,8 @@ _VALUE_FIELDS = dict(
         )
     )
 )
+_FLAG_FIELDS = {1, 6}
+"""Floats and booleans."""
 _CONTROL_FLOW = {"while", "conditional_block", "recurrent"}
 
 
@@ -54,7 +56,7 @@ def parse(source: Source) -> Program:
     persistable = [_variable(var) for var in reversed(declared) if var.persistable]  # the outermost one wins
 
     def read_calls(operators: Container[str]) -> Block:
-        calls = [_operation(op) for op, kind in zip(ops, types, strict=True) if kind in operators]
+        calls = [_operation(op, _FLAG_FIELDS) for op, kind in zip(ops, types, strict=True) if kind in operators]
         names = {name for op in calls for slot in (*op.inputs.values(), *op.outputs.values()) for name in slot}
         return Block({name: _variable(main[name]) for name in names if name in main}, calls)
 
@@ -73,6 +75,7 @@ def parse(source: Source) -> Program:
         optimizer_state=_optimizer_state(of_type(set(filter(is_optimizer, counts)))),
         lite_targets=lite_targets(escape(kernel.string) for kernel in kernels if kernel is not None),
         read_blocks=lambda: [_block(block) for block in blocks],
+        read_operands=lambda: {name for op in ops for slot in op.inputs for name in slot.vars},
         read_calls=read_calls,
     )
 
@@ -112,10 +115,10 @@ def _block(block: Any) -> Block:
     return Block({var.name: _variable(var) for var in block.vars}, [_operation(op) for op in block.ops])
 
 
-def _operation(op: Any) -> Operation:
+def _operation(op: Any, fields: Container[int] = ()) -> Operation:
     inputs, outputs = ({slot.name: slot.vars[:] for slot in slots} for slots in (op.inputs, op.outputs))
     operation = Operation(op.type, inputs, outputs, {})
-    for attr in op.attrs:
+    for attr in [attr for attr in op.attrs if attr.type in fields] if fields else op.attrs:
         field = _VALUE_FIELDS.get(attr.type)
         value = getattr(attr, field) if field else None
         operation.attributes[attr.name] = _plain(value)
