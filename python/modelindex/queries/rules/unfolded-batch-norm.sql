@@ -4,7 +4,7 @@
 -- ## What it finds
 -- A batch norm that alone reads a convolution's result, in a lite, mobile-optimized TorchScript, .pte or Paddle-Lite
 -- model. ONNX Runtime and Paddle's predictor fold as they load, and a .pt2 is still to be lowered, so those are no finding.
--- In a lite model that was never optimized it is a note, beside `unoptimized`.
+-- A lite model that was never optimized is left to `unoptimized`.
 --
 -- ## Example
 -- A ResNet that is lowered with `to_edge` and no partitioner.
@@ -22,7 +22,7 @@ SELECT
         WHEN format LIKE 'executorch%' THEN 'export `torch.fx.experimental.optimization.fuse(model.eval())`, '
             || 'or let `XnnpackPartitioner()` take the batch norms too'
         ELSE 'export `optimize_for_mobile` of the model in eval mode, without blocking CONV_BN_FUSION'
-    END AS fix,
-    if(path IN (SELECT path FROM artifacts WHERE NOT mobile_optimized AND prepacked IS NULL), 'note', 'warning') AS severity
+    END AS fix
 FROM saved_query('waste')
+ANTI JOIN (FROM artifacts WHERE NOT mobile_optimized AND prepacked IS NULL) USING (path)
 WHERE kind = 'unfolded-batch-norm'
