@@ -101,11 +101,18 @@ def register_policy(
     )
     _register_targets(connection, policy)
     connection.execute(Path(__file__).with_suffix(".sql").read_text(encoding="utf-8"))
+    _register_budgets(connection, policy)
     for name in ("refusals", "failing_calls", "conditions"):  # with `WHERE false`, DuckDB does not work the view out
         connection.execute(
             f"""CREATE TABLE policy.{name} AS
                 FROM main.{name} SEMI JOIN policy.runtimes USING (path, runtime) WHERE {bool(runtimes)}"""
         )
+
+
+def _register_budgets(connection: DuckDBPyConnection, policy: Policy) -> None:
+    limits = ((number, *limit) for number, scope in scopes(policy) for limit in scope.limits())
+    create_table(connection, "limits", "scope INTEGER, budget VARCHAR, stated VARCHAR, most DOUBLE", limits)
+    connection.execute(Path(__file__).with_name("budgets.sql").read_text(encoding="utf-8"))
 
 
 def _register_latest_refusals(connection: DuckDBPyConnection) -> None:

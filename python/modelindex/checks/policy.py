@@ -14,6 +14,7 @@ import msgspec
 from msgspec import Struct, inspect
 
 from modelindex import globs
+from modelindex.checks.budgets import Budgets
 from modelindex.checks.findings import FailOn, Rule, Severity
 from modelindex.checks.reading import no_such, read_text
 from modelindex.checks.rules import PAGE, find_rule, load_rules, rules_in
@@ -34,7 +35,7 @@ NOTES = ":notes"
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
 
 
-class Target(Struct, rename="kebab"):
+class Target(Budgets):
     """Part of the fleet, and what holds for it."""
 
     paths: list[str]
@@ -61,7 +62,7 @@ class Waiver(Struct):
         return f"the waiver of {self.rule}{subject} for {', '.join(self.paths)}"
 
 
-class Settings(Struct, rename="kebab"):
+class Settings(Budgets):
     """The keys of a policy file."""
 
     fail_on: FailOn = "warning"
@@ -220,6 +221,7 @@ def _validate(policy: Policy) -> None:
     settings = policy.settings
     scopes: list[Settings | Target] = [settings, *settings.targets]
     for scope in scopes:
+        list(scope.limits())
         for key in scope.severity:
             find_rule(key.removesuffix(NOTES), policy.rules)
         for name, version in scope.minimum_versions.items():
