@@ -17,9 +17,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from modelindex.errors import UsageError
 from modelindex.formats.graph import Body, Node, Value, subgraph
-from modelindex.graph.collapse import collapse
+from modelindex.graph.collapse import collapse, overview
 from modelindex.graph.dot import to_dot
-from modelindex.graph.flow import to_flow
+from modelindex.graph.flow import Group, to_flow
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 SVG = "{http://www.w3.org/2000/svg}"
@@ -200,6 +200,35 @@ def test_repeated_layers_are_drawn_once():
     summary = "the 4 nodes before, 499 more times"
     assert picture.titles == ["embed", "matmul", "add", "relu", "add", summary, "softmax"]
     assert picture.node(summary) == ["998 add", "499 matmul", "499 relu", "v2000", "float32 [8]"]
+
+
+def decoder(layers, odd=None):
+    """Each layer has 5 delegate calls of 12 operators, with a kernel call after each."""
+    flow = chain([f"op{n}" if n % 13 < 12 else "mean" for _ in range(layers) for n in range(65)], 1)
+    for place, node in enumerate(flow.nodes):
+        node.module = f"model.layers.{place // 65}.attn"
+        if place % 13 == 0:
+            call = Group(f"call {place // 13}", delegate="XnnpackBackend")
+        node.group = call if node.title != "mean" else None
+    if odd:
+        flow.nodes[odd].title = "sort"
+    return flow
+
+
+def test_by_default_like_layers_and_delegate_calls_are_folded():
+    titles = [node.title for node in overview(decoder(3), 300).nodes]
+    assert titles == [*["12 operators", "mean"] * 5, "model.layers.1 … model.layers.2: 2 more like model.layers.0"]
+
+
+def test_a_layer_that_does_something_else_is_not_folded_away():
+    titles = [node.title for node in overview(decoder(3, odd=2 * 65 + 12), 300).nodes]
+    assert "sort" in titles and "model.layers.1: 1 more like model.layers.0" in titles
+
+
+def test_by_default_unnamed_layers_are_folded_unless_the_graph_is_small():
+    layer = [f"op{n}" for n in range(20)]
+    assert len(overview(chain(layer * 2, 1), 300).nodes) == 40
+    assert overview(chain(layer * 3, 1), 300).nodes[20].title == "the 20 nodes before, 2 more times"
 
 
 @settings(max_examples=50, deadline=None)

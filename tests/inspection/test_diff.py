@@ -145,3 +145,25 @@ def test_names_stay_text(place, cli):
 def test_what_is_no_model_exits_2(tmp_path, place, cli, name, cause):
     place("notes.txt", b"hello")
     assert cause in cli("diff", TORCH / "lite.ptl", tmp_path / name, exit=2).stderr
+
+
+def test_the_screen_leads_with_the_change_of_precision(place, cli):
+    before, after = ({f"{dtype}{n}": np.ones((32, 32), dtype) for n in range(40)} for dtype in ("int8", "float32"))
+    files = place("a.pkl", pickle.dumps(before)), place("b.pkl", pickle.dumps(after))
+    assert cli("diff", *files, exit=1).stdout.splitlines()[2] == "weights int8 to float32, +120.0 KiB"
+    assert ("model", "dtype", "changed", "int8", "float32") in rows(*files)
+
+
+def test_the_screen_leads_with_costs(cli):
+    files = FIXTURES / "executorch/conv.pte", FIXTURES / "executorch/partial.pte"
+    (old,), (new,) = (modelindex.inspect(file).graphs for file in files)
+    assert f"\nforward: MACs {old.macs:,} to {new.macs:,}\n" in cli("diff", *files, exit=1).stdout
+    assert ("graph", "forward macs", "changed", str(old.macs), str(new.macs)) in rows(*files)
+
+
+def test_renamed_tensors_are_only_counted(place, cli):
+    before, after = ({f"{prefix}{n}": 4 for n in range(30)} for prefix in ("old", "new"))
+    files = place("a.pkl", arrays(**before)), place("b.pkl", arrays(**after, wide=5))
+    short = cli("diff", *files, exit=1).stdout
+    assert "30 renamed" in short and "wide" in short and "old1" not in short
+    assert "old29" in cli("diff", *files, "--all", exit=1).stdout

@@ -35,7 +35,7 @@ NOTES = ":notes"
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
 
 
-class Target(Budgets):
+class Target(Budgets, Struct):
     """Part of the fleet, and what holds for it."""
 
     paths: list[str]
@@ -62,7 +62,7 @@ class Waiver(Struct):
         return f"the waiver of {self.rule}{subject} for {', '.join(self.paths)}"
 
 
-class Settings(Budgets):
+class Settings(Budgets, Struct):
     """The keys of a policy file."""
 
     fail_on: FailOn = "warning"

@@ -9,6 +9,7 @@ import modelindex
 from modelindex.cli import FAILED
 from modelindex.cli.options import Everything
 from modelindex.cli.output import Output, RowFormat, complain, is_unjudged
+from modelindex.reports.headlines import headlines, without_renames
 from modelindex.reports.rows import write_rows
 from modelindex.schema import Difference
 from modelindex.text import columns, more, plural, printable, size, styled, width_of
@@ -48,14 +49,20 @@ def _write_diff(diff: "modelindex.Diff", stream: IO[str], everything: bool) -> N
     for mark, model in (("---", diff.before), ("+++", diff.after)):
         fault = f" ({model.status}: {model.error})" if model.status != "ok" else ""
         print(styled(printable(f"{mark} {model.path}{fault}"), "bold", stream), file=stream)
-    rows, hidden = [], 0
-    for aspect, group in groupby(diff.differences, key=lambda difference: difference.aspect):
+    if leading := list(headlines(diff.before, diff.after)):
+        print(*map(printable, leading), "", sep="\n", file=stream)
+    listed = diff.differences if everything else without_renames(diff.differences)
+    rows, hidden = [], len(diff.differences) - len(listed)
+    renamed = hidden // 2
+    for aspect, group in groupby(listed, key=lambda difference: difference.aspect):
         found = list(group)
         shown = found if everything else found[:_SHOWN]
         rows += [[f"{_MARKS[it.change]} {aspect}", printable(it.name), printable(_values(it))] for it in shown]
         if rest := len(found) - len(shown):
             rows.append([f"  {aspect}", more(rest), ""])
             hidden += rest
+    if renamed:
+        rows.append(["~ tensor", f"{renamed:,} renamed", "or replaced by one of the same dtype and shape"])
     for line in columns(rows, width=width_of(stream)):
         print(styled(line[0], _COLOURS[line[0]], stream) + line[1:] if line[:1] in _COLOURS else line, file=stream)
     total = plural(len(diff.differences), "difference") if diff.differences else "No differences"
@@ -68,7 +75,11 @@ def _values(difference: Difference) -> str:
     values = [value for value in (difference.before, difference.after) if value is not None]
     if difference.aspect in ("operator", "delegate"):
         return " -> ".join(f"x{value}" for value in values)
-    if difference.aspect in ("file", "model") and difference.name.endswith(("_bytes", "_count")):
+    if (
+        difference.aspect in ("file", "model", "graph")
+        and difference.name.endswith(("_bytes", "_count", "macs"))
+        and all(map(str.isdecimal, values))
+    ):
         numbers = [int(value) for value in values]
         spell = size if difference.name.endswith("_bytes") else "{:,}".format
         step = f" ({numbers[1] - numbers[0]:+,})" if len(numbers) == 2 else ""

@@ -5,7 +5,7 @@ from typer import Argument, Option
 
 from modelindex.cli.output import Destination, note
 from modelindex.errors import UsageError
-from modelindex.graph.draw import DEFAULT_DEPTH, DEFAULT_MAX_NODES, Picture, draw, format_of
+from modelindex.graph.draw import DEFAULT_DEPTH, Picture, draw, format_of
 from modelindex.storage.writing import replacing
 
 
@@ -20,8 +20,8 @@ def graph(
     ] = None,
     depth: Annotated[int, Option(metavar="N", description="How many steps --around reaches.")] = DEFAULT_DEPTH,
     max_nodes: Annotated[
-        int, Option(metavar="N", description="Collapse a larger graph; 0 draws every node.")
-    ] = DEFAULT_MAX_NODES,
+        int | None, Option(metavar="N", description="Collapse only a larger graph; 0 draws every node.")
+    ] = None,
 ) -> None:
     """ONNX, TFLite, lite, Paddle, ETRecord, .pt2 and .pte files show their operators, values and shapes, with delegated
     parts shaded. TorchScript and checkpoints show their module tree. SVG, PNG and PDF need the extra `graph`.

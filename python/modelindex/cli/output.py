@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 RowFormat = Literal["table", "json", "jsonl", "csv"]
 Format = TypeVar("Format", bound=str)
 
-_FORMAT_OF_SUFFIX = {"md": "markdown", "xml": "junit"}
+_FORMAT_OF_SUFFIX = {"md": "markdown", "xml": "junit", "yml": "yaml"}
 _NAMES_AN_INPUT = re.compile("FILE|PATH|ROOT|RUNTIME|OTHER")
 """In the metavar of a parameter."""
 

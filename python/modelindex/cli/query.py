@@ -5,7 +5,7 @@ from typer import Argument, Option
 
 import modelindex
 from modelindex.cli.options import AsOf, Warehouse
-from modelindex.cli.output import Destination, Output, RowFormat
+from modelindex.cli.output import Destination, Output, RowFormat, note
 from modelindex.errors import UsageError
 from modelindex.reports.rows import write_rows
 
@@ -18,15 +18,16 @@ def query(
     ] = (),
     as_of: AsOf = None,
     warehouse: Warehouse = None,
-    output: Output[Literal[RowFormat, "parquet", "duckdb"]],
+    output: Output[Literal[RowFormat, "parquet", "duckdb", "yaml"]],
 ) -> None:
     """It takes SQL, the name of a saved query, or - for SQL on stdin. With no argument,
-    it lists the saved queries and the tables.
+    it lists the saved queries and the tables. As YAML, operator-union is the operator list of a selective build.
 
     \b
     Examples:
       modelindex query uses-operator --param operator=aten::gelu
       modelindex query "SELECT path FROM artifacts WHERE bytecode_version < 8"
+      modelindex query operator-union --param path=android -o selected_operators.yaml
     """
     import duckdb
 
@@ -35,6 +36,9 @@ def query(
     format = output.format
     if format in ("parquet", "duckdb") and (output.file is None or sql is None):
         raise UsageError(f"--format {format} needs a query and --output FILE")
+    if format == "yaml":
+        _write_build_list(sql, _parameters(param), warehouse, as_of, output)
+        return
     if sql is None:
         _write_catalogue(format, output)
         return
@@ -51,6 +55,22 @@ def query(
                     write_rows(result.columns, result.iter_rows(), format, stream)
         except duckdb.Error as error:
             raise explain(error) from None
+
+
+def _write_build_list(
+    name: str | None, parameters: dict[str, str], warehouse: Warehouse, as_of: AsOf, output: Destination
+) -> None:
+    from modelindex.checks.runtimes.build_lists import build_list
+    from modelindex.warehouse.queries import resolve
+
+    if name not in ("operator-union", "operator_union"):
+        raise UsageError("only the saved query operator-union is written as YAML: add --format json")
+    with modelindex.connect(warehouse, as_of=as_of) as connection:
+        found = build_list(connection, resolve(name, parameters)[1], output.file.name if output.file else "")
+    with output.open() as stream:
+        stream.write(found.text)
+    for omission in found.omissions:
+        note(omission)
 
 
 def _read_stdin() -> str:

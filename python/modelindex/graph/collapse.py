@@ -4,13 +4,18 @@ A span is consecutive, and nodes come after those that they read, so no summary 
 """
 
 import math
+import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterator
-from itertools import accumulate, groupby
+from itertools import accumulate, groupby, islice, takewhile
 from typing import NamedTuple
 
-from modelindex.graph.flow import Flow, Vertex, type_of
+from modelindex.graph.flow import Flow, Group, Vertex, type_of
 
+_READABLE = 50
+_FEWEST_FOLDED_CALLS = 3
+_BLOCK = re.compile(r"((?:.*?\.)?)(\d+)([./].*|)")
+"""A module's path, split around its first number: `layers.`, `3`, `.attn.q`."""
 _LONGEST_PERIOD = 1000
 _FEWEST_FOLDED = 4
 _LISTED_OPERATORS = 5
@@ -22,6 +27,40 @@ class Span(NamedTuple):
     title: str
 
 
+class _Block(NamedTuple):
+    parent: str
+    name: str
+    places: list[int]
+    calls: set[Hashable]
+
+    def covers(self, other: "_Block") -> bool:
+        return other.parent == self.parent and other.name != self.name and other.calls <= self.calls
+
+
+def overview(flow: Flow, most: int) -> Flow:
+    """Until it is readable, fold the repeated blocks, and then the delegate calls if there are several."""
+    if flow.is_tree or len(flow.nodes) <= _READABLE:
+        return collapse(flow, most)
+    nodes = flow.nodes
+    spans = list(_like_blocks(nodes)) or list(_repeats(nodes, _exactly))
+    if _left(nodes, spans) > _READABLE:
+        spans = min(spans, list(_repeats(nodes, _loosely)), key=lambda spans: round(_left(nodes, spans) / _READABLE))
+    if _left(nodes, spans) > most:
+        return collapse(flow, most)
+    flow = _fold(flow, spans)
+    calls: dict[Group, list[Vertex]] = defaultdict(list)
+    for node in flow.nodes:
+        if node.delegate and node.group and node.kind != "summary":
+            calls[node.group].append(node)
+    if len(flow.nodes) <= _READABLE or len(calls) < _FEWEST_FOLDED_CALLS:
+        return flow
+    return _summarize(flow, [(f"{len(inside):,} operators", inside) for inside in calls.values() if inside[1:]])
+
+
+def _left(nodes: list[Vertex], spans: list[Span]) -> int:
+    return len(nodes) - sum(span.stop - span.start - 1 for span in spans)
+
+
 def collapse(flow: Flow, most: int) -> Flow:
     """The most detailed view that has at most `most` nodes."""
     nodes = flow.nodes
@@ -31,7 +70,7 @@ def collapse(flow: Flow, most: int) -> Flow:
         return _fold(flow, list(_branches(nodes, most)))
     for signature in (_exactly, _loosely):
         spans = list(_repeats(nodes, signature))
-        if len(nodes) - sum(span.stop - span.start - 1 for span in spans) <= most:
+        if _left(nodes, spans) <= most:
             return _fold(flow, spans)
     return _fold(flow, list(_stretches(nodes, most)))
 
@@ -42,6 +81,29 @@ def _loosely(node: Vertex) -> Hashable:
 
 def _exactly(node: Vertex) -> Hashable:
     return _loosely(node), *(type_of(value) for value in (*node.results, *node.weights))
+
+
+def _like_blocks(nodes: list[Vertex]) -> Iterator[Span]:
+    """Numbered modules that do nothing but what the sibling before them does, whatever their shapes."""
+    blocks: list[_Block] = []
+    for place, node in enumerate(nodes):
+        if path := _BLOCK.fullmatch(node.module or (node.name if node.name.startswith("/") else "")):
+            parent, number, inner = path.groups()
+            if not blocks or blocks[-1].name != parent + number:
+                blocks.append(_Block(parent, parent + number, [], set()))
+            blocks[-1].places.append(place)
+            blocks[-1].calls.add((inner, _loosely(node)))
+    at = 0
+    while at < len(blocks):
+        first, rest = blocks[at], list(takewhile(blocks[at].covers, islice(blocks, at + 1, None)))
+        at += 1 + len(rest)
+        if sum(len(block.places) for block in rest) >= _FEWEST_FOLDED:
+            names = list(dict.fromkeys(block.name for block in rest))
+            yield Span(rest[0].places[0], rest[-1].places[-1] + 1, _more_like(first.name, names))
+
+
+def _more_like(first: str, rest: list[str]) -> str:
+    return rest[0] + (f" … {rest[-1]}" if rest[1:] else "") + f": {len(rest):,} more like {first}"
 
 
 def _repeats(nodes: list[Vertex], signature: Callable[[Vertex], Hashable]) -> Iterator[Span]:
@@ -122,16 +184,18 @@ def _branches(nodes: list[Vertex], most: int) -> Iterator[Span]:
             if children[first]:
                 queue.append(first)
             if rest:
-                names = rest[0].title + (f" … {rest[-1].title}" if rest[1:] else "")
-                yield Span(starts[rest[0]], stops[rest[-1]], f"{names}: {len(rest):,} more like {first.title}")
+                yield Span(starts[rest[0]], stops[rest[-1]], _more_like(first.title, [it.title for it in rest]))
         else:
             room += 1
 
 
 def _fold(flow: Flow, spans: list[Span]) -> Flow:
+    return _summarize(flow, [(title, flow.nodes[start:stop]) for start, stop, title in spans])
+
+
+def _summarize(flow: Flow, parts: list[tuple[str, list[Vertex]]]) -> Flow:
     stand_ins: dict[Vertex, Vertex] = {}
-    for start, stop, title in spans:
-        inside = flow.nodes[start:stop]
+    for title, inside in parts:
         stand_ins |= dict.fromkeys(inside, _summary(title, inside, flow.is_tree))
     sources: dict[Vertex, list[Vertex]] = defaultdict(list)
     for node in flow.nodes:
@@ -152,9 +216,10 @@ def _summary(title: str, inside: list[Vertex], is_tree: bool) -> Vertex:
     if others := sum(count for _, count in counts[_LISTED_OPERATORS:]):
         summary.notes.append(f"{others:,} more")
     delegates = Counter(node.delegate for node in inside if node.delegate)
-    summary.notes += [f"{count:,} of them run by {delegate}" for delegate, count in delegates.items()]
     summary.results = inside[-1].results
     for groups in zip(*(node.groups for node in inside), strict=False):
         if len(set(groups)) == 1:
             summary.group = groups[0]
+    if not summary.delegate:
+        summary.notes += [f"{count:,} of them run by {delegate}" for delegate, count in delegates.items()]
     return summary

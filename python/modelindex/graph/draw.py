@@ -10,7 +10,7 @@ from pathlib import Path
 from modelindex.errors import DamagedError, FormatError, RefusedError, UsageError
 from modelindex.formats.graph import Graph, collecting_graphs
 from modelindex.formats.torch import bytecode, lite_flatbuffer
-from modelindex.graph.collapse import collapse
+from modelindex.graph.collapse import collapse, overview
 from modelindex.graph.dot import to_dot
 from modelindex.graph.flow import Flow, to_flow
 from modelindex.graph.focus import focus
@@ -27,7 +27,8 @@ _LITE_READERS = {"torch_lite": bytecode.read_zip, "torch_lite_flatbuffer": lite_
 _ON_REQUEST = ("constant", "exported", "recorded", "function")
 """Kinds of graph that are drawn only when they are named, or when there is no other."""
 _MODULES = "modules"
-DEFAULT_DEPTH, DEFAULT_MAX_NODES = 3, 300
+DEFAULT_DEPTH = 3
+_MOST_NODES = 300
 _FEWEST_NODES = 10
 
 
@@ -85,12 +86,12 @@ def draw(
     graph: str | None = None,
     around: str | None = None,
     depth: int = DEFAULT_DEPTH,
-    max_nodes: int = DEFAULT_MAX_NODES,
+    max_nodes: int | None = None,
 ) -> Drawing:
     """Draw a model's operators, or its module tree if it has no graph or `graph` is `modules`.
 
     `graph` picks one method or graph. `around` keeps what lies within `depth` steps of a name or glob. More than
-    `max_nodes` nodes are collapsed, unless that is 0.
+    `max_nodes` nodes are collapsed, unless that is 0. Without it, so are the repeated blocks of all but small graphs.
     """
     if depth < 0 or (max_nodes and max_nodes < _FEWEST_NODES):
         raise UsageError(f"the depth must be 0 or more, and the most nodes 0 (no limit) or at least {_FEWEST_NODES}")
@@ -104,7 +105,9 @@ def draw(
     if around is not None:
         flow = focus(flow, around, depth)
     count = len(flow.nodes)
-    if max_nodes:
+    if max_nodes is None:
+        flow = overview(flow, _MOST_NODES) if around is None else collapse(flow, _MOST_NODES)
+    elif max_nodes:
         flow = collapse(flow, max_nodes)
     title = [model.path.rpartition("/")[2] if is_path else model.format, graph, around and f"around {around}"]
     return Drawing(to_dot(flow, ", ".join(filter(None, title))), count, len(flow.nodes), model.error)

@@ -1,4 +1,4 @@
--- Every operator that a set of models needs, as for a selective build.
+-- Every operator that a set of models needs. With -o ops.yaml, the list that a selective build takes.
 -- $path = *: a glob for the models' paths, such as /models/android/*
 -- $format = *: a glob for their format, such as torch_lite*
 SELECT name AS operator, count(DISTINCT path) AS models, sum(count)::BIGINT AS uses

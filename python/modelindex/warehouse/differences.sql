@@ -33,6 +33,7 @@ facts (crawl_id, path, side, aspect, name, value, basis) AS (
         ('version', 'bytecode_version', bytecode_version::VARCHAR, NULL),
         ('version', 'producer_version', producer_version, NULL),
         ('model', 'mobile_optimized', mobile_optimized::VARCHAR, NULL),
+        ('model', 'dtype', dtype, ''),
         ('model', 'tensor_count', tensor_count::VARCHAR, NULL),
         ('model', 'parameter_count', parameter_count::VARCHAR, NULL),
         ('model', 'weight_bytes', weight_bytes::VARCHAR, NULL),
@@ -43,6 +44,13 @@ facts (crawl_id, path, side, aspect, name, value, basis) AS (
     SELECT DISTINCT crawl_id, path, side, 'import', name, '', NULL FROM whole JOIN stored.imports USING (entry)
     UNION ALL
     SELECT crawl_id, path, side, 'graph', name, concat_ws(', ', kind, 'nodes: ' || node_count), NULL
+    FROM whole JOIN stored.graphs USING (entry)
+    UNION ALL
+    SELECT crawl_id, path, side, unnest([
+        ('graph', name || ' macs', macs::VARCHAR, ''),
+        ('graph', name || ' delegated_macs', delegated_macs::VARCHAR, ''),
+        ('graph', name || ' planned_bytes', planned_bytes::VARCHAR, '')
+    ]::STRUCT(aspect VARCHAR, name VARCHAR, value VARCHAR, basis VARCHAR)[], recursive := true)
     FROM whole JOIN stored.graphs USING (entry)
     UNION ALL
     SELECT

@@ -48,14 +48,21 @@ def read_selection(document: Any, path: Path, default: LoaderName) -> tuple[Load
         raise UsageError(f"{path} is not an operator list: {error}") from None
     if selection is not None:
         names = selection.operators | selection.families
-        if not names:
+        if not names and not _is_all_delegated(document):
             raise UsageError(f"{path} lists no operators, and is no file of `modelindex runtime dump`")
         if wrong := sorted(name for name in names if not _OPERATOR.fullmatch(name)):
             raise UsageError(f"{path} is not an operator list: {wrong[0][:80]!r} is no name such as aten::add.Tensor")
     return loader, selection
 
 
+def _is_all_delegated(document: Any) -> bool:
+    """ExecuTorch's list for programs that call no kernel. Other empty lists are taken for mistakes."""
+    return isinstance(document, dict) and document.get("operators") == document.get("et_kernel_metadata") == {}
+
+
 def _interpret(document: Any, default: LoaderName) -> tuple[LoaderName, Selection | None]:
+    if _is_all_delegated(document) and not document.get("include_all_operators"):
+        return "executorch", Selection(frozenset())
     if isinstance(document, dict):
         return _selective(msgspec.convert(document, _Selective), default)
     if isinstance(document, list) and document and isinstance(document[0], dict):

@@ -1,10 +1,10 @@
 """One model on one screen."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import IO
 
-from modelindex.schema import Artifact, Port, Tensor
+from modelindex.schema import Artifact, Graph, Port, Tensor
 from modelindex.text import columns, more, plural, printable, size, some, styled, width_of
 
 _SHOWN = 8
@@ -16,6 +16,7 @@ def write_artifact(model: Artifact, stream: IO[str], everything: bool = False) -
     rows = [["", name, printable(value)] for name, value in _facts(model, limit) if value]
     print(styled(printable(model.path), "bold", stream), file=stream)
     stream.writelines(f"{line}\n" for line in columns(rows, width=width_of(stream)))
+    _write_breaks(model, stream, limit)
     if model.tensors:
         shown = model.tensors if everything else sorted(model.tensors, key=lambda t: -(t.size_bytes or 0))[:limit]
         whole = len(shown) == len(model.tensors)
@@ -25,6 +26,22 @@ def write_artifact(model: Artifact, stream: IO[str], everything: bool = False) -
         stream.writelines(f"{line}\n" for line in columns(table, [False] * 4 + [True], width_of(stream)))
         if not whole:
             print(f"  {more(len(model.tensors) - len(shown))} (--all lists them)", file=stream)
+
+
+def _write_breaks(model: Artifact, stream: IO[str], limit: int | None) -> None:
+    breaks = sorted((row for row in model.waste if row.kind == "fragmented"), key=lambda row: -(row.calls or 0))
+    if not breaks:
+        return
+    has_lines = any(row.source for row in breaks)
+    table = [["", "between delegate calls", "method", "calls", "source" if has_lines else ""]]
+    table += [["", row.name, row.graph or "", f"{row.calls:,}", row.source or ""] for row in breaks[:limit]]
+    cells = [list(map(printable, row)) for row in table]
+    print(file=stream)
+    stream.writelines(f"{line}\n" for line in columns(cells, [False, False, False, True, False], width_of(stream)))
+    if hidden := len(breaks) - len(table) + 1:
+        print(f"  {more(hidden)} (--all lists them)", file=stream)
+    if not has_lines and model.format != "etrecord":
+        print("  Inspect its ETRecord for their source lines.", file=stream)
 
 
 def _facts(model: Artifact, limit: int | None) -> Iterator[tuple[str, str | None]]:
@@ -37,6 +54,9 @@ def _facts(model: Artifact, limit: int | None) -> Iterator[tuple[str, str | None
     yield "format", ", ".join([model.format or "unknown", *details])
     yield "status", f"{model.status}: {model.error}" if model.error else model.status
     yield "size", None if model.size_bytes is None else size(model.size_bytes)
+    total = sum(section.size_bytes for section in model.sections)
+    sections = sorted((section for section in model.sections if section.size_bytes), key=lambda it: -it.size_bytes)
+    yield "sections", ", ".join(f"{it.kind} {size(it.size_bytes)} ({_share(it.size_bytes, total)})" for it in sections)
     if model.mobile_optimized is not None:
         yield "mobile_optimized", "yes" if model.mobile_optimized else "no tag"
     yield "weights", _weights(model)
@@ -48,6 +68,9 @@ def _facts(model: Artifact, limit: int | None) -> Iterator[tuple[str, str | None
     )
     # An ETRecord also holds the graphs from before lowering, which no runtime runs.
     earlier = {graph.name for graph in model.graphs if graph.kind in ("exported", "recorded")}
+    run = [graph for graph in model.graphs if graph.name not in earlier]
+    yield "MACs", some(_by_graph(run, lambda graph: _macs(graph, bool(model.delegates))), limit)
+    yield "planned memory", some(_by_graph(run, _planned), limit)
     ports = [port for port in model.ports if port.graph not in earlier]
     several = len({port.graph for port in ports}) > 1
     for direction in ("input", "output"):
@@ -68,9 +91,32 @@ def _facts(model: Artifact, limit: int | None) -> Iterator[tuple[str, str | None
     yield "imports", some(sorted({row.name for row in model.imports}, key=_unusual_first), limit)
     notes = defaultdict(list)
     for note in model.metadata:
-        notes[note.key].append(note.value)
+        if note.key != "planned_bytes":
+            notes[note.key].append(note.value)
     for key in list(notes)[: limit and 2 * limit]:
         yield printable(key), some(notes[key], limit)
+
+
+def _by_graph(graphs: list[Graph], cost: Callable[[Graph], str | None]) -> Iterator[str]:
+    return (f"{graph.name}: {text}" if graphs[1:] else text for graph in graphs if (text := cost(graph)))
+
+
+def _macs(graph: Graph, has_delegates: bool) -> str | None:
+    if graph.macs is None:
+        return None
+    if not (has_delegates and graph.macs) or graph.delegated_macs is None:
+        return f"{graph.macs:,}"
+    return f"{graph.macs:,} ({_share(graph.delegated_macs, graph.macs)} delegated)"
+
+
+def _planned(graph: Graph) -> str | None:
+    return None if graph.planned_bytes is None else size(graph.planned_bytes)
+
+
+def _share(part: int, whole: int) -> str:
+    """Only all is 100%, and only nothing is 0%."""
+    percent = round(100 * part / whole)
+    return "<1%" if part and not percent else ">99%" if part < whole and percent == 100 else f"{percent}%"
 
 
 def _weights(model: Artifact) -> str | None:
