@@ -29,6 +29,7 @@ from typing import Any, Callable, Dict, Iterable, List, Optional, Tuple
 
 Facts = Dict[str, Any]
 
+PROBES = Path(__file__).with_name("describers") / "probes"
 VERSIONS_TRIED = range(1, 32)
 ROOT_OBJECT = b"\x80\x02c__torch__\nM\n)\x81}(X\x08\x00\x00\x00training\x89ub."
 MODULE = "class M(Module):\n  __parameters__ = []\n  training : bool\n"
@@ -291,22 +292,57 @@ def source_of(name: str) -> str:
     return ""
 
 
-def _backends_named_in(folder: Path) -> Optional[List[str]]:
+def _backends_named_in(code: bytes) -> Optional[List[str]]:
     """Before 0.6 the runtime does not list its backends, but its library holds their names."""
-    code = b"".join(path.read_bytes() for path in folder.glob("*portable_lib*.so"))
     return sorted({name.decode() for name in re.findall(rb"(?<=\0)[A-Z][A-Za-z]*Backend(?=\0)", code)}) or None
 
 
+def xnnpack_facts(schema: str, code: bytes) -> Tuple[Optional[List[str]], Dict[str, bool]]:
+    """The nodes and features of the delegate. Its schema still lists attention, which has no code from 0.7."""
+    union = re.search(r"union XNodeUnion {(.*?)}", schema, re.S)
+    if not union:
+        return None, {}
+    nodes = re.findall(r"^\s*(XNN\w+)", union.group(1), re.M)
+    if code and b"xnn_define_scaled_dot_product_attention" not in code and b"defineScaledDot" not in code:
+        nodes = [node for node in nodes if node != "XNNScaledDotProductAttention"]
+    return nodes, {"xnnpack_named_data": "named_key" in schema, "xnnpack_scale_buffers": "scale_buffer_idx" in schema}
+
+
+def kernel_features(torch: Any, runtime: Any) -> Dict[str, bool]:
+    """Runs the programs of `tools/make_kernel_probes.py`, each twice: a fault may need what the first run left."""
+    values, features = torch.arange(1.0, 65.0).reshape(32, 2), {}
+
+    def run(name: str) -> Any:
+        module = runtime._load_for_executorch(str(PROBES / name))
+        return [module.forward([values])[0].clone() for _ in range(2)][-1]
+
+    if not PROBES.is_dir():
+        return {}
+    if "aten::native_dropout.out" in runtime._get_operator_names():
+        features["dropout_scaling"] = bool((run("dropout.pte") == 2 * values).any())
+    if "aten::_native_batch_norm_legit.no_stats_out" in runtime._get_operator_names():
+        features["batch_statistics"] = returns(lambda: run("batch_norm.pte"))
+    if features.get("batch_statistics"):
+        expected = torch.nn.functional.batch_norm(values, None, None, training=True)
+        features["cleared_statistics"] = torch.allclose(run("batch_norm.pte"), expected, atol=1e-3)
+    return features
+
+
 def describe_executorch() -> Facts:
-    importlib.import_module("torch")  # the runtime links to its libraries
+    torch = importlib.import_module("torch")  # the runtime links to its libraries
     runtime = importlib.import_module("executorch.extension.pybindings.portable_lib")
     record = source_of("devtools/etrecord/_etrecord.py")
     node = re.search(r"^class Node:\n(.*?)\n\n", source_of("exir/serde/schema.py"), re.S | re.M)
     named_nodes = bool(node and re.search(r"^    name: ", node.group(1), re.M))
     flat_tensor = source_of("extension/flat_tensor/serialize/flat_tensor_schema.py")
     load = getattr(runtime, "_load_program_from_buffer", runtime._load_for_executorch_from_buffer)
-    nodes = re.search(r"union XNodeUnion {(.*?)}", source_of("backends/xnnpack/serialization/schema.fbs"), re.S)
+    folder = Path(inspect.getfile(runtime)).parent
+    libraries = [*folder.glob("*portable_lib*.so"), *folder.parents[1].glob("lib/*xnnpack*.so")]
+    code = b"".join(path.read_bytes() for path in libraries)
+    nodes, delegate_features = xnnpack_facts(source_of("backends/xnnpack/serialization/schema.fbs"), code)
     features = {
+        **delegate_features,
+        **kernel_features(torch, runtime),
         "constant_buffer": returns(lambda: load(empty_program())),
         "ptd_tensors": "class TensorMetadata" in flat_tensor,
         "ptd_named_data": bool(flat_tensor) and "class TensorMetadata" not in flat_tensor,
@@ -320,8 +356,8 @@ def describe_executorch() -> Facts:
     return {
         "release": importlib.import_module("importlib.metadata").version("executorch"),
         "operators": dict.fromkeys(runtime._get_operator_names(), "..."),
-        "backends": sorted(backends()) if backends else _backends_named_in(Path(inspect.getfile(runtime)).parent),
-        "xnnpack_nodes": re.findall(r"\bXNN\w+", nodes.group(1)) if nodes else None,
+        "backends": sorted(backends()) if backends else _backends_named_in(code),
+        "xnnpack_nodes": nodes,
         "features": features,
     }
 
@@ -347,6 +383,17 @@ def has_wide_pooling(paddle: Any) -> bool:
     return any(it["N"] == "strides" and "a_i64" in str(it) for operator in operators for it in operator["A"])
 
 
+def load_vocabulary_file(paddle: Any) -> None:
+    """A program whose one variable is a vocabulary, which is empty and has a file of its own."""
+    variable = b"\x0a\x01v\x12\x02\x08\x1b\x18\x01"
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "__model__").write_bytes(b"\x0a\x18\x08\x00\x10" + b"\xff" * 9 + b"\x01\x1a\x09" + variable)
+        Path(folder, "v").write_bytes(bytes(8))
+        config = paddle.inference.Config(folder)
+        config.switch_ir_optim(False)
+        paddle.inference.create_predictor(config)
+
+
 def describe_paddle() -> Facts:
     paddle = importlib.import_module("paddle")
     core = importlib.import_module("paddle.base.core" if hasattr(paddle, "base") else "paddle.fluid.core")
@@ -356,10 +403,11 @@ def describe_paddle() -> Facts:
     else:  # 1.x lists forward operators and kernels, but not the gradients that have no kernel
         forward = [proto.type for proto in paddle.fluid.framework.get_all_op_protos()]
         operators = [*forward, *core._get_all_register_op_kernels(), *(name + "_grad" for name in forward)]
+    features = {"pir": reads_pir, "vocabulary_files": returns(lambda: load_vocabulary_file(paddle))}
     return {
         "release": paddle.__version__,
         "operators": dict.fromkeys(operators + (pir_operators(paddle) if reads_pir else []), "..."),
-        "features": {"pir": True, "pir_wide_pooling": has_wide_pooling(paddle)} if reads_pir else {"pir": False},
+        "features": {**features, "pir_wide_pooling": has_wide_pooling(paddle)} if reads_pir else features,
     }
 
 

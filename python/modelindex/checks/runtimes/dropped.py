@@ -1,4 +1,4 @@
-"""The ONNX and TFLite calls that today's release refuses for their age."""
+"""The ONNX and TFLite calls that today's release refuses for their age, and the operators that Paddle lacks."""
 
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
@@ -29,3 +29,17 @@ def dropped_calls(connection: "DuckDBPyConnection") -> Iterator[tuple[str, str, 
                 is_old = gap.reason == "operator-version" and parsed.version <= 1
             if is_old or any(not gaps(need, runtime.loaders[0]) for runtime in earlier):
                 yield format, call, f"{gap.found}; {today.name} {gap.limit}"
+    yield from _paddle_operators(connection)
+
+
+def _paddle_operators(connection: "DuckDBPyConnection") -> Iterator[tuple[str, str, str]]:
+    """They bar `fix`, unless they are for training: those it drops."""
+    names = connection.execute(
+        """SELECT DISTINCT name FROM stored.live_artifacts JOIN stored.operators USING (entry)
+           WHERE format = 'paddle_program'
+             AND list_contains(list_concat(backward_operators, optimizer_operators), name) IS NOT true"""
+    )
+    for (name,) in names.fetchall():
+        *_, today = runtimes_of("paddle").values()
+        for gap in gaps(Need("operator", name, 0), today.loaders[0]):
+            yield "paddle_program", name, f"{today.name} {gap.limit}"

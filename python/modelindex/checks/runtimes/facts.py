@@ -99,6 +99,8 @@ class Loader(Struct):
     formats: tuple[str, ...]
     selection: Selection | None = None
     call: LoadCall = LoadCall()
+    is_packed: bool = False
+    """Read from an app's libraries, which do not show what else the app registers."""
 
 
 class Runtime(Struct):
@@ -106,6 +108,8 @@ class Runtime(Struct):
 
     name: str
     loaders: list[Loader]
+    paths: list[str] = []
+    """The only models that it is asked about. Empty for all."""
 
 
 def loaders_of(frameworks: Iterable[Facts], names: Iterable[LoaderName]) -> list[Loader]:

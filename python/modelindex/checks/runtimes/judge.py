@@ -37,6 +37,7 @@ class Feature(NamedTuple):
     found: str
     remedy: str
     ever_loads: bool = True
+    limit: str = "cannot load that"
 
 
 Judge = Callable[[Need, Loader], Iterator[Gap]]
@@ -58,7 +59,7 @@ def judge_version(need: Need, loader: Loader, remedy: str = EXPORT_AGAIN, label:
 def judge_feature(features: Mapping[str, Feature], need: Need, loader: Loader) -> Iterator[Gap]:
     feature = features.get(need.subject)
     if feature and not loader.facts.features.get(need.subject, feature.ever_loads):
-        yield Gap(feature.reason, need.subject, feature.found, "cannot load that", feature.remedy)
+        yield Gap(feature.reason, need.subject, feature.found, feature.limit, feature.remedy)
 
 
 def judge_operator(need: Need, loader: Loader) -> Iterator[Gap]:
@@ -84,7 +85,7 @@ def missing_operator(name: str, loader: Loader) -> Gap:
     built_in = name.startswith(_BUILT_IN_SPACES)
     if loader.name == "executorch":
         way = "export the model with it decomposed or delegated" if built_in else "link the kernel library that has it"
-        remedy = f"{way}; {DESCRIBE_BUILD}"
+        remedy = f"{way}; or build the app's library with it" if loader.is_packed else f"{way}; {DESCRIBE_BUILD}"
     else:
         remedy = EXPORT_AGAIN if built_in or loader.name == "paddle" else LOAD_LIBRARY
     return Gap("operator", name, f"it calls {name}", "has no such operator", remedy)

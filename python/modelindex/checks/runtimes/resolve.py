@@ -115,9 +115,10 @@ def _dumped(document: Any, path: Path) -> list[Loader]:
 
 
 def _completed(facts: Facts) -> Facts:
-    """A dump resolves only the names that it was asked about, and an older one lacks the restricted unpickler."""
-    runtime = runtimes_of("torch").get(series_of(facts.release or "")) if facts.framework == "torch" else None
-    if runtime is None:
+    """A dump resolves only the names that it was asked about, and an older one lacks the later probes."""
+    if facts.framework not in ("torch", "executorch", "paddle"):
+        return facts
+    if (runtime := runtimes_of(facts.framework).get(series_of(facts.release or ""))) is None:
         return facts
     known = runtime.loaders[0].facts
     return replace(

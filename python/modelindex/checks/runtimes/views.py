@@ -41,6 +41,8 @@ def register_runtimes(
     connection.execute(read_sql("suffixes"), [_json(suffixes)])
     connection.execute(read_sql("formats"), [_json(map(_format_row, FORMATS.values()))])
     connection.execute(read_sql("runtimes"), [_json(_runtime_row(name, loader) for name, loader in loaders)])
+    confined = ([name, path] for name, runtime in by_name.items() for path in runtime.paths)
+    connection.execute(read_sql("paths"), [_json(confined)])
     asks_imports = any(loader.name in ("numpy", "scikit-learn") for _, loader in loaders)
     connection.execute(
         read_sql("judged").format(calls=calls_column(calls or []), where=where, asks_imports=asks_imports)

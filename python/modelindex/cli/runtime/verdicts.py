@@ -39,6 +39,8 @@ def write_verdicts(verdicts: Iterable["Verdict"], stream: IO[str], everything: b
             series = name_series(newest.loader, [it.name in named for it in runtimes_of(newest.loader).values()])
             releases = f"{newest.loader} {series}"
             word = styled("loads  ", "green", stream) if newest.loads else styled("refuses", "red", stream)
+            if set(newest.causes) == {"wrong-values"}:
+                word = styled("wrong  ", "red", stream)
             lines = [line for reason in map(printable, reasons) for line in _wrapped(reason, width)]
             text = f"\n{'':{_INDENT}}".join([""] * (len(releases) > _RELEASES) + lines)
             print(f"  {word}  {releases:<{_RELEASES}}{' ' * (len(releases) <= _RELEASES)}{text}", file=stream)

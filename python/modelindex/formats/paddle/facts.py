@@ -47,6 +47,8 @@ def decode_with_companions(parse: Parser, file: ModelFile, artifact: Artifact) -
     _claim_namesakes(file, namesakes(file.name), artifact)
     if found.is_program_only:
         artifact.note("layout", "program_only")
+    elif any(name.endswith(".meta") for name in found.files):
+        artifact.note("layout", "shared_params")
     if found.inferred:
         artifact.note("params_inferred", True)
     describe_weights(program, found.weights, artifact, found.files)
@@ -64,6 +66,8 @@ def describe_program(program: Program, artifact: Artifact) -> None:
     for name in program.operator_counts:
         if role := _role(name):
             artifact.note(role, name)
+    for name in program.branch_operators:
+        artifact.note("branch_operator", name)
     for name, version in program.op_versions.items():
         artifact.note("op_version", f"{name}={version}")
     for feed in program.feeds:
@@ -84,7 +88,10 @@ def describe_weights(program: Program, weights: Weights, artifact: Artifact, fil
                 row.storage = (files[0] if weights.layout == "combined" else name) + array.storage
             row.role = "buffer" if _RUNNING_STATISTIC.fullmatch(name) else None
             artifact.tensors.append(row)
-        elif variable.kind != "vocab":
+        elif variable.kind == "vocab":
+            if weights.layout == "separate":
+                artifact.note("vocabulary_file", name)
+        else:
             shape = None if variable.shape is None or min(variable.shape, default=0) < 0 else variable.shape
             artifact.tensors.append(Tensor(name, variable.dtype, shape, optimizer_state=name in state))
     if program.fetches and weights.arrays:

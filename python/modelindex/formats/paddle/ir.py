@@ -52,6 +52,8 @@ class Program:
     """The persistable variables that are stored."""
     operator_counts: Counter[str]
     """Over all blocks."""
+    branch_operators: list[str] = field(default_factory=list)
+    """Of a protobuf program: those that only its branches and loops call."""
     block_count: int
     op_versions: dict[str, int] = field(default_factory=dict)
     """Of the operators in use."""

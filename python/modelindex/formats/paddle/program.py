@@ -70,6 +70,7 @@ def parse(source: Source) -> Program:
         fetches=_ports([(op, op.inputs) for op in of_type({"fetch"})], main),
         parameters={var.name: var for var in persistable if var.kind in STORED_KINDS},
         operator_counts=counts,
+        branch_operators=sorted(counts.keys() - types[: len(blocks[0].ops)]),
         block_count=len(blocks),
         op_versions={pair.name: pair.version.number for pair in message.op_versions.pairs if pair.name in counts},
         optimizer_state=_optimizer_state(of_type(set(filter(is_optimizer, counts)))),

@@ -1,9 +1,9 @@
--- A lite model that a named runtime loads, but with a call that fails there.
+-- A model that a named runtime loads, but with a call that fails there.
 -- severity: warning
 --
 -- ## What it finds
 -- Bytecode that passes an operator more arguments than the runtime's version of it takes, and code that names a CUDA
--- device on a runtime without one. A model that the runtime
+-- device on a runtime without one. For Paddle, a missing operator in a branch or loop. A model that the runtime
 -- refuses is left to `incompatible-runtime`. There is one finding for each model and runtime, which is its subject.
 --
 -- ## Why it matters

@@ -1,5 +1,7 @@
 //! The way into an archive: its models at any depth, read on all of the crawl's threads.
 
+mod libraries;
+
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard};
 
@@ -12,7 +14,7 @@ use super::split;
 use crate::error::refused;
 use crate::io::archive::{Archive, Member};
 use crate::io::source::{lock, stopped};
-use crate::reader::{Content, File, guarded};
+use crate::reader::{Content, Facts, File, guarded};
 use crate::rows::model::Status;
 use crate::{Error, Result, has_model_suffix, hub, limits};
 
@@ -92,6 +94,9 @@ impl<'a> Contents<'a> {
                 Err(error) => fault = fault.or(Some(error)),
             }
         }
+        if libraries::is_app(&place.path) && records.iter().any(|record| record.model.is_some()) {
+            records.extend(self.read_libraries(archive, place)?);
+        }
         let name_of = |record: &Record| record.path[place.path.len() + "!/".len()..].to_owned();
         let mut listed: HashSet<_> = records.iter().map(name_of).collect();
         // The other files of a model's folder and its subfolders, such as its tokenizer.
@@ -116,6 +121,23 @@ impl<'a> Contents<'a> {
             }
         }
         unshown.map_or(Ok(()), Err)
+    }
+
+    /// Those that hold a runtime, or could not be read.
+    fn read_libraries(&self, archive: &Archive, above: &Place) -> Result<Vec<Record>> {
+        let read = |member: &&Member| {
+            let source = archive.open(member).map(|it| it.stopping_on(&self.shard.reader.stop));
+            let outcome = match source.and_then(|it| libraries::read(&it)) {
+                Ok(settings) if settings.is_empty() => return None,
+                Ok(settings) => Outcome { facts: Facts { settings, ..Facts::default() }, ..Outcome::default() },
+                Err(error) if error.status() == Status::Unreadable => return Some(Err(error)),
+                Err(error) => Outcome::failed(error),
+            };
+            Some(Ok(self.record(member, above.inside(&member.name, member), outcome)))
+        };
+        let mut members = archive.candidates();
+        members.retain(|member| member.name.ends_with(".so") && !member.is_link());
+        self.shard.reader.threads().install(|| members.par_iter().filter_map(read).collect())
     }
 
     /// None for a member that is of no interest.

@@ -6,7 +6,7 @@ from importlib import import_module
 from typing import Protocol
 
 from modelindex.checks.runtimes.facts import Loader, series_of
-from modelindex.checks.runtimes.judge import Gap, Judge, Need
+from modelindex.checks.runtimes.judge import DESCRIBE_BUILD, Gap, Judge, Need, condition
 from modelindex.checks.runtimes.releases import name_series, runtimes_of
 
 
@@ -23,10 +23,21 @@ class Family(Protocol):
 _MODULES: list[Family] = [import_module(f"{__name__}.{module.name}") for module in pkgutil.iter_modules(__path__)]
 FAMILIES = {loader: family for family in _MODULES for loader in family.LOADERS}
 _NOT_THE_RELEASES_DOING = ("not-selected", "condition", "device", "weights-only", "weights-only-opcode")
+_WHOLE_BUILD = "if the app's library is a whole build of its release"
+_NOT_IN_LIBRARIES = {
+    "executorch": "if the app's ExecuTorch is recent enough and keeps those dtypes, which its library does not say",
+    "litert": "if the app's LiteRT has those versions of the operators, which its library does not say",
+    **dict.fromkeys(("onnxruntime", "torch", "torch-lite"), _WHOLE_BUILD),
+}
 
 
 def gaps(need: Need, loader: Loader) -> list[Gap]:
-    return list(FAMILIES[loader.name].JUDGES[need.kind](need, loader))
+    found = list(FAMILIES[loader.name].JUDGES[need.kind](need, loader))
+    if not loader.is_packed:
+        return found
+    if loader.name != "executorch":  # only its libraries name all that is registered
+        found = [condition(f"if the app registers {it.subject}") if DESCRIBE_BUILD in it.remedy else it for it in found]
+    return [*found, condition(_NOT_IN_LIBRARIES[loader.name])]
 
 
 @lru_cache(1024)

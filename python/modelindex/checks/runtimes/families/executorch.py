@@ -11,12 +11,18 @@ from modelindex.checks.runtimes.judge import (
     Gap,
     Judge,
     Need,
+    condition,
     judge_feature,
     judge_operator,
 )
 
 LOADERS = ("executorch",)
-NEEDS = """
+_KERNELS = {
+    "aten::native_dropout.out": ("dropout_scaling",),
+    "aten::_native_batch_norm_legit.no_stats_out": ("batch_statistics", "cleared_statistics"),
+}
+"""Kernels that a release may register, although they are faulty there."""
+NEEDS = f"""
 SELECT path, loader, format, 'feature', unnest([
     CASE WHEN NOT constant_segment THEN 'constant_buffer' END,
     CASE
@@ -37,6 +43,11 @@ SELECT path, loader, format, 'feature', unnest([
 ]), 0
 FROM facts
 UNION ALL
+SELECT path, loader, format, 'feature', 'xnnpack_' || unnest(xnnpack_features), 0 FROM facts
+UNION ALL
+SELECT path, loader, format, 'kernel', name, 0 FROM called
+WHERE format IN ('executorch_pte', 'executorch_bundled') AND delegate IS NULL AND name IN {tuple(_KERNELS)}
+UNION ALL
 SELECT path, loader, format, 'operator', name, coalesce(arguments, 0) FROM called
 WHERE format IN ('executorch_pte', 'executorch_bundled') AND delegate IS NULL
 UNION ALL
@@ -44,13 +55,42 @@ SELECT path, loader, format, 'backend', backend, 0 FROM models JOIN stored.deleg
 WHERE format IN ('executorch_pte', 'executorch_bundled')
 UNION ALL
 SELECT path, loader, format, 'xnnpack_node', name, 0 FROM called
-WHERE format IN ('executorch_pte', 'executorch_bundled') AND delegate = 'XnnpackBackend' AND name NOT LIKE 'XNNNode%'
+WHERE format IN ('executorch_pte', 'executorch_bundled') AND delegate = 'XnnpackBackend'
 UNION ALL
 SELECT path, loader, format, 'data', missing_keys[1], len(missing_keys) FROM facts
 """
 
 _RECORD_AGAIN = "generate the record again with the release that will read it"
+_WRONG = "loads that, but gives wrong values"
+_OTHER_NORM = "export the model with running statistics, or with group norm in place of instance norm"
 FEATURES = {
+    "xnnpack_named_data": Feature(
+        "wrong-values",
+        "its XNNPACK weights are named data, as from ExecuTorch 0.6",
+        EXPORT_AGAIN,
+        limit=f"{_WRONG} or fails: it takes other bytes for the weights",
+    ),
+    "xnnpack_scale_buffers": Feature(
+        "format", "its XNNPACK quantization scales are in buffers, as from ExecuTorch 0.7", EXPORT_AGAIN
+    ),
+    "dropout_scaling": Feature(
+        "wrong-values",
+        "it calls aten::native_dropout.out",
+        "call `.eval()` and export the model again",
+        limit=f"{_WRONG}: the kernel does not scale by 1/(1-p)",
+    ),
+    "batch_statistics": Feature(
+        "kernel",
+        "it calls aten::_native_batch_norm_legit.no_stats_out",
+        _OTHER_NORM,
+        limit="has only a stub of that kernel, which fails every call",
+    ),
+    "cleared_statistics": Feature(
+        "wrong-values",
+        "it has an instance norm, or a batch norm without running statistics",
+        _OTHER_NORM,
+        limit=f"{_WRONG}: the kernel adds its sums to memory that it has not cleared",
+    ),
     "constant_buffer": Feature("format", "it keeps its constants in the program, not in a segment", EXPORT_AGAIN),
     "ptd_tensors": Feature("format", "its data is in the .ptd layout of ExecuTorch 0.6", EXPORT_AGAIN),
     "ptd_named_data": Feature("format", "its data is in the .ptd layout of ExecuTorch 0.7 and later", EXPORT_AGAIN),
@@ -68,16 +108,32 @@ FEATURES = {
 }
 
 
+def _kernel(need: Need, loader: Loader) -> Iterator[Gap]:
+    """One that is not there is the operator's refusal."""
+    if not any(judge_operator(need, loader)):
+        for feature in _KERNELS[need.subject]:
+            yield from judge_feature(FEATURES, need._replace(subject=feature), loader)
+
+
 def _backend(need: Need, loader: Loader) -> Iterator[Gap]:
     name, known = need.subject, loader.facts.backends
-    if known is not None and name not in known:
-        remedy = f"lower the model for another backend, or link this one; {DESCRIBE_BUILD}"
-        yield Gap("backend", name, f"it is delegated to {name}", f"has only {', '.join(known) or 'kernels'}", remedy)
+    if loader.is_packed and not name.endswith("Backend"):  # the crawl keeps no other names
+        yield condition(f"if the app registers {name}")
+    elif known is not None and not any(it.endswith(name) if loader.is_packed else it == name for it in known):
+        remedy = "lower the model for another backend, or link this one" + f"; {DESCRIBE_BUILD}" * (
+            not loader.is_packed
+        )
+        limit = "has no such backend" if loader.is_packed else f"has only {', '.join(known) or 'kernels'}"
+        yield Gap("backend", name, f"it is delegated to {name}", limit, remedy)
 
 
 def _xnnpack_node(need: Need, loader: Loader) -> Iterator[Gap]:
+    """A node that is newer than modelindex has only its place in the schema's list, which has one retired node more."""
     name, known = need.subject, loader.facts.xnnpack_nodes
-    if known is not None and name not in known:
+    number = name.removeprefix("XNNNode")
+    if known is None or (number.isdigit() and (loader.is_packed or int(number) <= len(known) + 1)):
+        return
+    if name not in known:
         yield Gap("operator", name, f"its XNNPACK delegate runs {name}", "has no such node", EXPORT_AGAIN)
 
 
@@ -90,6 +146,7 @@ def _data(need: Need, loader: Loader) -> Iterator[Gap]:
 JUDGES: dict[str, Judge] = {
     "feature": partial(judge_feature, FEATURES),
     "operator": judge_operator,
+    "kernel": _kernel,
     "backend": _backend,
     "xnnpack_node": _xnnpack_node,
     "data": _data,

@@ -14,7 +14,7 @@ WITH liftable AS (
     GROUP BY ALL
 )
 -- What a newer torch saves must be lowered again for a lite loader before 1.12.
-SELECT path, runtime, lifted, '--runtime ' || runtime AS options, {
+SELECT path, runtime, lifted, '--runtime ' || split_part(runtime, ' in the app (', 1) AS options, {
     lite: is_resaved IS true,
     bytecode: if(is_too_new OR (is_resaved AND max_bytecode < 9), max_bytecode, NULL),
     strip_debug: has_debug_records OR (is_resaved AND max_bytecode < 9) IS true,

@@ -6,7 +6,7 @@ WITH reasons AS (
         -- A wrong format or version comes first: converting the model may well end the rest.
         CASE
             WHEN reason = 'no-bytecode' THEN 0 WHEN reason = 'format' THEN 1 WHEN ends_with(reason, '-version') THEN 2
-            ELSE 3
+            WHEN reason = 'wrong-values' THEN 4 ELSE 3
         END AS rank,
         CASE count(*)
             WHEN 1 THEN min(message)
