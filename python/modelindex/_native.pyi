@@ -179,8 +179,11 @@ class Batch:
 class Listing:
     """What lies under the roots of a crawl."""
 
-    def __new__(cls, roots: list[str], options: dict[str, tuple[list[str], bool | None, bool]]) -> Listing:
-        """A root's options are the expressions to exclude, whether to follow links, and whether to take checksums."""
+    def __new__(cls, roots: list[str], options: dict[str, tuple[list[str], bool | None, bool, bool]]) -> Listing:
+        """A root's options are the expressions to exclude, and whether to follow links, take checksums and enter all."""
+    @staticmethod
+    def is_in_clutter(path: str) -> bool:
+        """Whether the walk of a folder above the path leaves it out by default."""
     def walk(self, roots: list[str], *, avoid: str, threads: int) -> None: ...
     def add_objects(self, root: str, objects: Sequence[tuple[str, int, int, str]]) -> None:
         """Each object's URL, size, time in nanoseconds, and ETag."""
@@ -203,6 +206,9 @@ class Plan:
     def forget(crawl_id: int, ledger: bytes | None, paths: list[str]) -> Plan: ...
     @property
     def files_to_read(self) -> int: ...
+    @property
+    def checksummed_bytes(self) -> tuple[int, int]:
+        """So far, and in all."""
     def take_shards(self, files_per_shard: int) -> list[bytes]: ...
     def record(self, records: bytes) -> int:
         """Take what `Reader.index` gave, and say how many files that was."""

@@ -342,7 +342,7 @@ class File(Struct):
     owner: str | None = None
     """The user's name on the crawling host, or else the id. NULL in a bucket."""
     settings: dict[str, str] | None = None
-    """What a config, a model card or a trainer's state says of its model."""
+    """What a config, a model card or a trainer's state says of its model. After `--checksum`, also its `sha256`."""
 
 
 class Model(Struct, kw_only=True):
@@ -425,7 +425,7 @@ class Verification(Struct, kw_only=True):
 
 
 class Crawl(Struct, kw_only=True):
-    """A crawl, or a `forget`. The counts are of what lies under its roots once it is done.
+    """A crawl, or a `forget`. The counts are of what lies under its roots once it is done. `models` counts model files.
 
     models = added + modified + moved + unchanged = ok + damaged + unreadable + refused = the sum of formats
     files = models + companions + archives + other_files + skipped
@@ -454,6 +454,8 @@ class Crawl(Struct, kw_only=True):
     other_files: int = 0
     skipped: int = 0
     formats: dict[str, int] = {}
+    left_out: dict[str, int] | None = None
+    """Of `skipped`, what only `--enter-all` reads, by kind."""
 
 
 DETAIL_TABLES: dict[str, type[Struct]] = {

@@ -29,6 +29,13 @@ def crawl(
         bool | None,
         Option("--checksum/--no-checksum", description="Read every byte: SHA-256, and every zip CRC."),
     ] = None,
+    enter_all: Annotated[
+        bool | None,
+        Option(
+            "--enter-all/--no-enter-all",
+            description="Also read .git, .dvc/cache, snapshot folders, site-packages and unfinished transfers.",
+        ),
+    ] = None,
     reset_options: Annotated[
         bool, Option("--reset-options", description="First drop the options that are remembered for these roots.")
     ] = False,
@@ -51,15 +58,15 @@ def crawl(
 ) -> None:
     """A root is a folder, a file, or an s3://, gs:// or az:// URL. A damaged or
     unreadable file becomes a row with its cause, and the exit code stays 0. The warehouse
-    remembers --exclude, --follow-links and --checksum for each root.
+    remembers --exclude, --follow-links, --checksum and --enter-all for each root.
 
     \b
     Example:
-      modelindex crawl /models --exclude .git --exclude '*.tmp'
+      modelindex crawl /models --exclude scratch --exclude '*.bak'
     """
     store = Store(warehouse)
     with output.open() as stream:
-        with progress_bar("Reading") as progress:
+        with progress_bar("Reading") as progress, progress_bar("Reading", in_bytes=True) as byte_progress:
             done = modelindex.crawl(
                 roots,
                 store,
@@ -67,6 +74,7 @@ def crawl(
                 exclude=exclude,
                 follow_links=follow_links,
                 checksum=checksum,
+                enter_all=enter_all,
                 reset_options=reset_options,
                 defaults=load_policy(config).root_options,
                 allow_removal=allow_removal,
@@ -74,8 +82,9 @@ def crawl(
                 full=full,
                 keep_history=keep_history,
                 progress=progress,
+                byte_progress=byte_progress,
             )
-        _write_summary(done, output.format, stream)
+        _write_summary(done, store, output.format, stream)
     if done.crawl_id == 1:
         note(f"made a new warehouse in {store.name}")
     for root, own in decode(store.require_manifest().roots).items():
@@ -84,12 +93,16 @@ def crawl(
 
 
 def _flags(options: RootOptions) -> str:
-    switches = {"--follow-links": options.follow_links, "--checksum": options.checksum}
+    switches = {
+        "--follow-links": options.follow_links,
+        "--checksum": options.checksum,
+        "--enter-all": options.enter_all,
+    }
     excludes = (f"--exclude {shlex.quote(glob)}" for glob in options.exclude)
     return " ".join([*excludes, *(flag for flag, is_on in switches.items() if is_on)])
 
 
-def _write_summary(crawl: Crawl, format: str, stream: IO[str]) -> None:
+def _write_summary(crawl: Crawl, store: Store, format: str, stream: IO[str]) -> None:
     """The parts of each line add up."""
     if format == "json":
         print(to_json(crawl, indent=2), file=stream)
@@ -101,7 +114,12 @@ def _write_summary(crawl: Crawl, format: str, stream: IO[str]) -> None:
         print(f"Crawl {crawl.crawl_id} took {seconds:.2f} s and read {read}.", file=stream)
         rows = [["", name, ", ".join(parts)] for name, parts in _counts(crawl).items() if parts]
         stream.writelines(f"{line}\n" for line in columns(rows, width=width_of(stream)))
-        if crawl.ok < crawl.models or crawl.skipped:
+        # Counting them takes DuckDB, which a script should not wait for.
+        if crawl.files_read and crawl.models and stream.isatty():
+            with modelindex.connect(store) as connection:
+                [(models,)] = connection.execute("SELECT count(*) FROM models").fetchall()
+            print(f"The warehouse holds {plural(models, 'model')}: `modelindex query models` lists them.", file=stream)
+        if crawl.ok < crawl.models or crawl.skipped > sum((crawl.left_out or {}).values()):
             print("`modelindex query problems` says why a file is not ok or was skipped.", file=stream)
 
 
@@ -110,12 +128,14 @@ def _counts(crawl: Crawl) -> dict[str, list[str]]:
     faults = {"damaged": crawl.damaged, "unreadable": crawl.unreadable, "refused": crawl.refused}
     moved = f"{crawl.moved:,} moved, " if crawl.moved else ""
     changes = f"{crawl.added:,} added, {crawl.modified:,} modified, {moved}{crawl.unchanged:,} unchanged"
+    left_out = ", ".join(plural(count, kind) for kind, count in (crawl.left_out or {}).items())
     return {
         "files": [
-            plural(crawl.models, "model"),
+            plural(crawl.models, "model file"),
             *(plural(count, kind) for kind, count in kinds.items() if count),
             *_nonzero({"skipped": crawl.skipped}),
         ],
+        "left out": [f"{left_out} (--enter-all reads them)"] if left_out else [],
         "formats": _nonzero(dict(sorted(crawl.formats.items(), key=lambda item: -item[1]))),
         "status": _nonzero({"ok": crawl.ok} | faults),
         "changes": [f"{changes}; {crawl.removed:,} removed"],

@@ -21,7 +21,7 @@ from modelindex.warehouse.transaction import Transaction
 from modelindex.warehouse.writer import writing
 
 Progress = Callable[[int, int], None]
-"""Called with the files read so far, and the files to read."""
+"""Called with how much is read so far, and how much there is to read."""
 
 _FILES_PER_SHARD = 512
 _FILES_PER_CLUSTER_SHARD = 2048
@@ -38,6 +38,7 @@ def crawl(
     exclude: str | Iterable[str] = (),
     follow_links: bool | None = None,
     checksum: bool | None = None,
+    enter_all: bool | None = None,
     reset_options: bool = False,
     defaults: RootOptions | None = None,
     allow_removal: bool = False,
@@ -45,19 +46,22 @@ def crawl(
     scheduler: str | None = None,
     keep_history: int | str | None = None,
     progress: Progress | None = None,
+    byte_progress: Progress | None = None,
 ) -> Crawl:
     """Index what is new or changed under the roots, retire what is gone, and commit it all at once.
 
     A root is a path, or a URL of an object store. With the address of a Dask `scheduler`, its workers read the files.
     `keep_history` is a number of days or "forever", and holds for later crawls too. At first, all is kept.
-    The warehouse remembers `exclude`, `follow_links` and `checksum` for each root, until `reset_options` drops them.
+    `enter_all` also reads .git, snapshot folders, installed packages and the like. The warehouse remembers it,
+    `exclude`, `follow_links` and `checksum` for each root, until `reset_options` drops them.
+    `progress` counts files. Where checksums are taken, `byte_progress` is called in its place if it is given.
     `defaults` are a policy's `root_options`. `allow_removal` confirms that most of a large root's models are gone.
     """
     started = datetime.now(UTC)
     store, jobs = Store(warehouse), count_jobs(jobs)
     places = Roots(roots, store)
     given = RootOptions(
-        list(map(spell_glob, [exclude] if isinstance(exclude, str) else exclude)), follow_links, checksum
+        list(map(spell_glob, [exclude] if isinstance(exclude, str) else exclude)), follow_links, checksum, enter_all
     )
     with writing(store, full=full) as transaction:
         if keep_history is not None:
@@ -73,7 +77,12 @@ def crawl(
             transaction.crawl_id, ledger, listing, full=full, allow_removal=allow_removal, readers=READER_VERSIONS
         )
         if plan.files_to_read:
-            _read_files(plan, places, transaction, jobs, scheduler, progress)
+            if byte_progress and plan.checksummed_bytes[1]:
+                _read_files(
+                    plan, places, transaction, jobs, scheduler, lambda *_: byte_progress(*plan.checksummed_bytes)
+                )
+            else:
+                _read_files(plan, places, transaction, jobs, scheduler, progress)
         return _commit(plan, transaction, "crawl", places.paths, started)
 
 

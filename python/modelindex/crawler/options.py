@@ -9,11 +9,12 @@ import msgspec
 from msgspec import Struct
 
 from modelindex import globs
+from modelindex._native import Listing
 from modelindex.paths import spell
 
 Stored = dict[str, dict[str, Any]]
-Resolved = tuple[list[str], bool | None, bool]
-"""The expressions to exclude, whether to follow links, and whether to take checksums."""
+Resolved = tuple[list[str], bool | None, bool, bool]
+"""The expressions to exclude, and whether to follow links, to take checksums and to enter all folders."""
 
 
 class RootOptions(Struct, omit_defaults=True):
@@ -22,12 +23,14 @@ class RootOptions(Struct, omit_defaults=True):
     exclude: list[str] = []
     follow_links: bool | None = None
     checksum: bool | None = None
+    enter_all: bool | None = None
 
     def __or__(self, later: "RootOptions") -> "RootOptions":
         return RootOptions(
             list(dict.fromkeys(self.exclude + later.exclude)),
             self.follow_links if later.follow_links is None else later.follow_links,
             self.checksum if later.checksum is None else later.checksum,
+            self.enter_all if later.enter_all is None else later.enter_all,
         )
 
 
@@ -46,12 +49,12 @@ def apply(
         own = known.get(root, RootOptions()) | given | RootOptions(list(_from_working_folder(given.exclude, root)))
         # A root that another one excludes is remembered as such, or that one's crawls would remove its models.
         is_excluded = any(re.match(regex, root) for regex in _inherited(root, known, defaults))
-        if own != RootOptions() or is_excluded:
+        if own != RootOptions() or is_excluded or Listing.is_in_clutter(root):
             known[root] = own
     resolved = {root: _resolve(root, known, defaults) for root in {*known, *roots}}
     for root in roots if reset else ():  # what was found through links goes
-        exclude, follow_links, checksum = resolved[root]
-        resolved[root] = exclude, bool(follow_links), checksum
+        exclude, follow_links, checksum, enter_all = resolved[root]
+        resolved[root] = exclude, bool(follow_links), checksum, enter_all
     return msgspec.to_builtins(known), resolved
 
 
@@ -61,7 +64,7 @@ def _resolve(root: str, known: Mapping[str, RootOptions], defaults: RootOptions)
         merged |= known.get(place, RootOptions())
     exclude = [regex for regex in _inherited(root, known, defaults) if not re.match(regex, root)]
     exclude += [globs.regex(glob, root, root) for glob in known.get(root, RootOptions()).exclude]
-    return exclude, merged.follow_links, bool(merged.checksum)
+    return exclude, merged.follow_links, bool(merged.checksum), bool(merged.enter_all)
 
 
 def _inherited(root: str, known: Mapping[str, RootOptions], defaults: RootOptions) -> Iterator[str]:

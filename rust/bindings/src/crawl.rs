@@ -10,7 +10,7 @@ use arrow_array::{Array, RecordBatch, StructArray};
 use pyo3::exceptions::PyRuntimeError;
 use pyo3::prelude::*;
 use pyo3::types::PyCapsule;
-use scanner::crawl::{self, Ledger, Policy, Scope, Seen, Stamp, Tables, Walk};
+use scanner::crawl::{self, Ledger, Policy, Scope, Stamp, Tables, Walk};
 
 use crate::errors::{OrRaise, UsageError, WarehouseError, to_msgpack};
 
@@ -46,8 +46,8 @@ pub struct Listing {
     listing: crawl::Listing,
 }
 
-/// The expressions to exclude, whether to follow links, and whether to take checksums.
-type Options = (Vec<String>, Option<bool>, bool);
+/// The expressions to exclude, and whether to follow links, to take checksums and to enter clutter.
+type Options = (Vec<String>, Option<bool>, bool, bool);
 
 #[pymethods]
 impl Listing {
@@ -55,8 +55,8 @@ impl Listing {
     fn new(roots: Vec<String>, options: HashMap<String, Options>) -> PyResult<Self> {
         let mut scope = Scope::default();
         scope.roots = roots;
-        for (root, (exclude, follow_links, checksum)) in options {
-            let set = scope.set_options(root, &exclude, follow_links, checksum);
+        for (root, (exclude, follow_links, checksum, enter_all)) in options {
+            let set = scope.set_options(root, &exclude, follow_links, checksum, enter_all);
             set.map_err(|error| UsageError::new_err(format!("--exclude: {error}")))?;
         }
         Ok(Self { scope, listing: crawl::Listing::default() })
@@ -73,10 +73,15 @@ impl Listing {
     }
 
     fn add_objects(&mut self, root: String, objects: Vec<(String, u64, i64, String)>) {
-        for (url, size, modified, etag) in objects.into_iter().filter(|(url, ..)| !self.scope.hides(&root, url)) {
-            let stamp = Some(Stamp::of_object(&url, size, modified, &etag));
-            self.listing.seen.push(Seen { path: url, stamp, obstacle: None });
+        for (url, size, modified, etag) in objects {
+            let stamp = Stamp::of_object(&url, size, modified, &etag);
+            self.listing.seen.extend(self.scope.see_object(&root, url, stamp));
         }
+    }
+
+    #[staticmethod]
+    fn is_in_clutter(path: &str) -> bool {
+        Scope::is_in_clutter(path)
     }
 }
 
@@ -142,6 +147,11 @@ impl Plan {
     #[getter]
     fn files_to_read(&mut self) -> PyResult<usize> {
         Ok(self.open()?.files_to_read())
+    }
+
+    #[getter]
+    fn checksummed_bytes(&mut self) -> PyResult<(u64, u64)> {
+        Ok(self.open()?.checksummed_bytes)
     }
 
     fn take_shards(&mut self, files_per_shard: usize) -> PyResult<Vec<Vec<u8>>> {

@@ -5,6 +5,7 @@
 
 mod archive;
 mod claims;
+mod clutter;
 mod columns;
 mod comparison;
 mod guards;

@@ -4,7 +4,7 @@ use foldhash::HashSet;
 
 use super::comparison::Comparison;
 use super::ledger::{Ledger, Record, Version, from_msgpack, to_msgpack};
-use super::shard::{Job, Order};
+use super::shard::{Job, Order, may_go_with_model};
 use super::walk::{Listing, Seen, link_target};
 use super::{Scope, below, guards, split};
 use crate::Result;
@@ -33,9 +33,10 @@ impl Policy {
     }
 
     fn wants_again(&self, record: &Record, scope: &Scope) -> bool {
+        let is_summed = || record.models() > 0 || record.stamp.is_some_and(|it| may_go_with_model(&record.path, it));
         self.full
             || record.retry
-            || (!record.checksummed && scope.has_checksums(&record.path) && record.models() > 0)
+            || (!record.checksummed && scope.has_checksums(&record.path) && is_summed())
             || record.with_inner().any(|record| record.reader != self.reader(record.format()))
     }
 }
@@ -49,6 +50,8 @@ pub struct Plan {
     /// The records of files that are gone, or are being read again.
     pub(super) replaced: Vec<Record>,
     pub(super) files_read: usize,
+    /// The bytes that have been checksummed, and all that are to be.
+    pub checksummed_bytes: (u64, u64),
     pub(super) mounts_changed: bool,
     pub(super) jobs: Vec<Job>,
 }
@@ -72,7 +75,9 @@ impl Plan {
 
         let (records, replaced, mut jobs) = divide(files, &stale);
         choose_checksums(&mut jobs, records.iter().chain(&replaced), &departed, scope);
+        let sizes = jobs.iter().filter(|job| job.checksum).filter_map(|job| Some(job.seen.stamp?.size));
         Ok(Self {
+            checksummed_bytes: (0, sizes.sum()),
             crawl_id,
             roots: scope.roots.clone(),
             policy,
@@ -99,6 +104,7 @@ impl Plan {
             ledger,
             replaced,
             files_read: 0,
+            checksummed_bytes: (0, 0),
             mounts_changed,
             jobs: Vec::new(),
         }
@@ -124,6 +130,7 @@ impl Plan {
         let sign = |record: &mut Record| record.reader = self.policy.reader(record.format());
         for record in &mut records {
             self.files_read += record.inner().len();
+            self.checksummed_bytes.0 += record.stamp.filter(|_| record.checksummed).map_or(0, |stamp| stamp.size);
             sign(record);
             record.link_target = record.stamp.is_none().then(|| link_target(&record.path)).flatten();
             record.links.iter_mut().flat_map(|links| &mut links.inner).for_each(sign);

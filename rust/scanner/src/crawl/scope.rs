@@ -2,7 +2,8 @@
 
 use regex::RegexSet;
 
-use super::{ancestors, below};
+use super::walk::Seen;
+use super::{Stamp, ancestors, below, clutter};
 
 /// How the paths below a root are crawled.
 #[derive(Default)]
@@ -12,6 +13,7 @@ pub struct Options {
     /// None unless the user chose.
     pub follow_links: Option<bool>,
     pub checksum: bool,
+    pub enter_all: bool,
 }
 
 #[derive(Default)]
@@ -30,16 +32,17 @@ impl Scope {
         exclude: &[String],
         follow_links: Option<bool>,
         checksum: bool,
+        enter_all: bool,
     ) -> Result<(), regex::Error> {
         let exclude = (!exclude.is_empty()).then(|| RegexSet::new(exclude)).transpose()?;
         self.excludes_something |= exclude.is_some();
         self.checksums_something |= checksum;
-        self.options.insert(root, Options { exclude, follow_links, checksum });
+        self.options.insert(root, Options { exclude, follow_links, checksum, enter_all });
         Ok(())
     }
 
     pub(super) fn options(&self, path: &str) -> &Options {
-        const DEFAULT: &Options = &Options { exclude: None, follow_links: None, checksum: false };
+        const DEFAULT: &Options = &Options { exclude: None, follow_links: None, checksum: false, enter_all: false };
         ancestors(path).find_map(|above| self.options.get(above)).unwrap_or(DEFAULT)
     }
 
@@ -48,9 +51,31 @@ impl Scope {
     }
 
     /// Whether the walk of `root` never gets to the path. A root itself is never excluded.
-    pub fn hides(&self, root: &str, path: &str) -> bool {
-        let mut steps = ancestors(path).zip(ancestors(path).skip(1)).take_while(|(step, _)| step.len() > root.len());
-        self.excludes_something && steps.any(|(step, folder)| self.options(folder).excludes(step))
+    pub(super) fn hides(&self, root: &str, path: &str) -> bool {
+        self.barrier(root, path).is_some()
+    }
+
+    /// Where the walk of `root` stops on its way to the path: at what is excluded, or at clutter of some kind.
+    fn barrier<'a>(&self, root: &str, path: &'a str) -> Option<(&'a str, Option<&'static str>)> {
+        let steps = ancestors(path).zip(ancestors(path).skip(1)).take_while(|(step, _)| step.len() > root.len());
+        let stop = |(step, folder)| match self.excludes_something && self.options(folder).excludes(step) {
+            true => Some((step, None)),
+            false => clutter::kind(step).filter(|_| !self.options(folder).enter_all).map(|kind| (step, Some(kind))),
+        };
+        steps.filter_map(stop).last()
+    }
+
+    /// What a walk would have seen of an object.
+    pub fn see_object(&self, root: &str, url: String, stamp: Stamp) -> Option<Seen> {
+        let Some((step, kind)) = self.barrier(root, &url) else {
+            return Some(Seen { path: url, stamp: Some(stamp), obstacle: None });
+        };
+        Some(Seen { path: step.into(), stamp: (step == url).then_some(stamp), obstacle: clutter::obstacle(kind?) })
+    }
+
+    /// Whether the walk of a folder above the path would leave it out by default.
+    pub fn is_in_clutter(path: &str) -> bool {
+        ancestors(path).any(|step| clutter::kind(step).is_some())
     }
 
     /// Whether this crawl would have seen a file at the path.
@@ -58,9 +83,10 @@ impl Scope {
         self.roots.iter().any(|root| below(path, root).is_some() && !self.hides(root, path))
     }
 
-    /// Whether the path was left out on request. That does not hold in an excluded folder that is a root of its own.
+    /// Whether the path was left out, on request or as clutter. That does not hold in a root of its own.
     pub(super) fn excludes(&self, path: &str) -> bool {
-        self.excludes_something && self.contains(path) && self.options(path).excludes(path)
+        let root = || ancestors(path).find(|above| self.options.contains_key(*above));
+        self.contains(path) && (self.options(path).excludes(path) || root().is_some_and(|root| self.hides(root, path)))
     }
 
     pub(super) fn contains(&self, path: &str) -> bool {
@@ -89,7 +115,7 @@ mod tests {
     #[test]
     fn a_root_in_an_excluded_folder_keeps_its_own_options() {
         let mut scope = scope(&["/m"], &["^/m/tmp(/|$)"]);
-        scope.set_options("/m/tmp/keep".into(), &[], None, true).unwrap();
+        scope.set_options("/m/tmp/keep".into(), &[], None, true, false).unwrap();
         assert!(!scope.covers("/m/tmp/keep/a.pt") && !scope.excludes("/m/tmp/keep/a.pt"));
         assert!(scope.options("/m/tmp/keep/a.pt").checksum && !scope.options("/m/a.pt").checksum);
     }

@@ -6,12 +6,12 @@ use std::time::{Duration, SystemTime};
 use foldhash::{HashMap, HashSet};
 use serde::Serialize;
 
-use super::below;
 use super::claims::Claims;
 use super::columns::{Change, CrawlRows, Tables};
 use super::ledger::{Identity, Indexed, Ledger, Record, Role, Version};
 use super::moves::pair;
 use super::plan::{CRAWL_SHIFT, Plan};
+use super::{below, clutter};
 use crate::rows::model::Status;
 use crate::text::Text;
 
@@ -52,6 +52,7 @@ pub struct Counts {
     other_files: usize,
     skipped: usize,
     formats: BTreeMap<Text, usize>,
+    left_out: BTreeMap<Text, usize>,
 }
 
 impl Plan {
@@ -270,6 +271,9 @@ impl Counts {
     fn add(&mut self, record: &Record) {
         self.files += 1;
         let Some(model) = record.artifact() else {
+            if let Some(kind) = record.note.as_deref().and_then(|note| note.strip_suffix(clutter::WAY_IN)) {
+                *self.left_out.entry(kind.into()).or_default() += 1;
+            }
             *match record.role {
                 _ if record.owner.is_some() => &mut self.companions,
                 Role::Archive => &mut self.archives,

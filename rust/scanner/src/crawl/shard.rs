@@ -11,13 +11,14 @@ use xxhash_rust::xxh3::{Xxh3Default, xxh3_64};
 
 use super::archive::{Contents, Place};
 use super::columns::Tables;
-use super::is_local;
 use super::ledger::{Evidence, Indexed, Links, Record, Role, Stamp, from_msgpack, to_msgpack};
 use super::moves::sample_of_bytes;
 use super::rows::Rows;
 use super::walk::{Obstacle, Seen};
+use super::{is_local, split};
 use crate::detect::magic::HEAD_BYTES;
-use crate::formats::has_archive_suffix;
+use crate::formats::{has_archive_suffix, has_suffix};
+use crate::io::checksum::checksum as digest_of;
 use crate::io::source::{lock, open_file, stopped};
 use crate::reader::{Facts, File, Host};
 use crate::rows::model::Status;
@@ -153,6 +154,10 @@ impl Shard<'_> {
         let mut outcome = outcome.unwrap_or_else(Outcome::failed);
         outcome.sample = outcome.facts.model.as_ref().and(file.source.in_memory()).and_then(sample_of_bytes);
 
+        if checksum && outcome.role == Role::Other && outcome.facts.model.is_none() && may_go_with_model(path, stamp) {
+            outcome.facts.settings.push(("sha256".into(), digest_of(&file.source, |_, _| {})?.sha256.into()));
+        }
+
         let has_changed = |file: &Arc<std::fs::File>| file.metadata().ok().map(|now| Stamp::of(&now)) != Some(stamp);
         let changed =
             local.filter(|_| outcome.facts.model.is_some() || outcome.role == Role::Archive).filter(has_changed);
@@ -251,6 +256,27 @@ impl Outcome {
             None => Self { role: self.role, ..Self::failed(fault) },
         }
     }
+}
+
+/// Configs, tokenizers, cards and code, whose checksums can prove a model's whole folder a copy. Data sets are spared.
+pub(super) fn may_go_with_model(path: &str, stamp: Stamp) -> bool {
+    const SUFFIXES: [&str; 13] = [
+        "json",
+        "txt",
+        "md",
+        "yaml",
+        "yml",
+        "py",
+        "jinja",
+        "model",
+        "spm",
+        "tiktoken",
+        "pbtxt",
+        "toml",
+        "gitattributes",
+    ];
+    let name = split(path).1;
+    stamp.size <= 64 << 20 && (has_suffix(name, &SUFFIXES) || ["MLmodel", "LICENSE", "NOTICE"].contains(&name))
 }
 
 fn blocked(obstacle: Obstacle) -> Outcome {

@@ -9,7 +9,7 @@ pub fn scope(roots: &[&str], exclude: &[&str]) -> Scope {
     let mut scope = Scope::default();
     for &root in roots {
         scope.roots.push(root.into());
-        scope.set_options(root.into(), &exclude, None, false).unwrap();
+        scope.set_options(root.into(), &exclude, None, false, false).unwrap();
     }
     scope
 }

@@ -12,7 +12,7 @@ use rustix::io::Errno;
 use serde::{Deserialize, Serialize};
 
 use super::ledger::{self, Mount, Stamp, nanoseconds};
-use super::{Scope, ancestors};
+use super::{Scope, ancestors, clutter};
 use crate::Error;
 use crate::text::{escape, to_path};
 
@@ -123,8 +123,13 @@ impl<'a> Walker<'a> {
                 if options.excludes(&child) {
                     continue;
                 }
+                let is_left_out = |_: &&str| !options.enter_all && !self.walk.roots.contains(&child);
+                let left_out = clutter::kind(&child).filter(is_left_out).and_then(clutter::obstacle);
                 match self.examine(entries.fd()?, entry.file_name(), entry.file_type(), child) {
-                    Child::Seen(child) => seen.push(child),
+                    Child::Seen(child) => seen.push(Seen { obstacle: left_out.or(child.obstacle), ..child }),
+                    Child::Folder(path) if left_out.is_some() => {
+                        seen.push(Seen { path, stamp: None, obstacle: left_out });
+                    }
                     Child::Folder(child) => {
                         let above = above.clone();
                         scope.spawn(move |scope| self.folder(scope, root, child, above));
