@@ -78,11 +78,17 @@ def test_shards_are_a_copy_only_all_together():
     assert savings() == [sum(file.stat().st_size for file in Path("b").iterdir())]
 
 
-def test_folders_with_files_that_were_not_compared_are_not_for_deletion():
+@pytest.mark.parametrize("difference", ["config.json", "tokenizer.json", "notes.docx", "a/b/c/d/e/deep.txt"])
+def test_a_folder_is_for_deletion_only_when_every_file_is_shown_equal(difference):
     for folder in "ab":
         sharded(folder, 1, 2)
-        write(Path(folder, "config.json"), f'{{"name": "{folder}"}}')
-    assert (advice(), savings()) == ({"b/model-00001-of-00002.safetensors": "compare"}, [None])
+        for name in ("config.json", "tokenizer.json"):
+            write(Path(folder, name), '{"name": "c"}')
+    modelindex.crawl(".")
+    assert (advice(), savings()) == ({"b": "delete"}, [sum(file.stat().st_size for file in Path("b").iterdir())])
+    for folder in "ab":
+        write(Path(folder, difference), f'{{"name": "{folder}"}}')
+    assert (advice(), savings()) == ({"b": "compare"}, [None])
 
 
 @pytest.mark.parametrize(

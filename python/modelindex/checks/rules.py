@@ -7,13 +7,12 @@ from pathlib import Path
 from modelindex.checks.findings import SEVERITIES, Rule
 from modelindex.checks.reading import no_such, read_text
 from modelindex.errors import UsageError
+from modelindex.warehouse.queries import with_saved_queries
 
 FOLDER = Path(__file__).parent.parent / "queries" / "rules"
 PAGE = "rule.md"
 _HEADER = re.compile(r"\s*((?:[ \t]*--.*\n|[ \t]*\n)*)")
 _SEVERITY = re.compile(r"^[ \t]*severity[ \t]*[:=](.*)\n?", re.IGNORECASE | re.MULTILINE)
-_SAVED_QUERY = re.compile(r"\bsaved_query\('([\w-]+)'\)")
-"""In a rule, it stands for the rows of a saved query that has no parameters."""
 _SEMICOLON = re.compile(r";\s*(--[^\n]*\n\s*)*(--[^\n]*)?\Z")
 
 
@@ -44,7 +43,7 @@ def read_rule(path: Path) -> Rule:
     else:
         name, sql = path.stem, read_text(path, "rule")
         header = "\n".join(re.sub(r"^\s*-{2,} ?", "", line).rstrip() for line in _HEADER.findall(sql)[0].splitlines())
-    sql = _SAVED_QUERY.sub(lambda call: f"(\n{read_text(FOLDER.parent / f'{call[1]}.sql', 'query')}\n)", sql)
+    sql = with_saved_queries(sql)
     stated = _SEVERITY.search(header)
     severity = stated[1].strip(" \t\"'.\xa0").lower() if stated else "warning"
     if severity not in SEVERITIES:

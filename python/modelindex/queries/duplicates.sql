@@ -1,74 +1,49 @@
 -- Whole models with the same content. After `crawl --checksum`: which to keep, which can go, and the bytes that saves.
--- A model is a file with its companions, a set of shards, or a folder that a loader takes whole.
-WITH markers AS (
-    SELECT
-        regexp_replace(path, '/[^/]*$', '') AS folder,
-        -- A pipeline's parts lie in subfolders, with configs of their own.
-        bool_or(regexp_matches(path, '/((model_index|modules|Manifest)\.json|MLmodel|config\.pbtxt)$')) AS is_pipeline
-    FROM files
-    WHERE regexp_matches(path, '/(((\w+_)?config|params|model_index|modules|Manifest|trainer_state)\.json'
-        || '|[^/]*\.(bin|pt|pth|h5|msgpack|pdparams)\.index\.[^/]*json|hyperparams\.yaml|MLmodel|config\.pbtxt)$')
-    GROUP BY folder
-), folders AS (
-    SELECT path, arg_min(folder, if(is_pipeline, -up, up)) AS folder
-    FROM (
-        SELECT path, up, array_to_string(string_split(path, '/')[:-up - 1], '/') AS folder
-        FROM artifacts, range(1, 5) levels(up)
-    ) JOIN markers USING (folder)
-    WHERE is_pipeline OR up <= 2
-    GROUP BY path
-), indexes AS (
-    SELECT path, regexp_replace(path, '[^/]*$', '') || min(value) AS index_file
-    FROM metadata WHERE key = 'shard_index' GROUP BY path
-), companions AS (
-    SELECT path, regexp_replace(path, '[^/]*$', '') || value[67:] AS file, value[:64] AS sha256
+WITH companions AS (
+    SELECT path AS anchor, regexp_replace(path, '[^/]*$', '') || value[67:] AS path, value[:64] AS sha256
     FROM metadata WHERE key = 'companion_sha256'
+), listed AS (
+    FROM model_files
 ), parts AS (
-    SELECT
-        path, folder, status, modified_at, file_id,
-        coalesce(folder, index_file, regexp_replace(path, '\d+([-_]of[-_]\d+[^/]*)$', '*\1')) AS model,
-        coalesce(path[length(folder) + 1:], '') AS name,
-        coalesce(content_fingerprint, sha256) AS likeness,
-        sha256 || coalesce(digests, '') AS digest,
-        -- Training state, a rank's slice and a program's data are of use only with the files beside them.
-        folder IS NULL AND (format = 'executorch_ptd' OR regexp_matches(path,
-            '/((optimizer|optim[._]|scheduler|scaler|rng_state|random_states|training_args|mmproj)[^/]*'
-            || '|consolidated\.\d+\.\w+|[^/]*(rank|shard|part)[-_]?\d[^/]*|[^/]*_states\.pt|[^/]*\.pdopt)$|rank_\d+/'
-        )) AND model = path AS is_fragment
-    FROM artifacts LEFT JOIN folders USING (path) LEFT JOIN indexes USING (path)
-    LEFT JOIN (SELECT path, string_agg(sha256 ORDER BY file) AS digests FROM companions GROUP BY path) USING (path)
-), models AS (
-    SELECT
-        model, min(path) AS path, min(folder) AS folder, min(modified_at) AS modified_at,
-        string_agg(coalesce(file_id, path) ORDER BY path) AS identity,
-        string_agg(name || likeness ORDER BY path) AS likeness,
-        if(count(digest) = count(*), string_agg(name || digest ORDER BY path), NULL) AS digest,
-        -- Archives, caches and stores that name files by their hash are changed only by their own tools.
-        bool_or(regexp_matches(path, '!/|/blobs/|s--[^/]+/snapshots/|/\.(git|dvc)/|/files/md5/|/(site|dist)-packages/'))
-            AS is_managed
-    FROM parts
-    GROUP BY model
-    HAVING bool_and(status = 'ok' AND likeness IS NOT NULL AND is_fragment IS NOT true)
-), alike AS (
-    FROM models QUALIFY count(DISTINCT identity) OVER (PARTITION BY likeness) > 1
-), model_files AS (
-    SELECT model, path AS file FROM parts
-    UNION SELECT model, file FROM companions JOIN parts USING (path)
-    UNION SELECT model, files.path FROM files JOIN parts ON parts.path = files.artifact
-), stored_files AS (
-    -- Rows of format version 1 have no file_id. All names of a file have one size and time.
-    SELECT path AS file, size_bytes,
-        count(*) OVER (PARTITION BY coalesce(file_id, concat(size_bytes, modified_at))) AS names
-    FROM files
-    WHERE size_bytes IN (SELECT size_bytes FROM files WHERE role IN ('artifact', 'companion'))
-    UNION ALL SELECT path, size_bytes, 1 FROM artifacts WHERE path NOT IN (SELECT path FROM files)
-), sizes AS (
+    SELECT model, path, part, files.size_bytes, coalesce(files.file_id, path) AS file_id,
+        if(starts_with(path, model || '/'), path[length(model) + 1:], '') AS name,
+        part = 'weights' AND artifacts.status IS NOT NULL AS is_main,
+        coalesce(content_fingerprint, artifacts.sha256) AS likeness,
+        coalesce(artifacts.sha256, summed.sha256, settings['sha256']) AS digest,
+        -- Rows of format version 1 have no file_id. All names of a file have one size and time.
+        count(*) OVER (PARTITION BY coalesce(files.file_id, concat(files.size_bytes, files.modified_at))) AS names,
+        count(*) OVER (PARTITION BY path) AS users
+    FROM files LEFT JOIN (
+        -- Two programs may share one file of weights.
+        FROM listed UNION SELECT model, companions.path, part FROM listed JOIN companions ON anchor = listed.path
+        ANTI JOIN listed AS own ON own.model = listed.model AND own.path = companions.path
+    ) USING (path)
+    LEFT JOIN artifacts USING (path)
+    LEFT JOIN (SELECT path, min(sha256) AS sha256 FROM companions GROUP BY path) AS summed USING (path)
+), contents AS (
     SELECT model, sum(size_bytes)::BIGINT AS size_bytes, count(*) AS file_count,
+        string_agg(file_id ORDER BY path) FILTER (part = 'weights') AS identity,
+        string_agg(name || likeness ORDER BY path) FILTER (is_main) AS likeness,
+        if(bool_and(digest IS NOT NULL) FILTER (part = 'weights'),
+            string_agg(name || digest ORDER BY path) FILTER (part = 'weights'), NULL) AS weights,
+        if(count(digest) = count(*), string_agg(name || digest ORDER BY path), NULL) AS whole,
         -- A link leads to one of its files, or another model uses one.
-        bool_or(names IS DISTINCT FROM 1 OR users > 1) AS is_shared
-    FROM (SELECT *, count(*) OVER (PARTITION BY file) AS users FROM model_files)
-    SEMI JOIN alike USING (model) LEFT JOIN stored_files USING (file)
-    GROUP BY model
+        bool_or(names > 1 OR users > 1) AS is_shared
+    FROM parts WHERE model IS NOT NULL GROUP BY model HAVING bool_and(likeness IS NOT NULL) FILTER (is_main)
+), configured AS (
+    SELECT regexp_replace(path, '/[^/]*$', '') AS parent FROM files
+    WHERE regexp_matches(path, '/(((\w+_)?config|params)\.json|[^/]*\.(bin|pt|pth)\.index\.json|hyperparams\.yaml)$')
+), alike AS (
+    SELECT contents.*, parent, layout, modified_at, is_needed,
+        -- Archives, caches and stores that name files by their hash are changed only by their own tools.
+        regexp_matches(model, '!/|/blobs/|s--[^/]+/snapshots/|/\.(git|dvc)/|/files/md5/|/(site|dist)-packages/')
+            OR layout IN ('mlflow', 'triton') AS is_managed
+    FROM contents JOIN saved_query('_in-use') USING (model)
+    -- A file beside a config, or named like a rank's slice or training state, may be a part of an unknown layout.
+    WHERE status = 'ok' AND NOT (layout = 'file' AND (format = 'executorch_ptd' OR parent IN (FROM configured)
+        OR regexp_matches(model, '/((mmproj|optimizer|optim[._]|scheduler|scaler)[^/]*|consolidated\.\d+\.\w+'
+            || '|[^/]*(rank|shard|part)[-_]?\d[^/]*|[^/]*_states\.pt)$|rank_\d+/')))
+    QUALIFY count(DISTINCT identity) OVER (PARTITION BY likeness) > 1
 ), tree AS (
     -- Each folder with files, once for itself and once for each folder above it.
     SELECT parent, file_count,
@@ -77,8 +52,6 @@ WITH markers AS (
         SELECT regexp_replace(path, '/[^/]*$', '') AS parent, string_split(parent, '/') AS names, count(*) AS file_count
         FROM files GROUP BY parent
     )
-), folder_sizes AS (
-    SELECT folder, sum(file_count) AS all_files FROM tree SEMI JOIN markers USING (folder) GROUP BY folder
 ), linked AS (
     -- A target has its links resolved and a root has not, so one that is unknown is matched by its last name.
     SELECT parent FROM tree
@@ -86,24 +59,26 @@ WITH markers AS (
         SELECT parse_filename(link_target) FROM files WHERE link_target NOT IN (SELECT folder FROM tree)
     )
 ), copies AS (
-    SELECT *,
-        bool_and(digest IS NOT NULL) OVER (PARTITION BY likeness) AS is_summed,
-        coalesce(all_files > file_count, false) AS has_other_files,
-        is_managed OR is_shared OR (regexp_replace(path, '/[^/]*$', '') IN (FROM linked)) AS must_stay
-    FROM alike JOIN sizes USING (model) LEFT JOIN folder_sizes USING (folder)
-    QUALIFY row_number() OVER (PARTITION BY identity ORDER BY is_managed, path) = 1
+    SELECT * REPLACE (if(all_files > file_count, NULL, whole) AS whole),
+        bool_and(weights IS NOT NULL) OVER (PARTITION BY likeness) AS is_summed,
+        is_managed OR is_shared OR is_needed OR model IN (FROM linked) OR parent IN (FROM linked) AS must_stay
+    FROM alike LEFT JOIN (SELECT folder AS model, sum(file_count) AS all_files FROM tree GROUP BY folder) USING (model)
+    QUALIFY row_number() OVER (PARTITION BY identity ORDER BY is_managed, model) = 1
 ), sets AS (
     SELECT
-        count(*) AS copies,
-        list(path ORDER BY path) AS paths,
-        CASE WHEN NOT bool_and(is_summed) THEN 'probable' WHEN bool_or(has_other_files) THEN 'weights' ELSE 'whole' END
-            AS equality,
-        min({managed: is_managed, free: NOT must_stay, modified_at: modified_at, path: path}).path AS keep,
-        list(path ORDER BY path) FILTER (NOT must_stay) AS free,
-        max(size_bytes) AS size_bytes,
-        max(file_count) AS file_count
-    FROM copies
-    GROUP BY likeness, if(is_summed, digest, '')
+        equality, count(*) AS copies, list(model ORDER BY model) AS paths,
+        min({managed: is_managed, free: NOT must_stay, modified_at: modified_at, model: model}).model AS keep,
+        list(model ORDER BY model) FILTER (NOT must_stay) AS free,
+        max(size_bytes) AS size_bytes, max(file_count) AS file_count
+    FROM (
+        SELECT *, CASE
+            WHEN NOT is_summed THEN 'probable' WHEN count(whole) OVER (PARTITION BY whole) > 1 THEN 'whole' ELSE 'weights'
+        END AS equality
+        FROM copies
+    )
+    -- A run's final model has the weights of a checkpoint on purpose.
+    WHERE equality = 'whole' OR layout NOT IN ('trainer', 'accelerate') AND NOT regexp_matches(model, '/checkpoint-\d+$')
+    GROUP BY likeness, equality, CASE equality WHEN 'whole' THEN whole WHEN 'weights' THEN weights END
     HAVING count(*) > 1
 )
 SELECT
@@ -112,7 +87,7 @@ SELECT
     paths,
     CASE equality
         WHEN 'probable' THEN 'probably copies: `crawl --checksum` compares every byte'
-        WHEN 'weights' THEN 'equal weights by SHA-256; the other files in their folders were not compared'
+        WHEN 'weights' THEN 'equal weights by SHA-256; their other files differ or were not compared'
         ELSE 'equal by SHA-256'
     END AS verdict,
     equality, keep, spare, size_bytes, file_count

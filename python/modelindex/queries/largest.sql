@@ -1,10 +1,10 @@
--- The largest models, with their companion files.
+-- The largest models, with all their files.
 -- $limit = 20: how many
-WITH companions AS (
-    SELECT artifact AS path, sum(size_bytes) AS size_bytes FROM files WHERE role = 'companion' GROUP BY ALL
+WITH identities AS (
+    SELECT model, list_sort(list(coalesce(file_id, path))) AS identity FROM model_files JOIN files USING (path) GROUP BY model
 )
-SELECT path, format, (artifacts.size_bytes + coalesce(companions.size_bytes, 0))::BIGINT AS total_bytes, parameter_count
-FROM artifacts LEFT JOIN companions USING (path)
-QUALIFY row_number() OVER (PARTITION BY coalesce(file_id, path) ORDER BY path) = 1
+SELECT model AS path, format, size_bytes AS total_bytes, parameter_count
+FROM models JOIN identities USING (model)
+QUALIFY row_number() OVER (PARTITION BY identity ORDER BY model) = 1
 ORDER BY total_bytes DESC, path
 LIMIT $limit::BIGINT

@@ -9,7 +9,7 @@ from typing import IO
 
 import msgspec
 
-from modelindex.text import columns, fits, printable, styled, width_of
+from modelindex.text import columns, fits, printable, size, styled, width_of
 
 Row = Sequence[object]
 
@@ -32,7 +32,7 @@ def to_json(value: object, indent: int = 0) -> str:
 def _write_table(names: Sequence[str], rows: Iterator[Row], stream: IO[str]) -> None:
     page = list(islice(rows, _ROWS_ALIGNED_AT_ONCE))
     right = [any(_is_number(row[column]) for row in page[:100]) for column in range(len(names))]
-    cells = [[printable(name) for name in names], *([_cell(value) for value in row] for row in page)]
+    cells = [[printable(name) for name in names], *(_cells(names, row) for row in page)]
     if (width := width_of(stream)) and not fits(cells, width):
         _write_records(cells[0], chain(page, rows), stream)
         return
@@ -40,14 +40,14 @@ def _write_table(names: Sequence[str], rows: Iterator[Row], stream: IO[str]) -> 
     print(styled(next(lines), "bold", stream), file=stream)
     stream.writelines(f"{line}\n" for line in lines)
     while page := list(islice(rows, _ROWS_ALIGNED_AT_ONCE)):
-        cells = [[_cell(value) for value in row] for row in page]
+        cells = [_cells(names, row) for row in page]
         stream.writelines(f"{line}\n" for line in columns(cells, right, width_of(stream)))
 
 
 def _write_records(names: Sequence[str], rows: Iterator[Row], stream: IO[str]) -> None:
     """A line for each value, where the terminal is too narrow for a column each."""
     for number, row in enumerate(rows):
-        pairs = [[name, _cell(value)] for name, value in zip(names, row, strict=True)]
+        pairs = list(zip(names, _cells(names, row), strict=True))
         stream.write("\n" if number else "")
         stream.writelines(f"{line}\n" for line in columns(pairs, width=width_of(stream)))
 
@@ -86,6 +86,14 @@ def _distinct(names: Sequence[str]) -> list[str]:
 
 def _is_number(value: object) -> bool:
     return isinstance(value, int | float | Decimal) and not isinstance(value, bool)
+
+
+def _cells(names: Sequence[str], row: Row) -> list[str]:
+    """A column named like `size_bytes` reads as KiB, MiB or GiB."""
+    return [
+        size(value) if type(value) is int and name.endswith(("_bytes", "bytes_to_save")) else _cell(value)
+        for name, value in zip(names, row, strict=True)
+    ]
 
 
 def _cell(value: object) -> str:

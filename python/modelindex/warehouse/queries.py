@@ -46,7 +46,7 @@ class SavedQuery:
 
 
 def saved_queries() -> dict[str, SavedQuery]:
-    return {path.stem: _parse(path) for path in sorted(FOLDER.glob("*.sql"))}
+    return {path.stem: _parse(path) for path in sorted(FOLDER.glob("[!_]*.sql"))}
 
 
 def run_query(
@@ -69,7 +69,7 @@ def resolve(query: str, parameters: Mapping[str, str]) -> tuple[str, dict[str, s
     if re.fullmatch(r"\S+\.sql", name):
         raise UsageError(f"to run a file of SQL, give it on stdin: modelindex query - < {name}")
     if not re.fullmatch(r"[\w-]+", name):
-        return query, dict(parameters)
+        return with_saved_queries(query), dict(parameters)
     queries = saved_queries()
     if saved := queries.get(name.replace("_", "-")):
         return saved.sql, saved.arguments(parameters)
@@ -81,7 +81,18 @@ def explain(error: duckdb.Error) -> QueryError:
     return QueryError(re.sub(r"\n\s*\n", "\n", str(error)).strip())
 
 
+def with_saved_queries(sql: str) -> str:
+    """`saved_query('NAME')` stands for the rows of one that has no parameters. A file `_NAME.sql` serves only for that."""
+
+    def included(name: re.Match[str]) -> str:
+        if not (path := FOLDER / f"{name[1]}.sql").is_file():
+            raise UsageError(f"there is no saved query {name[1]}")
+        return f"(\n{with_saved_queries(path.read_text(encoding='utf-8'))})"
+
+    return re.sub(r"\bsaved_query\('([\w-]+)'\)", included, sql)
+
+
 def _parse(path: Path) -> SavedQuery:
-    sql = path.read_text(encoding="utf-8")
+    sql = with_saved_queries(path.read_text(encoding="utf-8"))
     parameters = {found[1]: Parameter(found[2], found[3]) for found in _PARAMETER.finditer(sql)}
     return SavedQuery(path.stem, sql.partition("\n")[0].removeprefix("-- "), parameters, sql)

@@ -2,10 +2,10 @@
 -- severity: note
 --
 -- ## What it finds
--- A model is a file with its companions, a set of shards with their index, or a folder that a loader takes whole, such
--- as one with a config.json. One shard or part is never a finding. Of each set of copies one is kept: one that links
--- lead to, or else the oldest. The others are findings, unless a link leads to them, they share a file with another
--- model, or they lie in an archive or a cache. `modelindex query duplicates` lists those too.
+-- It compares the rows of `models`, with all their `model_files`, so one shard or part is never a finding. Of each set
+-- of copies one is kept: one that is in use, or else the oldest. The others are findings, unless a link leads to them,
+-- they share a file with another model, they are a run's `best` or `last` or an adapter's base, or they lie in an
+-- archive, a cache or a registry. `modelindex query duplicates` lists those too.
 --
 -- Without `--checksum` it compares only zips, by the sizes and CRCs in their directories. That shows a probable copy,
 -- since either one's weights may be corrupt. `modelindex query same-weights` lists equal weights with different code.
@@ -22,10 +22,10 @@
 SELECT
     unnest(spare) AS path,
     CASE equality
-        WHEN 'probable' THEN if(file_count > 1, 'its model', 'it') || ' is probably a copy of ' || keep
-        WHEN 'weights' THEN 'by SHA-256, its model has the same weights as that of ' || keep
-            || '; the other files in their folders were not compared'
-        ELSE if(file_count > 1, format('by SHA-256, all {} files of its model equal those of ', file_count),
+        WHEN 'probable' THEN 'it is probably a copy of ' || keep
+        WHEN 'weights' THEN 'by SHA-256, it has the same weights as ' || keep
+            || '; their other files differ or were not compared'
+        ELSE if(file_count > 1, format('by SHA-256, all its {} files equal those of ', file_count),
             'it has the same SHA-256 as ') || keep || '; removing the copy saves ' || format_bytes(size_bytes)
     END AS message,
     CASE equality
