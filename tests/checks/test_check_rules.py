@@ -202,7 +202,7 @@ def test_a_frozen_model_from_before_the_tag_is_only_a_note(tmp_path):
 def test_plain_torchscript_is_a_warning_only_where_it_is_meant_for_a_phone(tmp_path):
     copy("torch/script.pt", tmp_path / "app/a.pt")
     copy("torch/script.pt", tmp_path / "server/b.pt")
-    assert found("unoptimized", "server", runtimes="torch==1.13") == [("b.pt", "note")]
+    assert found("unoptimized", "server", runtimes="torch==1.13") == []
     assert found("unoptimized", "server", runtimes="torch-lite==1.13") == [("b.pt", "warning")]
     write(POLICY, '[[targets]]\npaths = ["app"]\nmobile = true')
     assert found("unoptimized", tmp_path) == [("a.pt", "warning"), ("b.pt", "note")]

@@ -1,6 +1,7 @@
 """A baseline: the findings that a fleet already had, which fail no check."""
 
 import os
+import re
 from collections import defaultdict
 from collections.abc import Iterable
 from pathlib import Path
@@ -17,6 +18,12 @@ from modelindex.storage.urls import Url
 from modelindex.storage.writing import replacing
 
 VERSION = 1
+_NUMBERED = re.compile(r"(?i)(?<![a-z])(checkpoint|ckpt|epoch|step|iter(ation)?)[-_=]?\d[^/]*")
+_OF_A_WHOLE_RUN = {
+    "unexpected-import", "incompatible-runtime", "failing-call", "outdated-version", "unoptimized", "unjudged",
+    "wrong-format", "duplicate",
+}  # fmt: skip
+"""The rules that judge how a run saves. Damage befalls one checkpoint, so it is news in the next."""
 
 
 class _Entry(Struct, omit_defaults=True, gc=False):
@@ -74,6 +81,21 @@ def follow_moves(connection: DuckDBPyConnection, keys: set[Key]) -> dict[Key, se
         for rule, path, subject in keys
         if path in later
     }
+
+
+def follow_rotation(known: set[Key], present: set[Key]) -> set[Key]:
+    """`known`, with a finding in one checkpoint of a run standing for the same in the run's present ones."""
+    runs = {_run(key) for key in known}
+    rotated = {key for key in present if _run(key) in runs}
+    ongoing = {_run(key) for key in rotated}
+    return {key for key in known if _run(key) not in ongoing} | rotated
+
+
+def _run(key: Key) -> Key:
+    rule, path, subject = key
+    if rule not in _OF_A_WHOLE_RUN:
+        return key
+    return rule, _NUMBERED.sub(lambda name: re.sub(r"\d+", "0", name[0]), path), subject
 
 
 def _folder(file: Path | Url) -> str:

@@ -63,14 +63,14 @@ def check(
 
     given = RootOptions(_listed(exclude), follow_links, checksum)
     with _connect(paths, warehouse, as_of, given, policy) as connection:
-        ((models, skipped, crawled_at),) = connection.execute(
-            """SELECT (SELECT count(*) FROM artifacts), (SELECT count(*) FROM files WHERE role = 'skipped' OR unread),
-                      epoch(max(finished_at)) FROM crawls"""
+        ((models, model_files, skipped, crawled_at),) = connection.execute(
+            """SELECT (SELECT count(*) FROM models), (SELECT count(*) FROM artifacts),
+                      (SELECT count(*) FROM files WHERE role = 'skipped' OR unread), epoch(max(finished_at)) FROM crawls"""
         ).fetchall()
         now = datetime.now(UTC) if as_of is None else datetime.fromtimestamp(crawled_at, UTC)
         register_policy(connection, policy, scoped, now, on_paths)
         roots = [root for (root,) in connection.execute("SELECT root FROM policy.roots ORDER BY root").fetchall()]
-        if not models and as_of is None:
+        if not models and not model_files and as_of is None:
             _refuse_nothing(connection, roots)
         if on_paths:
             _refuse_unjudged(connection)
@@ -91,6 +91,7 @@ def check(
         unknown = present - known
         followed = {old: new & unknown for old, new in moved.items()}
         known = (known - {old for old, new in followed.items() if new and old not in present}).union(*followed.values())
+        known = baselines.follow_rotation(known, present)
         fixed = set(filter(was_checked, known - present))
         if write_baseline:
             known = (known - fixed) | present
@@ -110,6 +111,7 @@ def check(
         fail_on=fail_on,
         checked_at=now,
         models=models,
+        model_files=model_files,
         findings=len(findings),
         errors=severities["error"],
         warnings=severities["warning"],

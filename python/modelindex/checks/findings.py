@@ -88,6 +88,8 @@ class Summary(Struct, kw_only=True):
     fail_on: FailOn
     checked_at: datetime
     models: int
+    model_files: int = 0
+    """The rows of `artifacts`, with training state and pickled data."""
     findings: int
     errors: int
     warnings: int

@@ -49,6 +49,18 @@ ALLOWED = """
     torch.{,ao.}nn.{,intrinsic.}{,quantized.,qat.}{,dynamic.}modules.{,*.}[A-Z]*
     torch.optim.{ada*,asgd,lbfgs,lr_scheduler,nadam,radam,rmsprop,rprop,sgd,sparse_adam}.[A-Z]*
     torch.distributed.checkpoint.{metadata.[A-Z]*,metadata._MEM_FORMAT_ENCODING,filesystem._StorageInfo}
+
+    transformers.training_args{,_seq2seq}.{,Seq2Seq}TrainingArguments  transformers.trainer_pt_utils.AcceleratorConfig
+    transformers.training_args.{OptimizerNames,ParallelMode}  transformers.debug_utils.DebugOption
+    transformers.trainer_utils.{*Strategy,SchedulerType,FSDPOption,ShardedDDPOption}
+    transformers.generation.configuration_utils.GenerationConfig  trl.trainer.*_config.[A-Z]*Config
+    transformers.{,integrations.}deepspeed.Hf{,Trainer}DeepSpeedConfig  accelerate.utils.deepspeed.HfDeepSpeedConfig
+    accelerate.state.{Partial,Accelerator}State  accelerate.parallelism_config.ParallelismConfig
+    accelerate.utils.dataclasses.{[A-Z]*Type,[A-Z]*Plugin,[A-Z]*Kwargs,DynamoBackend}
+    sentence_transformers.training_args.{SentenceTransformerTrainingArguments,*BatchSamplers}
+    {pytorch_lightning,lightning.pytorch}.{utilities.parsing.AttributeDict,trainer.states.{RunningStage,TrainerFn}}
+    {pytorch_lightning,lightning.pytorch}.callbacks.{model_checkpoint.ModelCheckpoint,early_stopping.EarlyStopping}
+    {lightning_fabric,lightning.fabric}.utilities.data.AttributeDict
 """
 
 _OS = "{os,posix,nt}"

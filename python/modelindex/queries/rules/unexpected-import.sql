@@ -4,8 +4,9 @@
 -- ## What it finds
 -- A global that can start a process, touch files, use the network or evaluate code is a warning. Any other global
 -- outside the allow list, such as a class of the training script, is a note. The list holds what torch, numpy,
--- scikit-learn and joblib write for tensors, containers and stock layers. The global is the finding's subject. Damaged
--- files count too: a loader runs a pickle up to its fault.
+-- scikit-learn and joblib write for tensors, containers and stock layers, and transformers, accelerate and Lightning
+-- for a run's settings. The global is the finding's subject. Damaged files count too: a loader runs a pickle up to its
+-- fault.
 --
 -- ## Why it matters
 -- Loading a pickle imports its globals and may call them. A name is all that this rule sees: a finding does not show

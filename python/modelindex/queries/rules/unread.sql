@@ -5,7 +5,8 @@
 -- A model or a file with a model's suffix that the system would not give (`unreadable`) or that is past one of the
 -- stated limits (`refused`); a folder or archive that could not be listed; a lost mount; and a root that has lost most
 -- of its models at once. A symlink to a folder outside the roots that was not followed is a note, and a warning when
--- `check` is given paths.
+-- `check` is given paths. An archive that is encrypted, past a limit or damaged is a note if no model was seen in it and
+-- its path speaks of data, not of models.
 --
 -- ## Why it matters
 -- No other rule can see what is in there, and what was not read must not pass as clean.
@@ -15,6 +16,14 @@
 -- meant to be read with `--exclude PATH`, which also removes its rows. An archive is excluded as a whole.
 WITH roots AS (SELECT DISTINCT unnest(roots) AS path FROM crawls WHERE command = 'crawl'),
 words AS (SELECT on_paths, if(on_paths, 'check', 'crawl') AS command FROM policy.settings),
+data_archives AS (
+    SELECT path FROM files
+    WHERE unread AND role = 'archive' AND error_kind IN ('limit', 'unsupported', 'truncated', 'corrupt')
+      AND regexp_matches(lower(regexp_extract(path, '[^/]*/[^/]*$')), '(^|[^a-z])((raw|meta)?data(sets?)?|corpus|corpora'
+          || '|images?|imagenet|photos|audio|videos?|annotations|labels|logs?|train|val|valid|csv|jsonl)([^a-z]|$)')
+      AND NOT regexp_matches(lower(parse_filename(path)), 'model|weights|checkpoint|ckpt|\.(apk|aab|ipa|mar|nemo)$')
+      AND path NOT IN (SELECT split_part(path, '!/', 1) FROM artifacts WHERE kind IS DISTINCT FROM 'data')
+),
 unseen (path, message, remedy, severity) AS (
     SELECT path, 'it was refused: ' || error, 'look at it by other means and waive it', 'error'
     FROM artifacts WHERE status = 'refused'
@@ -22,7 +31,8 @@ unseen (path, message, remedy, severity) AS (
     SELECT path, 'it could not be read: ' || error, 'make it readable and ' || command || ' again', 'error'
     FROM artifacts, words WHERE status = 'unreadable'
     UNION ALL
-    SELECT path, 'models in it would go unseen: ' || note, 'make it readable and ' || command || ' again', 'error'
+    SELECT path, 'models in it would go unseen: ' || note, 'make it readable and ' || command || ' again',
+        if(path IN (FROM data_archives), 'note', 'error')
     FROM files, words WHERE unread AND role <> 'artifact'
     UNION ALL
     SELECT

@@ -1,18 +1,19 @@
 """What the outputs for people share: groups, examples and the closing words."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from itertools import chain, groupby, islice, zip_longest
 from operator import attrgetter
 from pathlib import Path
 from typing import NamedTuple
 
-from modelindex.checks.findings import CheckResult, Finding, Rule, Severity, Summary
+from modelindex.checks.findings import CheckResult, Finding, Key, Rule, Severity, Summary
 from modelindex.paths import spell
 from modelindex.text import plural, shortened, some
 
 _LONGEST_TEXT = 600
 _MOST_CONDITIONS = 3
+_MOST_ALIKE = 3
 
 
 class Group(NamedTuple):
@@ -23,17 +24,28 @@ class Group(NamedTuple):
     total: int
     examples: dict[str, list[Finding]]
     """By their remedy."""
+    alike: Counter[Key]
+    """For an example, the findings in other files that it stands for."""
 
     @property
     def left_out(self) -> int:
-        return self.total - sum(map(len, self.examples.values()))
+        return self.total - sum(1 + self.alike[it.key] for found in self.examples.values() for it in found)
+
+    def elsewhere(self, example: Finding) -> str:
+        return f" and {plural(count, 'other file')}" if (count := self.alike[example.key]) else ""
 
 
-def groups(result: CheckResult, most_examples: dict[Severity, int] | None) -> Iterator[Group]:
+def groups(result: CheckResult, most_examples: dict[Severity, int] | None, everything: bool) -> Iterator[Group]:
+    """Unless `everything` is wanted, one cause in many files has one example."""
     for (severity, rule), members in groupby(result.findings, attrgetter("severity", "rule")):
         findings = list(members)
-        shown = _varied(findings, most_examples[severity]) if most_examples else findings
-        yield Group(result.rules[rule], severity, len(findings), _by("fix", shown))
+        shown, alike = findings, Counter[Key]()
+        if not everything:
+            causes = [same for found in _by("fix", findings).values() for same in _by("message", found).values()]
+            alike.update({same[0].key: len(same) - 1 for same in causes if len(same) > _MOST_ALIKE})
+            shown = [it for same in causes for it in (same[:1] if alike[same[0].key] else same)]
+            shown = _varied(shown, most_examples[severity]) if most_examples else shown
+        yield Group(result.rules[rule], severity, len(findings), _by("fix", shown), alike)
 
 
 def _varied(findings: list[Finding], most: int) -> list[Finding]:
@@ -73,7 +85,8 @@ def verdict(summary: Summary) -> str:
     hidden = {"in the baseline": summary.baselined, "waived": summary.waived, "still being written": summary.spared}
     aside = ", ".join(f"{count:,} {why}" for why, count in hidden.items() if count)
     outcome = "Failed" if summary.failed else "Passed"
-    said = f"{outcome}: {found} in {plural(summary.models, 'model')}{f' (not shown: {aside})' if aside else ''}."
+    checked = plural(summary.models, "model") if summary.models else plural(summary.model_files, "file")
+    said = f"{outcome}: {found} in {checked}{f' (not shown: {aside})' if aside else ''}."
     unseen = [plural(summary.skipped, "skipped path")] if summary.skipped else []
     unseen += [f"what {plural(len(summary.excluded), 'glob')} excluded"] if summary.excluded else []
     if summary.runtimes and summary.unjudged:

@@ -16,7 +16,7 @@ _LINKED = re.compile(r"(?<=[@#])|(?<=:)(?=//|\w+:)|(?<=www)(?=\.)", re.IGNORECAS
 
 
 def write(result: CheckResult, stream: IO[str], everything: bool) -> None:
-    here, found = working_folder(), list(groups(result, None if everything else _EXAMPLES))
+    here, found = working_folder(), list(groups(result, _EXAMPLES, everything))
     lines = ["## modelindex check", "", f"**{verdict(result.summary)}** {_text(conditions(result.summary))}"]
     for headline, causes in upgrades(result.summary):
         lines += ["", f"### {_text(headline)}", "", *(f"- {_text(cause)}" for cause in causes)]
@@ -27,7 +27,10 @@ def write(result: CheckResult, stream: IO[str], everything: bool) -> None:
         lines += ["", f"### {group.severity}: {_text(group.rule.name)}", "", f"Rule: {_prose(group.rule.summary)}"]
         for fix, findings in group.examples.items():
             lines.append("")
-            lines += [f"- {_path(it.path.removeprefix(here))}: {_text(clipped(it.message))}" for it in findings]
+            lines += [
+                f"- {_path(it.path.removeprefix(here))}{group.elsewhere(it)}: {_text(clipped(it.message))}"
+                for it in findings
+            ]
             lines += ["", f"Fix: {_prose(fix)}"] if fix else []
         lines += ["", f"... {more(group.left_out)}."] if group.left_out else []
     if result.summary.notices:

@@ -17,12 +17,13 @@ _SOFT_BREAK = re.compile(r"^((?![#|]| {4}|```).+)\n(?![-*] |[#|]| {4}|```|$)", r
 
 def write(result: CheckResult, stream: IO[str], everything: bool) -> None:
     here, width, is_cut = working_folder(), width_of(stream), False
-    for group in groups(result, None if everything or len(result.findings) <= _SHOWN_IN_FULL else _EXAMPLES):
+    for group in groups(result, None if len(result.findings) <= _SHOWN_IN_FULL else _EXAMPLES, everything):
         title = styled(f"{group.severity} {printable(group.rule.name)}", _COLORS[group.severity], stream)
         print(f"{title}: {plural(group.total, 'finding')}", file=stream)
         for fix, findings in group.examples.items():
             for finding in findings:
-                path, message = printable(finding.path.removeprefix(here)), printable(clipped(finding.message))
+                path = printable(finding.path.removeprefix(here)) + group.elsewhere(finding)
+                message = printable(clipped(finding.message))
                 if width and len(path) + len(message) + len("  : ") > width:
                     print(f"  {path}:\n{_folded(message, '      ', width)}", file=stream)
                 else:
@@ -31,7 +32,7 @@ def write(result: CheckResult, stream: IO[str], everything: bool) -> None:
                 print(styled(_folded(f"fix: {printable(fix)}", "    ", width), "dim", stream), file=stream)
         if group.left_out:
             print(f"  ... {more(group.left_out)}", file=stream)
-            is_cut = True
+        is_cut |= bool(group.left_out or group.alike)
         print(file=stream)
     for headline, causes in upgrades(result.summary):
         lines = (_folded(printable(cause), "  ", width) for cause in causes)

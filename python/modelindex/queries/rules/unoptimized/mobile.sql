@@ -3,6 +3,15 @@ WITH mobile AS (
     UNION ALL
     SELECT path FROM policy.runtimes JOIN runtimes USING (runtime)
     WHERE loader = 'torch-lite' AND list_contains(formats, 'torchscript')
+), served AS (
+    SELECT path FROM artifacts
+    WHERE format = 'torchscript' AND path NOT IN (FROM mobile) AND (
+        len(devices) > 0 OR regexp_matches(path, '(?i)\.mar!/|/(serving|servers?|triton|torchserve|model[-_]store)/')
+        OR path IN (SELECT path FROM policy.runtimes)
+        OR regexp_replace(path, '(/\d+|/data)?/[^/]*$', '') IN (
+            SELECT regexp_replace(path, '/[^/]*$', '') FROM files WHERE suffix(path, '/config.pbtxt') OR suffix(path, '/MLmodel')
+        )
+    )
 ), without_xnnpack AS (
     SELECT path, min(runtime) AS runtime FROM policy.runtimes WHERE NOT loads_prepacked GROUP BY path
 ), old_loaders AS (
@@ -14,7 +23,7 @@ WITH mobile AS (
 ), untagged AS (
     SELECT path, runtime, bytecode, format <> 'torchscript' AS is_lite,
         (bytecode_version = 3 AND frozen) IS true AS is_doubtful
-    FROM artifacts LEFT JOIN without_xnnpack USING (path) LEFT JOIN old_loaders USING (path)
+    FROM artifacts ANTI JOIN served USING (path) LEFT JOIN without_xnnpack USING (path) LEFT JOIN old_loaders USING (path)
     WHERE status = 'ok' AND NOT mobile_optimized AND prepacked IS NULL
       AND list_bool_or([regexp_matches(it, '^(vulkan|metal|_nnapi|__backends__)\.') FOR it IN custom_classes]) IS NOT true
 )
