@@ -5,8 +5,8 @@ from pathlib import Path
 
 PACKAGE = Path(__file__).parent.parent / "python/modelindex"
 LAYERS = [
-    "storage", "formats", "models", "warehouse", "inspection", "outputs", "crawler", "checks", "graph", "frameworks",
-    "reports", "cli", "__main__",
+    "storage", "formats", "models", "warehouse", "inspection", "outputs", "crawler", "lookup", "checks", "graph",
+    "frameworks", "reports", "cli", "__main__",
 ]  # fmt: skip
 
 

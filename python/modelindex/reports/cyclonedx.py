@@ -15,10 +15,26 @@ from modelindex.errors import UsageError
 from modelindex.paths import spell
 from modelindex.reports.rows import to_json
 from modelindex.warehouse.engine import columns
+from modelindex.warehouse.queries import with_saved_queries
 
 Json = dict[str, Any]
 
-_PROPERTIES = [name for name in columns("artifacts") if name not in ("path", "sha256")]
+_OF_MAIN_FILE = [name for name in columns("artifacts") if name not in (*columns("models"), "path", "sha256")]
+_PROPERTIES = [name for name in (*columns("models"), *_OF_MAIN_FILE) if name not in ("model", "name")]
+_SPDX_IDS = {
+    name.lower(): name
+    for name in [
+        "Apache-2.0",
+        "MIT",
+        "BSD-2-Clause",
+        "BSD-3-Clause",
+        "CC0-1.0",
+        "CC-BY-4.0",
+        "CC-BY-SA-4.0",
+        "CC-BY-NC-4.0",
+    ]
+}
+"""The Hub's commonest licences that SPDX knows. Any other goes by its name."""
 _MODELS = """
     WITH signatures AS (
         SELECT
@@ -29,9 +45,11 @@ _MODELS = """
         GROUP BY path
     ),
     backends AS (SELECT path, list_sort(list(DISTINCT backend)) AS backends FROM delegates GROUP BY path),
-    companions AS (
-        SELECT artifact AS path, list({location: files.path, size_bytes: size_bytes} ORDER BY files.path) AS companions
-        FROM files WHERE artifact IS NOT NULL GROUP BY artifact
+    parts AS (
+        SELECT model, list({
+            location: path, part: part, size_bytes: files.size_bytes, sha256: coalesce(sha256, settings['sha256'])
+        } ORDER BY path) AS parts
+        FROM model_files JOIN files USING (path) LEFT JOIN artifacts USING (path) WHERE path <> model GROUP BY model
     ),
     origins AS (
         SELECT
@@ -41,17 +59,22 @@ _MODELS = """
         FROM metadata WHERE starts_with(key, 'hf_') GROUP BY path
     )
     SELECT * REPLACE (strftime(modified_at, '%Y-%m-%dT%H:%M:%SZ') AS modified_at)
-    FROM artifacts
+    FROM listed LEFT JOIN (SELECT path, sha256, MAIN_COLUMNS FROM artifacts) USING (path)
     LEFT JOIN signatures USING (path) LEFT JOIN backends USING (path)
-    LEFT JOIN companions USING (path) LEFT JOIN origins USING (path)
-"""
+    LEFT JOIN parts USING (model) LEFT JOIN origins USING (path)
+    ORDER BY model
+""".replace("MAIN_COLUMNS", ", ".join(_OF_MAIN_FILE))
 
 
 def write_bom(connection: DuckDBPyConnection, stream: IO[str], path: str = "*") -> None:
     """`path` is a glob for the models to list."""
     matches = glob_condition(path, spell(Path.cwd()))
+    connection.execute(
+        f"""CREATE OR REPLACE TEMP TABLE listed AS FROM {with_saved_queries("saved_query('_main-files')")}
+            WHERE {"true" if path == "*" else f"model IN (SELECT model FROM model_files WHERE {matches})"}"""
+    )
     [(models, unread, crawl_id)] = connection.execute(
-        f"""SELECT (SELECT count(*) FROM artifacts WHERE {matches}), (SELECT count(*) FROM files WHERE unread),
+        """SELECT (SELECT count(*) FROM listed), (SELECT count(*) FROM files WHERE unread),
                   (SELECT max(crawl_id) FROM crawls)"""
     ).fetchall()
     if not models and path != "*":
@@ -70,36 +93,51 @@ def write_bom(connection: DuckDBPyConnection, stream: IO[str], path: str = "*") 
         "compositions": [{"aggregate": "incomplete"}] if unread else [],
     }
     stream.write(to_json(header).removesuffix("}") + ',"components":[')
-    for number, model in enumerate(_models(connection, matches)):
+    for number, model in enumerate(_models(connection)):
         stream.write(f"{',' if number else ''}\n{to_json(_component(model))}")
     stream.write("\n]}\n")
 
 
-def _models(connection: DuckDBPyConnection, matches: str) -> Iterator[Json]:
-    names = [column[0] for column in connection.execute(f"{_MODELS} WHERE {matches} ORDER BY path").description]
+def _models(connection: DuckDBPyConnection) -> Iterator[Json]:
+    names = [column[0] for column in connection.execute(_MODELS).description]
     while rows := connection.fetchmany(10_000):
         yield from (dict(zip(names, row, strict=True)) for row in rows)
 
 
 def _component(model: Json) -> Json:
-    component = {"type": "machine-learning-model", "bom-ref": model["path"], **_located(model["path"])}
+    component = {"type": "machine-learning-model", "bom-ref": model["model"], **_located(model["model"])}
+    component["name"] = model["name"]
+    if license := model["license"]:
+        known = _SPDX_IDS.get(license.lower())
+        component["licenses"] = [{"license": {"id": known} if known else {"name": license}}]
+    if model["base_model"]:
+        component["pedigree"] = {"ancestors": [{"type": "machine-learning-model", "name": model["base_model"]}]}
     if model["repository"] and model["revision"]:
         component["version"] = model["revision"]
         if model["repository"].count("/") < 2:  # a purl cannot name a data set or a space
             component["purl"] = f"pkg:huggingface/{quote(model['repository'])}@{quote(model['revision'], safe='')}"
-    if model["sha256"]:
-        component["hashes"] = [{"alg": "SHA-256", "content": model["sha256"]}]
-    if ports := {side: [{"format": port} for port in model[side]] for side in ("inputs", "outputs") if model[side]}:
-        component["modelCard"] = {"modelParameters": ports}
+    if model["path"] == model["model"]:
+        component |= _hashes(model)
+    card: Json = {side: [{"format": port} for port in model[side]] for side in ("inputs", "outputs") if model[side]}
+    if model["architecture"]:
+        card["modelArchitecture"] = model["architecture"]
+    if card:
+        component["modelCard"] = {"modelParameters": card}
     component["properties"] = _properties({name: model[name] for name in _PROPERTIES})
     for backend in model["backends"] or ():
         component["properties"] += _properties({"delegate": backend})
-    if model["companions"]:
-        component["components"] = [
-            {"type": "file", **_located(it["location"]), "properties": _properties({"size_bytes": it["size_bytes"]})}
-            for it in model["companions"]
-        ]
+    if model["parts"]:
+        component["components"] = list(map(_file, model["parts"]))
     return component
+
+
+def _file(file: Json) -> Json:
+    properties = _properties({name: file[name] for name in ("part", "size_bytes")})
+    return {"type": "file", **_located(file["location"]), **_hashes(file), "properties": properties}
+
+
+def _hashes(file: Json) -> Json:
+    return {"hashes": [{"alg": "SHA-256", "content": file["sha256"]}]} if file["sha256"] else {}
 
 
 def _located(path: str) -> Json:

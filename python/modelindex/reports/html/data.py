@@ -12,6 +12,7 @@ from modelindex._native import __version__
 from modelindex.checks.findings import CheckResult
 from modelindex.reports.html.findings import Group, count_gone, footnotes, group_findings
 from modelindex.schema import Aspect, Crawl
+from modelindex.warehouse.queries import run_query, with_saved_queries
 
 Block = tuple[str, object]
 
@@ -47,16 +48,19 @@ def blocks(fleet: Fleet) -> Iterator[Block]:
     groups = group_findings(fleet.now, fleet.before)
     _run(fleet, "setup")
     rows = _run(fleet, "models", since=since).fetchall()
-    kinds, kind_of_row = _sort_into_kinds(rows, groups, fleet.unoptimized)
+    model_of = dict(fleet.connection.execute("SELECT path, model FROM parts").fetchall())
+    kinds, kind_of_row = _sort_into_kinds(rows, groups, fleet.unoptimized, model_of)
     trend = [point for (point,) in _run(fleet, "trend", first=fleet.crawls[0].crawl_id).fetchall()]
-    yield "summary", _summary(fleet, groups) | {"kinds": kinds, "trend": trend}
+    yield "summary", _summary(fleet, groups) | {"kinds": kinds, "trend": trend} | _storage(fleet)
 
-    columns = {name: [row[at] for row in rows] for at, name in enumerate(["path", "size", "parameters", "modified"])}
+    names = ["path", "size", "parameters", "modified", "architecture", "name"]
+    columns = {name: [row[at] for row in rows] for at, name in enumerate(names)}
     yield "models", columns | {"kind": kind_of_row}
     row_of = {path: row for row, path in enumerate(columns["path"])}
     for number, group in enumerate(groups):
         found = [
-            {"path": it.path, "row": row_of.get(it.path), "message": it.message, "fix": it.fix} for it in group.findings
+            {"path": it.path, "row": row_of.get(model_of.get(it.path, it.path)), "message": it.message, "fix": it.fix}
+            for it in group.findings
         ]
         yield f"findings-{number}", found
     yield from _in_blocks("facts", _run(fleet, "facts", since=since, aspects=list(get_args(Aspect))))
@@ -88,19 +92,30 @@ def _summary(fleet: Fleet, groups: list[Group]) -> dict[str, object]:
     }
 
 
+def _storage(fleet: Fleet) -> dict[str, object]:
+    """For each folder and age: its name, its bytes, and those of training state."""
+    return {
+        f"{by}s": run_query(fleet.connection, f"storage-by-{by}")
+        .select(by, "size_bytes", "training_state_bytes")
+        .fetchall()
+        for by in ("folder", "age")
+    }
+
+
 def _sort_into_kinds(
-    rows: list[tuple[Any, ...]], groups: list[Group], unoptimized: set[str]
+    rows: list[tuple[Any, ...]], groups: list[Group], unoptimized: set[str], model_of: dict[str, str]
 ) -> tuple[list[dict[str, Any]], list[int]]:
     """The kinds with their totals, and each row's kind."""
     groups_of: dict[str, tuple[int, ...]] = defaultdict(tuple)
     for number, group in enumerate(groups):
-        for path in {finding.path for finding in group.findings}:
+        for path in {model_of.get(finding.path, finding.path) for finding in group.findings}:
             groups_of[path] += (number,)
+    slow = {model_of.get(path) for path in unoptimized}
     numbers: dict[Kind, int] = {}
     kinds: list[dict[str, Any]] = []
     kind_of_row = []
-    for path, *_, room, format, version, status, change, can_be_optimized in rows:
-        optimized = path not in unoptimized if can_be_optimized else None
+    for path, *_, room, format, version, status, change, is_deployable in rows:
+        optimized = False if path in slow else is_deployable or None
         kind = Kind(format, version, status, change, optimized, groups_of[path])
         number = numbers.setdefault(kind, len(kinds))
         if number == len(kinds):
@@ -117,4 +132,5 @@ def _in_blocks(name: str, result: DuckDBPyConnection) -> Iterator[Block]:
 
 
 def _run(fleet: Fleet, name: str, **parameters: object) -> DuckDBPyConnection:
-    return fleet.connection.execute((_SQL / f"{name}.sql").read_text(encoding="utf-8"), parameters or None)
+    sql = with_saved_queries((_SQL / f"{name}.sql").read_text(encoding="utf-8"))
+    return fleet.connection.execute(sql, parameters or None)

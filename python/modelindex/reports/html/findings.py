@@ -36,12 +36,13 @@ def crawl_before(crawls: list[Crawl]) -> int:
 
 
 def group_findings(now: CheckResult, before: CheckResult | None) -> list[Group]:
-    """New ones first, then the most severe."""
+    """Notes last. Apart from that, new ones first, and then the most severe."""
     known = {finding.key for finding in (before or now).findings}
     groups: dict[tuple[bool, int, str], list[Finding]] = defaultdict(list)
     for finding in now.findings:
         groups[finding.key in known, SEVERITIES.index(finding.severity), finding.rule].append(finding)
-    return [Group(rule, SEVERITIES[level], not old, found) for (old, level, rule), found in sorted(groups.items())]
+    made = [Group(rule, SEVERITIES[level], not old, found) for (old, level, rule), found in sorted(groups.items())]
+    return sorted(made, key=lambda group: group.severity == "note")
 
 
 def count_gone(now: CheckResult, before: CheckResult | None) -> int:

@@ -1,13 +1,14 @@
 -- What the details panel shows of each model besides its architecture, as JSON.
 WITH
-    companions AS (
-        SELECT
-            artifact AS path,
-            first_rows(json_array(parse_filename(files.path), size_bytes), files.path, 8) AS companions
-        FROM files WHERE artifact IS NOT NULL GROUP BY artifact
+    own_files AS (
+        SELECT model, first_rows(
+            json_array(if(starts_with(path, model || '/'), path[length(model) + 2:], parse_filename(path)), part, size_bytes),
+            (-size_bytes, path), 12
+        ) AS own_files
+        FROM parts JOIN files USING (path) WHERE path <> model GROUP BY model
     ),
     changed AS (
-        SELECT path, first_rows(
+        SELECT model, first_rows(
             json_array(
                 if(aspect IN ('file', 'version', 'model'), '', aspect || ' ') || clipped(name),
                 CASE
@@ -18,13 +19,16 @@ WITH
             ),
             (-crawl_id, list_position($aspects, aspect), name), 24
         ) AS differences
-        FROM differences WHERE crawl_id > $since GROUP BY path
+        FROM differences JOIN parts USING (path) WHERE crawl_id > $since GROUP BY model
     )
 SELECT to_json({
-    contents: contents, error: error, format_version: format_version, bytecode_version: bytecode_version,
-    producer_version: producer_version, tensor_count: tensor_count, weight_bytes: weight_bytes,
-    weights_fingerprint: weights_fingerprint, sha256: sha256,
-    sections: {companions: companions, differences: differences}
+    contents: contents, error: listed.error, format_version: format_version, bytecode_version: bytecode_version,
+    producer_version: producer_version, tensor_count: if(path = model, tensor_count, NULL),
+    weight_bytes: listed.weight_bytes, layout: layout, step: listed.step, base_model: listed.base_model,
+    license: listed.license, owner: owner, main: nullif(path, model),
+    weights_fingerprint: if(path = model, weights_fingerprint, NULL), sha256: if(path = model, sha256, NULL),
+    sections: {files: own_files, differences: differences}
 })
-FROM artifacts JOIN architectures USING (path) LEFT JOIN companions USING (path) LEFT JOIN changed USING (path)
-ORDER BY path
+FROM listed JOIN (SELECT model, contents FROM architectures) USING (model) LEFT JOIN artifacts USING (path)
+LEFT JOIN own_files USING (model) LEFT JOIN changed USING (model)
+ORDER BY model

@@ -1,38 +1,31 @@
 -- The list of models. `room` is what each adds to the storage: a file counts under its first name.
 WITH
-    rooms AS (
-        SELECT path, sum(size_bytes)::BIGINT AS room
-        FROM (
-            SELECT min(path) AS path, max(size_bytes) AS size_bytes
-            FROM holdings WHERE born <= last_crawl() AND (died IS NULL OR died > last_crawl()) GROUP BY identity
-        )
-        GROUP BY path
-    ),
-    companions AS (
-        SELECT artifact AS path, sum(size_bytes) AS companion_bytes FROM files WHERE role = 'companion' GROUP BY ALL
-    ),
+    rooms AS (SELECT model, sum(size_bytes)::BIGINT AS room FROM saved_query('stored-files') GROUP BY model),
     changed AS (
-        SELECT path, if(arg_min(change, crawl_id) IN ('added', 'moved'), 'added', 'modified') AS change
-        FROM changes WHERE crawl_id > $since GROUP BY path
+        SELECT model, if(arg_min(change, crawl_id) IN ('added', 'moved'), 'added', 'modified') AS change
+        FROM changes JOIN parts USING (path) WHERE crawl_id > $since GROUP BY model
     )
 SELECT
-    path,
-    (size_bytes + coalesce(companion_bytes, 0))::BIGINT,
-    parameter_count,
-    epoch_ms(modified_at) // 1000,
+    model,
+    listed.size_bytes,
+    listed.parameter_count,
+    epoch_ms(listed.modified_at) // 1000,
+    listed.architecture,
+    if(ends_with(model, name), NULL, name),
     coalesce(room, 0) AS room,
-    coalesce(format, 'unknown'),
+    coalesce(listed.format, 'unknown'),
     CASE
         WHEN bytecode_version IS NOT NULL THEN 'bytecode ' || bytecode_version
-        WHEN format = 'paddle_program' THEN coalesce(producer_version, format_version)
+        WHEN listed.format = 'paddle_program' THEN coalesce(producer_version, format_version)
         ELSE format_version
     END AS version,
-    status,
+    listed.status,
     change,
-    status = 'ok' AND (
-        mobile_optimized IS NOT NULL
-        OR format IN ('executorch_pte', 'executorch_bundled', 'etrecord')
-        OR program_kind IS NOT DISTINCT FROM 'inference'
-    ) AS can_be_optimized
-FROM artifacts LEFT JOIN rooms USING (path) LEFT JOIN companions USING (path) LEFT JOIN changed USING (path)
-ORDER BY path
+    -- Plain TorchScript that is neither optimized nor a finding is a server's.
+    listed.status = 'ok' AND (
+        mobile_optimized OR prepacked OR (mobile_optimized IS NOT NULL AND listed.format <> 'torchscript')
+        OR listed.format IN ('executorch_pte', 'executorch_bundled', 'etrecord')
+        OR program_kind = 'inference'
+    ) AS is_deployable
+FROM listed LEFT JOIN artifacts USING (path) LEFT JOIN rooms USING (model) LEFT JOIN changed USING (model)
+ORDER BY model

@@ -1,26 +1,23 @@
--- Each stretch of crawls in which a file took up room. Names of one file share an `identity`.
+-- Each model, with the `path` of the file whose contents are shown.
+CREATE TEMP TABLE listed AS FROM saved_query('_main-files');
+CREATE TEMP TABLE parts AS FROM model_files;
+
+-- Each stretch of crawls in which a file took up room, or a model file was there. Names of one file share an `identity`.
 CREATE TEMP TABLE holdings AS
-WITH
-    versions AS (SELECT *, entry >> 40 AS born FROM stored.artifacts),
-    -- The version that a companion came with may have left the history. The oldest that is kept stands in.
-    owners AS (SELECT path, file_id, if(born = min(born) OVER (PARTITION BY path), 0, born) AS born FROM versions),
-    companions AS (SELECT *, entry >> 40 AS born FROM stored.files WHERE role = 'companion'),
-    held AS (
-        SELECT entry, born, path, true AS is_model, hash(coalesce(file_id, path)) AS identity, size_bytes FROM versions
-        UNION ALL
-        SELECT
-            file.entry, file.born, model.path, false,
-            hash(coalesce(model.file_id, model.path), parse_filename(file.path), file.size_bytes, file.modified_at),
-            file.size_bytes
-        FROM companions AS file ASOF JOIN owners AS model ON model.path = file.artifact AND model.born <= file.born
-    )
-SELECT held.* REPLACE (coalesce(size_bytes, 0) AS size_bytes), died
+WITH held AS (
+    SELECT entry, true AS is_model, 0 AS identity, 0 AS size_bytes FROM stored.artifacts
+    UNION ALL
+    -- Rows of format version 1 have no file_id. All names of a file have one size and time.
+    SELECT entry, false, hash(coalesce(file_id, concat(size_bytes, modified_at))), size_bytes
+    FROM stored.files WHERE size_bytes IS NOT NULL AND NOT contains(path, '!/')
+)
+SELECT held.*, entry >> 40 AS born, died
 FROM held LEFT JOIN (SELECT entry, min(crawl_id) AS died FROM stored.retired GROUP BY entry) USING (entry);
 
 -- Models of one architecture have the same lists, which the page then holds once.
 CREATE TEMP TABLE architectures AS
-SELECT path, dense_rank() OVER (ORDER BY signature) - 1 AS contents
-FROM artifacts LEFT JOIN (
+SELECT model, path, dense_rank() OVER (ORDER BY signature) - 1 AS contents
+FROM listed LEFT JOIN (
     SELECT path, sum(hash(line)) AS signature
     FROM (
         SELECT path, hash(graph, direction, position, name, dtype, shape) AS line FROM ports

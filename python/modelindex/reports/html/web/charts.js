@@ -1,4 +1,4 @@
-// The totals, the four bar charts and the trend.
+// The totals, the bar charts and the trend.
 // A kind is all the models that agree in format, version, status, optimization, change and findings.
 
 const BARS_SHOWN = 6;
@@ -24,12 +24,13 @@ function showTotals({ kinds, groups, since, trend }) {
     const note = `in ${plural(affected, "model")}${since ? ` · ${count(fresh)} new` : ""}`;
     return tile(name, count(all), note, all ? severity : "good");
   };
-  const [models, bytes] = [modelsOf(kinds), bytesOf(kinds)];
+  const [models, { bytes, models: files }] = [modelsOf(kinds), trend.at(-1)];
+  const inFiles = (step) => plural(step, "file");
   const formats = new Set(kinds.map((kind) => kind.format)).size;
   const judged = modelsWhere(kinds, (kind) => kind.optimized !== null);
   const optimized = modelsWhere(kinds, (kind) => kind.optimized);
   byId("totals").append(
-    tile("Models", count(models), before ? growth(models - before.models, count) : `in ${plural(formats, "format")}`),
+    tile("Models", count(models), before ? growth(files - before.models, inFiles) : `in ${plural(formats, "format")}`),
     tile("Storage", size(bytes), before ? growth(bytes - before.bytes, size) : "each file counted once"),
     findings("Errors", "error"),
     findings("Warnings", "warning"),
@@ -37,7 +38,7 @@ function showTotals({ kinds, groups, since, trend }) {
   );
 }
 
-function showCharts({ kinds }) {
+function showCharts({ kinds, folders, ages, roots }) {
   const isOutdated = (kind) =>
     kind.groups.some(({ rule, severity }) => rule === "outdated-version" && severity !== "note");
   const split = (own, tone, isFlagged, otherTone = "") => {
@@ -82,13 +83,30 @@ function showCharts({ kinds }) {
     order: "size",
   }));
   showBars("storage", storage);
+
+  const stored = ([name, bytes, state]) => ({
+    name,
+    value: size(bytes),
+    parts: [["", bytes - state], ["new", state]],
+  });
+  const legend = () => key("new", "training state");
+  const above = roots.length === 1 ? `${roots[0]}/` : "";
+  const byFolder = folders.map(stored).map((bar) => ({
+    ...bar,
+    name: bar.name.startsWith(above) ? bar.name.slice(above.length) : bar.name,
+    filters: { search: `${bar.name}/` },
+    order: "size",
+  }));
+  showBars("folders", byFolder, legend());
+  showBars("ages", ages.map((age, rank) => ({ ...stored(age), rank, filters: {}, order: "modified" })), legend());
 }
 
-/** Urgent bars first, then the longest. A click on a bar lists its models. */
+/** By their rank if they have one, or else urgent bars first and then the longest. A click on a bar lists its models. */
 function showBars(id, bars, ...legend) {
   const length = (bar) => sum(bar.parts, ([, amount]) => amount);
   const longest = bars.reduce((most, bar) => Math.max(most, length(bar)), 0);
-  bars.sort((a, b) => !a.isUrgent - !b.isUrgent || length(b) - length(a) || a.name.localeCompare(b.name));
+  const rank = (bar) => bar.rank ?? !bar.isUrgent;
+  bars.sort((a, b) => rank(a) - rank(b) || length(b) - length(a) || a.name.localeCompare(b.name));
   const draw = (bar) => {
     const track = el("span.track");
     for (const [tone, amount] of bar.parts.filter(([, amount]) => amount)) {
@@ -162,7 +180,7 @@ function showTrend({ trend }) {
     };
   };
   const charts = [
-    chart("Models", (point) => point.models, count),
+    chart("Model files", (point) => point.models, count),
     chart("Storage", (point) => point.bytes, size),
     chart("Changes", changed, count, columns, (point) =>
       changes.map(([tone, change]) => key(tone, `${compact(point[change])} ${change}`)),

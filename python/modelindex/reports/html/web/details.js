@@ -3,7 +3,7 @@
 /** Each is a list of rows whose first cell is a name. A long list is cut, and `total` says from how many. */
 const SECTIONS = {
   differences: "What changed",
-  companions: "Companions",
+  files: "Files",
   ports: "Inputs and outputs",
   delegates: "Delegates",
   operators: "Operators",
@@ -19,6 +19,13 @@ async function showDetails(row) {
   const findings = await Promise.all(kind.groups.map((group) => findingsOfModel(group, row)));
   const facts = [
     ["Status", own.error ? `${kind.status}: ${own.error}` : kind.status],
+    ["Name", models.name[row]],
+    ["Layout", own.layout],
+    ["Architecture", models.architecture[row]],
+    ["Base model", own.base_model],
+    ["Licence", own.license],
+    ["Step", known(own.step, count)],
+    ["Owner", own.owner],
     ["Format", kind.format],
     ["Format version", own.format_version],
     ["Bytecode version", own.bytecode_version],
@@ -31,6 +38,7 @@ async function showDetails(row) {
     ["Weights", known(own.weight_bytes, size)],
     ["Weights' fingerprint", own.weights_fingerprint],
     ["SHA-256", own.sha256],
+    ["Contents shown of", own.main?.split("/").at(-1) ?? null],
   ].filter(([, value]) => value !== null);
 
   const dialog = byId("details");
@@ -44,6 +52,8 @@ async function showDetails(row) {
   );
   dialog.replaceChildren(panel);
   dialog.onclick = (event) => event.target === dialog && dialog.close();
+  dialog.onclose = () => linkTo(null);
+  linkTo(models.path[row]);
   dialog.showModal();
   dialog.scrollTop = 0;
 }
@@ -56,7 +66,7 @@ async function findingsOfModel(group, row) {
 }
 
 function section(name, { total, rows }) {
-  const spell = name === "tensors" || name === "companions" ? size : count;
+  const spell = name === "tensors" || name === "files" ? size : count;
   const cell = (value) => (typeof value === "number" ? el("td.number", spell(value)) : el("td", value));
   return el(
     "section",

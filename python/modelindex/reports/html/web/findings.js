@@ -1,4 +1,4 @@
-// The findings, in groups of one rule and severity. New ones come first.
+// The findings, in groups of one rule and severity. New ones come first, and notes last.
 
 const FINDINGS_AT_FIRST = 3;
 const FINDINGS_AT_ONCE = 50;

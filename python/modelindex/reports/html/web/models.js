@@ -15,7 +15,7 @@ const STATES = new Map([
   ["Modified", (kind) => kind.change === "modified"],
 ]);
 
-const list = { kinds: [], models: null, lowerPaths: null, order: "", descending: false, sorted: [], rows: [], page: 0 };
+const list = { kinds: [], models: null, texts: null, order: "", descending: false, sorted: [], rows: [], page: 0 };
 
 async function showModels({ kinds, groups }) {
   // Columns, in the order of the paths.
@@ -38,8 +38,30 @@ async function showModels({ kinds, groups }) {
   }
   byId("previous").onclick = () => showPage(list.page - 1);
   byId("next").onclick = () => showPage(list.page + 1);
-  sortModels("findings");
+  await (window.onhashchange = followLink)();
   byId("models").removeAttribute("aria-busy");
+}
+
+/** The address holds the filters, the order, the page and the open model, so that each view has a link. */
+function linkTo(model) {
+  const { order, descending, page } = list;
+  const sort = order === "findings" && descending ? "" : `${descending ? "-" : ""}${order}`;
+  const view = [...new FormData(byId("filters")), ["sort", sort], ["page", page && page + 1], ["model", model]];
+  history.replaceState(null, "", `#${new URLSearchParams(view.filter(([, value]) => value))}`);
+}
+
+async function followLink() {
+  const view = Object.fromEntries(new URLSearchParams(location.hash.slice(1)));
+  const sorts = [...document.querySelectorAll("#models th button")].flatMap(({ value }) => [value, `-${value}`]);
+  const sort = sorts.includes(view.sort) ? view.sort : "-findings";
+  setFilters(view);
+  sortModels(sort.replace("-", ""), sort.startsWith("-"));
+  if (Number.isInteger(+view.page) && view.page > 0 && (view.page - 1) * PAGE_SIZE < list.rows.length) {
+    showPage(view.page - 1);
+  }
+  if (Object.keys(view).length) byId("models").scrollIntoView();
+  const row = list.models.path.indexOf(view.model);
+  if (row >= 0) await showDetails(row);
 }
 
 function distinct(field) {
@@ -66,13 +88,18 @@ function sortKeys(order) {
   };
   if (order === "path") return models.path.map((_, row) => row);
   if (order === "findings") return throughKinds((kind) => (kind.groups.length ? -kind.groups[0].id : null));
+  if (order === "architecture") {
+    const names = [...new Set(models.architecture)].filter(Boolean).sort(NATURAL.compare);
+    const ranks = new Map(names.map((name, rank) => [name, rank]));
+    return models.architecture.map((name) => ranks.get(name) ?? null);
+  }
   if (order in models) return models[order];
   const ranks = new Map(distinct(order).map((value, rank) => [value, rank]));
   return throughKinds((kind) => ranks.get(kind[order]) ?? null);
 }
 
 /** Unknown values come last either way. */
-function sortModels(order, descending = !["path", "format", "version"].includes(order)) {
+function sortModels(order, descending = !["path", "architecture", "format", "version"].includes(order)) {
   const keys = sortKeys(order).map((key) => (key === null ? Number.MAX_VALUE : descending ? -key : key));
   Object.assign(list, { order, descending, sorted: [...keys.keys()].sort((a, b) => keys[a] - keys[b]) });
   for (const header of document.querySelectorAll("#models th button")) {
@@ -81,12 +108,13 @@ function sortModels(order, descending = !["path", "format", "version"].includes(
   filterModels();
 }
 
-/** Every word must be in a model's path, format, version, status or rules. */
+/** Every word must be in a model's path, name, architecture, format, version, status or rules. */
 function filterModels() {
   const { search, format, version, state } = Object.fromEntries(new FormData(byId("filters")));
   const fold = (text) => text.normalize().toLowerCase();
   const words = fold(search).split(/\s+/).filter(Boolean);
-  if (words.length) list.lowerPaths ??= list.models.path.map(fold);
+  const { path, name, architecture } = list.models;
+  if (words.length) list.texts ??= path.map((own, row) => fold([own, name[row], architecture[row]].join(" ")));
   const wordsForPath = list.kinds.map((kind) => {
     if ((format && kind.format !== format) || (version && kind.version !== version)) return null;
     if (state && !STATES.get(state)(kind)) return null;
@@ -94,7 +122,7 @@ function filterModels() {
     return words.filter((word) => !text.includes(word));
   });
   list.rows = list.sorted.filter((row) =>
-    wordsForPath[list.models.kind[row]]?.every((word) => list.lowerPaths[row].includes(word)),
+    wordsForPath[list.models.kind[row]]?.every((word) => list.texts[row].includes(word)),
   );
   const all = plural(list.sorted.length, "model");
   byId("matches").textContent = list.rows.length < list.sorted.length ? `${count(list.rows.length)} of ${all}` : all;
@@ -109,6 +137,7 @@ function showPage(page) {
   byId("page").textContent = pages ? `Page ${count(page + 1)} of ${count(pages)}` : "No model matches.";
   byId("previous").disabled = page === 0;
   byId("next").disabled = page + 1 >= pages;
+  linkTo(null);
 }
 
 function modelRow(row) {
@@ -118,12 +147,13 @@ function modelRow(row) {
   const line = el(
     "tr",
     el("td", button(".plain.path", null, pathParts(models.path[row]))),
+    el("td.wider", models.architecture[row]),
     el("td.wide", kind.format),
     el("td.wider", kind.version),
     el("td.number", known(models.size[row], size)),
     el("td.number.wider", known(models.parameters[row], compact)),
     el("td.number.wider", known(models.modified[row], day)),
-    el("td", el("span.tags", kind.groups[0]?.isNew && tag("new", "new"), rules)),
+    el("td", el("span.tags", kind.groups.some((group) => group.isNew) && tag("new", "new"), rules)),
   );
   return Object.assign(line, { onclick: () => showDetails(row) });
 }

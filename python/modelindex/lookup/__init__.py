@@ -1,0 +1,1 @@
+"""A model by its path, with no warehouse."""
