@@ -180,7 +180,7 @@ class Listing:
     """What lies under the roots of a crawl."""
 
     def __new__(cls, roots: list[str], options: dict[str, tuple[list[str], bool | None, bool, bool]]) -> Listing:
-        """A root's options are the expressions to exclude, and whether to follow links, take checksums and enter all."""
+        """A root's options: the expressions to exclude, and whether to follow links, take checksums and enter all."""
     @staticmethod
     def is_in_clutter(path: str) -> bool:
         """Whether the walk of a folder above the path leaves it out by default."""

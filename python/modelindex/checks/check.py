@@ -63,18 +63,19 @@ def check(
 
     given = RootOptions(_listed(exclude), follow_links, checksum)
     with _connect(paths, warehouse, as_of, given, policy) as connection:
-        ((models, model_files, skipped, crawled_at),) = connection.execute(
-            """SELECT (SELECT count(*) FROM models), (SELECT count(*) FROM artifacts),
-                      (SELECT count(*) FROM files WHERE role = 'skipped' OR unread), epoch(max(finished_at)) FROM crawls"""
+        ((model_files, skipped, crawled_at),) = connection.execute(
+            """SELECT (SELECT count(*) FROM artifacts), (SELECT count(*) FROM files WHERE role = 'skipped' OR unread),
+                      epoch(max(finished_at)) FROM crawls"""
         ).fetchall()
         now = datetime.now(UTC) if as_of is None else datetime.fromtimestamp(crawled_at, UTC)
         register_policy(connection, policy, scoped, now, on_paths)
         roots = [root for (root,) in connection.execute("SELECT root FROM policy.roots ORDER BY root").fetchall()]
-        if not models and not model_files and as_of is None:
+        if not model_files and as_of is None:
             _refuse_nothing(connection, roots)
         if on_paths:
             _refuse_unjudged(connection)
         verdicts.run_rules(connection, chosen.values(), policy)
+        ((models,),) = connection.execute("SELECT count(*) FROM models").fetchall()
         spared = 0 if on_paths else verdicts.spare_fresh_files(connection, settings.grace_period)
         waivers = [waiver for waiver in settings.waivers if waiver.rule in chosen]
         waived, notices = verdicts.apply_waivers(connection, waivers, policy, now.date(), on_paths)

@@ -63,8 +63,9 @@ def _merge(connection: DuckDBPyConnection, model: dict[str, Any], path: str) -> 
         if model[key] is not None:
             whole.note(key, model[key])
     files = connection.execute(
-        """SELECT path[length(?) + 2:], part, coalesce(content_fingerprint, sha256, settings['sha256']), sha256, error_kind
-           FROM parts JOIN (SELECT path, settings FROM files) USING (path) LEFT JOIN artifacts USING (path) ORDER BY path""",
+        """SELECT path[length(?) + 2:], part, coalesce(content_fingerprint, sha256, settings['sha256']), sha256,
+               artifacts.error_kind
+           FROM parts JOIN files USING (path) LEFT JOIN artifacts USING (path) ORDER BY path""",
         [path],
     ).fetchall()
     for name, part, *_, error_kind in files:

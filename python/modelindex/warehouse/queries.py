@@ -82,7 +82,7 @@ def explain(error: duckdb.Error) -> QueryError:
 
 
 def with_saved_queries(sql: str) -> str:
-    """`saved_query('NAME')` stands for the rows of one that has no parameters. A file `_NAME.sql` serves only for that."""
+    """`saved_query('NAME')` stands for the rows of one without parameters. A `_NAME.sql` serves only for that."""
 
     def included(name: re.Match[str]) -> str:
         if not (path := FOLDER / f"{name[1]}.sql").is_file():
