@@ -36,5 +36,6 @@ SELECT
     ) AS fix
 FROM methods
 SEMI JOIN (FROM artifacts WHERE status = 'ok') USING (path)
+ANTI JOIN (FROM policy.budgets WHERE budget = 'max-delegate-calls') USING (path)
 LEFT JOIN breaks USING (path)
 LEFT JOIN recorded USING (path)
