@@ -23,6 +23,16 @@ _CONVOLUTION = re.compile(
 _BATCH_NORM = re.compile(r"(aten\._?(native_)?)?batch_norm")
 
 
+def may_be_wasteful(graph: Graph) -> bool:
+    """Most graphs have none of the operators that are looked at here."""
+    return any(any(map(_is_suspect, calls)) for calls in graph.operators.values())
+
+
+@lru_cache(maxsize=4096)
+def _is_suspect(operator: str) -> bool:
+    return family(operator) in _IN_TRAINING or _is(_FAKE_QUANTIZATION, operator) or _is(_BATCH_NORM, operator)
+
+
 def training_calls(graph: Graph) -> Iterator[Waste]:
     nodes = _sure_to_run(graph.select({name for name in _names(graph) if family(name) in _IN_TRAINING}))
     found = (node for node in nodes if (test := _IN_TRAINING.get(family(node.operator))) and test(node))

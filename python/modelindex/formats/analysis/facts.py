@@ -30,6 +30,8 @@ def analyze_graph(
 
 
 def analyze_calls(artifact: Artifact, graph: Graph, *, is_final: bool) -> None:
+    if not calls.may_be_wasteful(graph):
+        return
     with _unless_garbled(artifact):
         artifact.waste += calls.training_calls(graph)
         artifact.waste += calls.fake_quantization(graph)

@@ -29,6 +29,8 @@ def count_macs(graph: Graph) -> tuple[int, int] | tuple[None, None]:
     is_opaque = graph.delegate_calls.keys() - graph.operators.keys()
     if is_opaque or (heavy and any(-1 in (value.sizes or ()) for value in graph.inputs)):
         return None, None
+    if not heavy:
+        return 0, 0
     try:
         counts = _count(graph.select(heavy))
     except (_UnknownError, ArithmeticError, LookupError):

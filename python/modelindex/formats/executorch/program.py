@@ -112,12 +112,15 @@ class Method:
 
     @property
     def passes_all_constants(self) -> bool:
-        """To a call, or in a list of tensors."""
+        """To a call, in a list of tensors, or as a result."""
         calls = (
             table for step, table in zip(self.instructions, self.operands, strict=True) if step.kernel or step.backend
         )
         passed = {index for table in calls for index in table.numbers(1, "i")}
-        passed.update(*(items.numbers(0, "i") for tag in _TENSOR_LISTS for _, items in self.plan.unions(2, only=tag)))
+        passed.update(
+            self.plan.numbers(4, "i"),
+            *(items.numbers(0, "i") for tag in _TENSOR_LISTS for _, items in self.plan.unions(2, only=tag)),
+        )
         return not any(tensor.number(5, "I") for index, tensor in self.tensors.items() if index not in passed)
 
     def _values_at(self, slot: int) -> list[tuple[int, Table]]:

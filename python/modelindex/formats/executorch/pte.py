@@ -97,8 +97,8 @@ def _describe_method(found: Program, method: Method, artifact: Artifact, is_trai
         planned = artifact.graphs[-1].planned_bytes = method.planned_bytes
         artifact.note("planned_bytes", f"{name}={planned}")
         analyze_graph(artifact, graph, is_final=True, is_training=is_training)
-        between = between_delegates(method.instructions, [step.backend for step in method.instructions])
-        artifact.waste += tally("fragmented", graph, (Node(step.kernel, [], []) for step in between if step.kernel))
+        if between := between_delegates(method.instructions, [step.backend for step in method.instructions]):
+            artifact.waste += tally("fragmented", graph, (Node(step.kernel, [], []) for step in between if step.kernel))
     elif results and None not in results:
         artifact.note("constant_method", f"{name}={', '.join(map(str, results))[:_MAX_CONSTANT_TEXT]}")
     if any(tensor and is_dynamic(tensor) for tensor in method.inputs):

@@ -100,6 +100,8 @@ class GraphReader:
     def _argument(self, union: object, graphs: Iterator[Graph]) -> object:
         """A union is an object with one member that is not null. Each graph among them is the next of `graphs`."""
         members = union.items() if isinstance(union, dict) else ()
+        if isinstance(union, dict) and type(tensor := union.get("as_tensor")) is dict and "name" in tensor:
+            return self._value(str(tensor["name"]))  # the commonest by far
         match next((member for member in members if member[1] is not None), ("as_none", None)):
             case "as_none", _:
                 return None

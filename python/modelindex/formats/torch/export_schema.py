@@ -5,6 +5,7 @@ ExecuTorch forked torch's schema. One set of structs reads both, in every versio
 
 import json
 from collections.abc import Iterator
+from functools import cache
 from typing import Any, TypeVar
 
 import msgspec
@@ -262,10 +263,16 @@ def read_json(source: Source, kind: type[T], name: str) -> T:
     return parse(_without_blobs(source, name), kind, name)
 
 
+@cache
+def _decoder(kind: Any) -> msgspec.json.Decoder[Any]:
+    return msgspec.json.Decoder(kind)
+
+
 def parse(text: bytes | Raw, kind: type[T], name: str = "a graph") -> T:
     try:
         try:
-            return msgspec.json.decode(text, type=kind)
+            found: T = _decoder(kind).decode(text)  # type: ignore[arg-type]
+            return found
         except msgspec.ValidationError:
             raise
         except msgspec.DecodeError:
