@@ -25,10 +25,10 @@ def packed(python, pattern, model, folder):
     return runtime
 
 
-def test_executorchs_library_and_dump_agree_with_the_shipped_facts(framework_python, tmp_path):
-    dumped, shipped = describe(framework_python, "executorch"), resolve_runtime("executorch==1.4").loaders[0].facts
+def test_executorchs_library_and_dump_agree_with_the_shipped_facts(runtime_python, tmp_path):
+    dumped, shipped = describe(runtime_python, "executorch"), resolve_runtime("executorch==1.4").loaders[0].facts
     assert (dumped.features, dumped.xnnpack_nodes) == (shipped.features, shipped.xnnpack_nodes)
-    runtime = packed(framework_python, "executorch/*/pybindings/_portable_lib*.so", "executorch/lowered.pte", tmp_path)
+    runtime = packed(runtime_python, "executorch/*/pybindings/_portable_lib*.so", "executorch/lowered.pte", tmp_path)
     found = runtime.loaders[0].facts
     assert found.operators.keys() >= shipped.operators.keys()
     assert set(found.backends) >= set(shipped.backends)

@@ -10,11 +10,12 @@ from duckdb import DuckDBPyConnection
 
 from modelindex.checks import baseline as baselines
 from modelindex.checks import coverage, verdicts
-from modelindex.checks.context import register_policy, resolve_runtimes
+from modelindex.checks.context import EVERYWHERE, register_policy, resolve_runtimes
 from modelindex.checks.findings import SEVERITIES, CheckResult, FailOn, Finding, Key, Notice, Rule, Summary, fails
 from modelindex.checks.policy import Policy, load_policy
 from modelindex.checks.reading import no_such
 from modelindex.checks.rules import find_rule
+from modelindex.checks.runtimes.apps import IN_THE_APP, packed_runtimes
 from modelindex.checks.upgrades import compare_runtimes
 from modelindex.crawler.options import RootOptions, decode
 from modelindex.errors import UnreadableError, UsageError
@@ -56,7 +57,6 @@ def check(
     chosen = _choose_rules(_listed(rules), policy)
     runtimes = _listed(runtimes)
     scoped = resolve_runtimes(policy, runtimes)
-    runtime_names = list(dict.fromkeys(runtime.name for _, runtime in scoped))
     baseline_file = _baseline_file(baseline, policy, write_baseline)
     is_new = write_baseline and baseline_file and not baseline_file.exists()
     known = baselines.read_baseline(baseline_file) if baseline_file and not is_new else set()
@@ -68,6 +68,8 @@ def check(
                       epoch(max(finished_at)) FROM crawls"""
         ).fetchall()
         now = datetime.now(UTC) if as_of is None else datetime.fromtimestamp(crawled_at, UTC)
+        scoped += [(EVERYWHERE, runtime) for runtime in packed_runtimes(connection)]
+        runtime_names = list(dict.fromkeys(runtime.name for _, runtime in scoped))
         register_policy(connection, policy, scoped, now, on_paths)
         roots = [root for (root,) in connection.execute("SELECT root FROM policy.roots ORDER BY root").fetchall()]
         if not model_files and as_of is None:
@@ -215,7 +217,8 @@ def _coverage(rules: dict[str, Rule], runtimes: list[str], roots: list[str] | No
 
     def was_checked(key: Key) -> bool:
         rule, path, subject = key
-        if rule not in rules or (rule in ("incompatible-runtime", "failing-call") and subject not in runtimes):
+        was_asked = subject in runtimes or IN_THE_APP in (subject or "")
+        if rule not in rules or (rule in ("incompatible-runtime", "failing-call") and not was_asked):
             return False
         return roots is None or any(is_within(path, root) for root in roots)
 

@@ -15,6 +15,7 @@ from modelindex.formats.tflite_codes import BUILTIN_OPERATORS
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
 
+IN_THE_APP = " in the app "
 _BUILDS = r"""
 WITH libraries AS (
     SELECT regexp_replace(path, '!/[^!]*$', '') AS app, parse_filename(parse_dirpath(path)) AS abi,
@@ -48,7 +49,7 @@ def packed_runtimes(connection: "DuckDBPyConnection") -> list[Runtime]:
                 abis[name, path].add(abi)
     runtimes: dict[str, Runtime] = {}
     for (name, path), found in abis.items():
-        label = f"{name} in the app ({', '.join(sorted(found))})"
+        label = f"{name}{IN_THE_APP}({', '.join(sorted(found))})"
         runtimes.setdefault(label, Runtime(label, [loaders[name]], [])).paths.append(path)
     return list(runtimes.values())
 

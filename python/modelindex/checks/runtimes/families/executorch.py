@@ -22,7 +22,7 @@ _KERNELS = {
     "aten::_native_batch_norm_legit.no_stats_out": ("batch_statistics", "cleared_statistics"),
 }
 """Kernels that a release may register, although they are faulty there."""
-NEEDS = f"""
+NEEDS = """
 SELECT path, loader, format, 'feature', unnest([
     CASE WHEN NOT constant_segment THEN 'constant_buffer' END,
     CASE
@@ -44,9 +44,6 @@ SELECT path, loader, format, 'feature', unnest([
 FROM facts
 UNION ALL
 SELECT path, loader, format, 'feature', 'xnnpack_' || unnest(xnnpack_features), 0 FROM facts
-UNION ALL
-SELECT path, loader, format, 'kernel', name, 0 FROM called
-WHERE format IN ('executorch_pte', 'executorch_bundled') AND delegate IS NULL AND name IN {tuple(_KERNELS)}
 UNION ALL
 SELECT path, loader, format, 'operator', name, coalesce(arguments, 0) FROM called
 WHERE format IN ('executorch_pte', 'executorch_bundled') AND delegate IS NULL
@@ -108,10 +105,11 @@ FEATURES = {
 }
 
 
-def _kernel(need: Need, loader: Loader) -> Iterator[Gap]:
-    """One that is not there is the operator's refusal."""
-    if not any(judge_operator(need, loader)):
-        for feature in _KERNELS[need.subject]:
+def _operator(need: Need, loader: Loader) -> Iterator[Gap]:
+    if missing := list(judge_operator(need, loader)):
+        yield from missing
+    else:
+        for feature in _KERNELS.get(need.subject, ()):
             yield from judge_feature(FEATURES, need._replace(subject=feature), loader)
 
 
@@ -145,8 +143,7 @@ def _data(need: Need, loader: Loader) -> Iterator[Gap]:
 
 JUDGES: dict[str, Judge] = {
     "feature": partial(judge_feature, FEATURES),
-    "operator": judge_operator,
-    "kernel": _kernel,
+    "operator": _operator,
     "backend": _backend,
     "xnnpack_node": _xnnpack_node,
     "data": _data,
