@@ -164,17 +164,6 @@ def test_names_that_are_not_utf8(runnable, tmp_path):
 
 
 @frameworks
-def test_a_copy_that_differs_is_not_written(runnable, tmp_path):
-    """Folding a batch norm changes the last bits."""
-    (tmp_path / "out.ptl").write_text("earlier")
-    with pytest.raises(FrameworkError, match=r"nothing was written: .* differs"):
-        modelindex.fix(
-            FIXTURES / "torch/lite.ptl", tmp_path / "out.ptl", inputs=Feed(shapes={"x": [64, 3, 8, 8]}), tolerance=0
-        )
-    assert [(path.name, path.read_text()) for path in tmp_path.iterdir()] == [("out.ptl", "earlier")]
-
-
-@frameworks
 def test_a_torch_that_cannot_optimize_says_which_can(runtime_python, tmp_path):
     with pytest.raises(FrameworkError, match=r"without XNNPACK.*2\.10"):
         modelindex.fix(FIXTURES / "torch/lite.ptl", tmp_path / "out.ptl", environment=Environment(runtime_python))

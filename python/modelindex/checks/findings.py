@@ -24,6 +24,8 @@ class Conversion(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=
     bytecode: int | None = None
     strip_debug: bool = False
     state_dict: bool = False
+    deduplicate: bool = False
+    strip_inputs: bool = False
 
     def __or__(self, other: "Conversion") -> "Conversion":
         """The steps of both, and the bytecode that more runtimes read."""
@@ -33,6 +35,8 @@ class Conversion(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=
             min(filter(None, (self.bytecode, other.bytecode)), default=None),
             self.strip_debug or other.strip_debug,
             self.state_dict or other.state_dict,
+            self.deduplicate or other.deduplicate,
+            self.strip_inputs or other.strip_inputs,
         )
 
 

@@ -8,7 +8,7 @@ from modelindex.cli.framework_options import FeedOptions, Force, FrameworkOption
 from modelindex.cli.options import PolicyOptions
 from modelindex.cli.output import Destination, note
 from modelindex.reports.rows import to_json
-from modelindex.text import plural, printable, styled
+from modelindex.text import plural, printable, size, styled
 
 
 def fix(
@@ -22,6 +22,10 @@ def fix(
     bytecode: Annotated[int | None, Option(metavar="N", description="Backport or save again, as bytecode N.")] = None,
     strip_debug: Annotated[
         bool, Option("--strip-debug", description="Drop the debug files that torch 1.11 and older refuse.")
+    ] = False,
+    strip_inputs: Annotated[bool, Option("--strip-inputs", description="Drop the bundled inputs.")] = False,
+    deduplicate: Annotated[
+        bool, Option("--deduplicate", description="Store equal weights once, as each option above also does.")
     ] = False,
     state_dict: Annotated[
         bool, Option("--state-dict", description="Save a checkpoint as plain values that weights_only=True loads.")
@@ -62,6 +66,8 @@ def fix(
         bytecode=bytecode,
         strip_debug=strip_debug,
         state_dict=state_dict,
+        deduplicate=deduplicate,
+        strip_inputs=strip_inputs,
         feeds=feed,
         fetches=fetch,
         inputs=feeding.feed(inputs),
@@ -86,13 +92,20 @@ def _write_fix(fix: "modelindex.Fix", stream: IO[str]) -> None:
     error = max((each.max_error for each in fix.comparisons), default=0)
     agreement = f"{plural(len(fix.comparisons), 'value')} with the original's: "
     agreement += f"the largest error is {error:.3g}" if error else "no difference"
+    sizes = f"{size(fix.old_size_bytes)} to {size(fix.new_size_bytes)}"
+    sizes += f" ({fix.new_size_bytes / fix.old_size_bytes - 1:+.0%})"
+    findings = [(each in fix.new, f"{each.rule} ({each.severity}): {each.message}") for each in fix.remaining]
     lines = [
         *(("did", "dim", step) for step in fix.steps),
         ("compared", "dim", agreement if fix.comparisons else "nothing"),
         *(("wrote", "bold", file) for file in fix.files),
+        ("size", "yellow" if fix.has_grown else "dim", sizes),
         *(("gone", "green", f"{each.rule}: {each.message}") for each in fix.gone),
-        *(("remains", "yellow", f"{each.rule} ({each.severity}): {each.message}") for each in fix.remaining),
-        *([] if fix.remaining else [("check", "green", "finds nothing in the new model")]),
+        *(("new", "red", text) if is_new else ("remains", "yellow", text) for is_new, text in findings),
     ]
+    if fix.has_grown:
+        lines.append(("worse", "red", f"the new model is {size(fix.new_size_bytes - fix.old_size_bytes)} larger"))
+    elif not fix.remaining:
+        lines.append(("check", "green", "finds nothing in the new model"))
     for label, style, text in lines:
         print(f"{styled(label.ljust(9), style, stream)} {printable(text)}", file=stream)

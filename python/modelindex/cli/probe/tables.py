@@ -17,7 +17,8 @@ _STATISTICS = ["sum", "min", "max", "mean", "nan_count"]
 _LABELS = ("name", "other_name", "operator", "dtype", "")
 _VALUE = ["name", "operator", "dtype", "shape", *_STATISTICS]
 _VALUE_DETAILS = ["inf_count", "first", "first_nonfinite", "reference_error"]
-_COMPARISON = ["name", "other_name", "operator", "shape", "other_shape", "max_error", "relative_error", "agrees"]
+_COMPARISON = ["name", "other_name", "operator", "shape", "other_shape", "max_error", "relative_error"]
+_SIMILARITY = ["cosine", "top_k_agreement"]
 
 
 def write_variables(variables: Sequence[Variable], format: str, stream: IO[str]) -> None:
@@ -52,7 +53,10 @@ def write_comparisons(probe: Probe, format: str, stream: IO[str]) -> None:
         for is_first in [parting is not None and each.name == parting.name]
     ]
     shown = [name for name in _COMPARISON if not name.startswith("other_") or any(r[name] != r[name[6:]] for r in rows)]
-    _write([*shown, ""], [*_COMPARISON, "output", "first_parting"], rows, format, stream)
+    shown += [name for name in _SIMILARITY if any(row[name] is not None for row in rows)]
+    _write(
+        [*shown, "agrees", ""], [*_COMPARISON, "agrees", *_SIMILARITY, "output", "first_parting"], rows, format, stream
+    )
     if format == "table":
         verdict = f"The {'outputs' if probe.outputs else 'values'} {'agree' if probe.agrees else 'differ'}"
         print(f"\n{verdict}. The models share {plural(len(probe.shared), 'variable')}.", file=stream)
@@ -74,7 +78,7 @@ def _write(shown: list[str], every: list[str], rows: list[dict[str, Any]], forma
 
 
 def _aligned(names: list[str], rows: list[dict[str, Any]]) -> Iterator[str]:
-    right = [name in _STATISTICS or name.endswith("_error") for name in names]
+    right = [name in _STATISTICS + _SIMILARITY or name.endswith("_error") for name in names]
     return columns([names, *([_cell(row[name]) for name in names] for row in rows)], right)
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import importlib
 import shutil
+from contextlib import suppress
 from typing import Any
 
 import torch
@@ -14,19 +15,36 @@ from .wire import Json, RequestError, UnavailableError, choose
 _SCALARS = {"int": "int64", "float": "float64", "bool": "bool", "number": "float64", "Scalar": "float64"}
 _TENSOR_LISTS = ("List[Tensor]", "Tensor[]")
 _TENSORS = ("Tensor", "Optional[Tensor]", "Tensor?", *_TENSOR_LISTS)
-_OWN_METHODS = ("__", "get_all_bundled_inputs", "get_num_bundled_inputs", "get_bundled_inputs", "_generate_bundled")
+_BUNDLING_METHODS = (
+    "get_all_bundled_inputs", "get_num_bundled_inputs", "get_bundled_inputs", "run_on_bundled_input",
+    "_generate_bundled", "_inflate_helper_for_",
+)  # fmt: skip
+_OWN_METHODS = ("__", *_BUNDLING_METHODS)
+_HOST_ENGINE = torch.backends.quantized.engine
 
 
 class Script:
-    def __init__(self, path: str, inference: bool = False, **_: object) -> None:
+    def __init__(self, path: str, inference: bool = False, mobile: bool = False, **_: object) -> None:
+        """Phones run quantized operators in qnnpack. x86's engine gives other values, and saves each weight twice."""
         self.path, self.inference = path, inference
         self._module: Any = None
+        if mobile and "qnnpack" in torch.backends.quantized.supported_engines:
+            self._engine = "qnnpack"
+            with suppress(RuntimeError):  # it lacks some operators, such as the float16 linear
+                self.check()
+                return
+        self._engine = _HOST_ENGINE
         self.check()
+
+    def _use_engine(self) -> None:
+        """The setting is global, and another model may have changed it."""
+        torch.backends.quantized.engine = self._engine
 
     def check(self) -> None:
         self.module()
 
     def module(self) -> Any:
+        self._use_engine()
         if self._module is None:
             self._module = torch.jit.load(self.path, map_location="cpu")
             if self.inference and hasattr(self._module, "training"):
@@ -54,6 +72,9 @@ class Script:
         names = [name for name, _ in self._arguments(method)]
         return {"inputs": send_values("", dict(zip(names, cases[0]))) if cases else {}}
 
+    def has_bundled_inputs(self) -> bool:
+        return any(name.startswith(_BUNDLING_METHODS) for name in self.module()._c._method_names())
+
     def run(self, method: str, feeds: dict[str, Json], names: list[str]) -> Json:
         arguments = [_argument(receive_tensor(feeds[name]), kind) for name, kind in self._arguments(method)]
         torch.manual_seed(0)
@@ -69,9 +90,23 @@ class Script:
     def tensors(self) -> dict[str, Json]:
         return send_values("", dict(self.module().state_dict()))
 
-    def rewrite(self, output: str, optimize: bool, lite: bool, flatbuffer: bool, extra_files: list[str]) -> None:
+    def rewrite(
+        self,
+        output: str,
+        optimize: bool,
+        without: list[str],
+        freeze: bool,
+        strip_inputs: bool,
+        lite: bool,
+        flatbuffer: bool,
+        extra_files: list[str],
+    ) -> None:
+        """`without` names the optimizer's passes to leave out."""
+        self._use_engine()
         extras: dict[str, Any] = dict.fromkeys(extra_files, "")
-        module = torch.jit.load(self.path, map_location="cpu", _extra_files=extras)
+        # A flatbuffer's tensors lie in memory that this module owns, so it must outlive its clones.
+        loaded = torch.jit.load(self.path, map_location="cpu", _extra_files=extras)
+        module = _without_bundled_inputs(loaded) if strip_inputs else loaded
         if optimize:
             if not hasattr(torch.ops.prepacked, "linear_clamp_run"):
                 raise UnavailableError(
@@ -80,7 +115,9 @@ class Script:
                 )
             kept = [name for name in module._c._method_names() if name != "forward" and not name.startswith("__")]
             optimizer = importlib.import_module("torch.utils.mobile_optimizer")
-            module = optimizer.optimize_for_mobile(module.eval(), preserved_methods=kept)
+            module = torch.jit.freeze(module.eval(), kept) if freeze and hasattr(module, "training") else module.eval()
+            blocked = {getattr(optimizer.MobileOptimizerType, name) for name in without}
+            module = optimizer.optimize_for_mobile(module, blocked, kept)
         if lite:
             encoding = {"_use_flatbuffer": True} if flatbuffer else {}  # an argument that early releases lack
             module._save_for_lite_interpreter(output, _extra_files=extras, **encoding)
@@ -94,6 +131,7 @@ class Script:
         backport = getattr(torch._C, "_backport_for_mobile", None)
         if backport is None:
             raise UnavailableError(f"torch {torch.__version__} cannot backport: that takes 1.9 or later")
+        self._use_engine()
         if not backport(source, output, version):
             raise RequestError(f"torch {torch.__version__} cannot backport it to bytecode {version}")
 
@@ -134,13 +172,26 @@ class Lite(Script):
     def check(self) -> None:
         if not hasattr(torch._C, "_load_for_lite_interpreter"):
             raise UnavailableError(f"torch {torch.__version__} has no lite interpreter for Python")
+        self._use_engine()
         self.lite = torch._C._load_for_lite_interpreter(self.path, None)
 
     def methods(self) -> list[str]:
         return [name for name in super().methods() if self.lite.find_method(name)]
 
     def call(self, method: str, arguments: list[Any]) -> Any:
+        self._use_engine()
         return self.lite.run_method(method, tuple(arguments))
+
+
+def _without_bundled_inputs(module: Any) -> Any:
+    """By the call with which `torch.utils.bundled_inputs` replaces them."""
+    clone = getattr(torch._C, "_hack_do_not_use_clone_module_with_class", None)
+    if clone is None:
+        raise UnavailableError(f"torch {torch.__version__} cannot remove bundled inputs: use 1.13 or later")
+    methods = module._c._method_names()
+    attributes = ["_bundled_inputs_deflated", *(f"_bundled_inputs_deflated_{name}" for name in methods)]
+    dropped = [name for name in methods if name.startswith(_BUNDLING_METHODS)]
+    return torch.jit._recursive.wrap_cpp_module(clone(module._c, dropped, attributes))
 
 
 def _computed(graph: Any) -> list[tuple[str, Any]]:

@@ -46,6 +46,16 @@ class Fix(Repair):
     """What `check` finds in the original, and not in the copy."""
     remaining: list[Finding] = field(default_factory=list)
     """What it finds in the copy."""
+    new: list[Finding] = field(default_factory=list)
+    """Those of `remaining` that the original does not have."""
+    old_size_bytes: int = 0
+    new_size_bytes: int = 0
+    """Both with their companions."""
+
+    @property
+    def has_grown(self) -> bool:
+        """By more than bytecode and the optimizer's code account for."""
+        return self.new_size_bytes - self.old_size_bytes > max(self.old_size_bytes / 10, 4096)
 
 
 def fix(
@@ -58,6 +68,8 @@ def fix(
     bytecode: int | None = None,
     strip_debug: bool = False,
     state_dict: bool = False,
+    deduplicate: bool = False,
+    strip_inputs: bool = False,
     feeds: Sequence[str] = (),
     fetches: Sequence[str] = (),
     inputs: Feed | None = None,
@@ -84,7 +96,7 @@ def fix(
         raise FormatError(
             f"fix has no remedy for {artifact.path} ({artifact.format or artifact.status}){_advice(before)}"
         )
-    conversion = Conversion(optimize, lite, bytecode, strip_debug, state_dict)
+    conversion = Conversion(optimize, lite, bytecode, strip_debug, state_dict, deduplicate, strip_inputs)
     if conversion == Conversion() and artifact.framework == "torch" and not (feeds or fetches):
         conversion = reduce(or_, (each.conversion for each in before if each.conversion), conversion)
         if conversion == Conversion() and artifact.format != "torch_legacy":
@@ -106,11 +118,26 @@ def fix(
             error.where = error.where.replace(spell(drafts[0]), "the new model, so nothing was written")
             raise
         _require_free(targets, force)  # the repair may have taken minutes
-        written = _publish({target: draft for target, draft in zip(targets, drafts, strict=True) if draft.exists()})
+        made = {target: draft for target, draft in zip(targets, drafts, strict=True) if draft.exists()}
+        sizes = _size(artifact), sum(draft.stat().st_size for draft in made.values())
+        written = _publish(made)
     after = findings(targets[0])
-    kept = {(each.rule, each.subject) for each in after}
-    gone = [each for each in before if (each.rule, each.subject) not in kept]
-    return Fix(repair.steps, repair.comparisons, repair.notes, written, gone, after)
+    gone, new = _only_in(before, after), _only_in(after, before)
+    return Fix(repair.steps, repair.comparisons, repair.notes, written, gone, after, new, *sizes)
+
+
+def _only_in(findings: list[Finding], others: list[Finding]) -> list[Finding]:
+    shared = {(each.rule, each.subject) for each in others}
+    return [each for each in findings if (each.rule, each.subject) not in shared]
+
+
+def _files(artifact: Artifact) -> list[str]:
+    folder = artifact.path.rpartition("/")[0]
+    return [artifact.path, *(f"{folder}/{name}" for name in read_file(open_path(artifact.path)).claims)]
+
+
+def _size(artifact: Artifact) -> int:
+    return sum(open_path(name).source.size for name in set(_files(artifact)))
 
 
 def _advice(findings: list[Finding]) -> str:
@@ -119,9 +146,7 @@ def _advice(findings: list[Finding]) -> str:
 
 def _require_other_files(targets: list[Path | Url], artifact: Artifact, inputs: Feed) -> None:
     """By any of their names. The input may be inside an archive, which is then one of its files too."""
-    folder = artifact.path.rpartition("/")[0]
-    companions = [f"{folder}/{name}" for name in read_file(open_path(artifact.path)).claims]
-    names = (artifact.path, artifact.path.partition("!/")[0], *companions)
+    names = (artifact.path.partition("!/")[0], *_files(artifact))
     own = [Path(system_path(name)) for name in names]
     if isinstance(inputs.values, str | os.PathLike):
         own.append(Path(inputs.values))

@@ -29,9 +29,8 @@ class Remedy:
         if self.conversion.state_dict and model.format not in CHECKPOINTS:
             raise UsageError(f"--state-dict is for what torch.save wrote, and {model.path} is {model.format}")
         if replace(self.conversion, state_dict=False) != Conversion() and model.format not in SCRIPT_FORMATS:
-            raise UsageError(
-                f"--optimize, --lite, --bytecode and --strip-debug are for TorchScript; {model.path} is none"
-            )
+            options = "--optimize, --lite, --bytecode, --deduplicate, --strip-inputs and --strip-debug"
+            raise UsageError(f"{options} are for TorchScript; {model.path} is none")
         if self.conversion.bytecode not in (None, *range(OLDEST_BYTECODE, FLATBUFFER_BYTECODE + 1)):
             raise UsageError(f"--bytecode takes {OLDEST_BYTECODE} to {FLATBUFFER_BYTECODE}")
 

@@ -1,17 +1,15 @@
 """Remedies for TorchScript, lite models and checkpoints."""
 
-import re
-import shutil
-import zipfile
 from collections.abc import Mapping
 from contextlib import AbstractContextManager
 from dataclasses import replace
 from pathlib import Path
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 from modelindex.checks.findings import Conversion
 from modelindex.checks.imports import standing
 from modelindex.errors import FrameworkError, UsageError
+from modelindex.frameworks.fix.archive import drop_debug_files, merge_duplicates
 from modelindex.frameworks.fix.repair import (
     FLATBUFFER_BYTECODE,
     OLDEST_BYTECODE,
@@ -23,13 +21,34 @@ from modelindex.frameworks.fix.repair import (
 )
 from modelindex.frameworks.probe.feeds import require_inputs
 from modelindex.frameworks.process.launcher import CrashError, LimitError
-from modelindex.frameworks.process.loading import LOADERS, STATE_DICT, Model, noted
+from modelindex.frameworks.process.loading import LOADERS, STATE_DICT, Model, is_mobile, noted
 from modelindex.inspection.inspect import inspect
 from modelindex.schema import Artifact
-from modelindex.text import some
+from modelindex.text import size, some
 
 _NEWEST_BYTECODE_BEFORE_STRING_TABLES = 7
+# Of optimize_for_mobile. Prepacking is last, as it gives the most speed.
+_PASSES = ["CONV_BN_FUSION", "FUSE_ADD_RELU", "REMOVE_DROPOUT", "HOIST_CONV_PACKED_PARAMS", "INSERT_FOLD_PREPACK_OPS"]
 _Setting = TypeVar("_Setting")
+
+
+class _Passes(NamedTuple):
+    without: list[str]
+    freeze: bool = False
+    """Freezing folds batch norm too, and rightly where CONV_BN_FUSION spoils a traced convolution without bias."""
+
+    def describe(self) -> str:
+        left_out = f" without {', '.join(self.without)}, as the outputs were wrong with every pass on"
+        return f"ran {'torch.jit.freeze, and ' * self.freeze}optimize_for_mobile{left_out * bool(self.without)}"
+
+
+_ATTEMPTS = [
+    _Passes([]),
+    _Passes(["CONV_BN_FUSION"], freeze=True),
+    *(_Passes([name]) for name in _PASSES),
+    _Passes(_PASSES[:-1]),
+    _Passes(_PASSES),
+]
 
 
 def rewrite_checkpoint(artifact: Artifact, remedy: Remedy, draft: Path, options: FixOptions) -> Repair:
@@ -58,10 +77,30 @@ def _as_state_dict(artifact: Artifact, options: FixOptions) -> AbstractContextMa
 
 
 def rewrite_script(artifact: Artifact, remedy: Remedy, draft: Path, options: FixOptions) -> Repair:
+    """If the optimizer spoils the model, it is run without each pass in turn, and then without several."""
+    errors = []
+    for passes in _ATTEMPTS if remedy.conversion.optimize and not _is_optimized(artifact) else _ATTEMPTS[:1]:
+        try:
+            return _attempt(artifact, remedy.conversion, passes, draft, options)
+        except _SpoiltError as error:
+            errors.append(error.args[0])
+    raise errors[0]
+
+
+class _SpoiltError(Exception):
+    """Holds the error of a copy that fails to run, or gives other outputs."""
+
+
+def _is_optimized(artifact: Artifact) -> bool:
+    return bool(artifact.mobile_optimized or (noted(artifact, "frozen") and noted(artifact, "prepacked")))
+
+
+def _attempt(artifact: Artifact, conversion: Conversion, passes: _Passes, draft: Path, options: FixOptions) -> Repair:
     """The original goes to `torch.jit.load`, which also takes bytecode that the lite loader no longer does."""
-    frameworks, optimize = options.frameworks, remedy.conversion.optimize
-    with frameworks.load(artifact, options.trust, LOADERS["torchscript"], inference=optimize) as old:
-        repair = Repair(_convert(old, remedy.conversion, draft))
+    frameworks, optimize = options.frameworks, conversion.optimize
+    mobile = bool(is_mobile(artifact) or optimize or conversion.lite or conversion.bytecode)
+    with frameworks.load(artifact, options.trust, LOADERS["torchscript"], inference=optimize, mobile=mobile) as old:
+        repair = Repair(_convert(old, conversion, passes, draft))
         with frameworks.load(inspect(draft), trust=True) as new:
             before, after = ({*each.methods(), *noted(each.artifact, "extra_file")} for each in (old, new))
             if lost := before - after:
@@ -71,50 +110,41 @@ def rewrite_script(artifact: Artifact, remedy: Remedy, draft: Path, options: Fix
     return repair
 
 
-def _convert(old: Model, conversion: Conversion, draft: Path) -> list[str]:
+def _convert(old: Model, conversion: Conversion, passes: _Passes, draft: Path) -> list[str]:
     """A lite model keeps its bytecode version unless another is asked for: it may have been backported on purpose."""
     artifact, optimize, steps = old.artifact, conversion.optimize, []
     current = artifact.bytecode_version
     newest_kept = FLATBUFFER_BYTECODE - conversion.lite  # --lite turns a flatbuffer into a zip
     wanted = conversion.bytecode or (current if current and OLDEST_BYTECODE <= current <= newest_kept else None)
     lite = bool(conversion.lite or wanted or current)
-    stage = draft.parent / "stage" / draft.name
-    stage.parent.mkdir()
-    if optimize and (artifact.mobile_optimized or (noted(artifact, "frozen") and noted(artifact, "prepacked"))):
+    if optimize and _is_optimized(artifact):
         optimize = False
         steps.append("left it as optimized as it was")
-    if optimize or not (artifact.format == "torch_lite" and current and wanted and wanted <= current):
-        options = {"optimize": optimize, "lite": lite, "flatbuffer": wanted == FLATBUFFER_BYTECODE}
-        old.ask("rewrite", output=str(stage), extra_files=noted(artifact, "extra_file"), **options)
-        steps += ["ran optimize_for_mobile"] * optimize
+    strip_inputs = conversion.strip_inputs and old.ask("has_bundled_inputs")
+    steps += ["dropped its bundled inputs"] * strip_inputs
+    has_form = not lite or (artifact.format == "torch_lite" and current and wanted and wanted <= current)
+    if optimize or strip_inputs or not has_form:
+        form = {"lite": lite, "flatbuffer": wanted == FLATBUFFER_BYTECODE, "extra_files": noted(artifact, "extra_file")}
+        old.ask("rewrite", output=str(draft), optimize=optimize, strip_inputs=strip_inputs, **passes._asdict(), **form)
+        steps += [passes.describe()] * optimize
         steps.append("saved it for the lite interpreter" if lite else "saved it as TorchScript")
     else:
-        old.ask("copy", output=str(stage))
-    written = inspect(stage).bytecode_version or 0
+        old.ask("copy", output=str(draft))
+    written = inspect(draft).bytecode_version or 0
     if conversion.bytecode and written < conversion.bytecode:
         raise UsageError(f"this torch writes bytecode {written} at most: name a newer one with --python")
     if wanted and wanted < written:
-        old.ask("backport", source=str(stage), output=str(draft), version=wanted)
-        draft.replace(stage)
+        source = draft.replace(draft.with_name(draft.name + ".old"))
+        old.ask("backport", source=str(source), output=str(draft), version=wanted)
         steps.append(f"backported it to bytecode {wanted}")
+    if wanted != FLATBUFFER_BYTECODE and (saved := merge_duplicates(draft)):
+        steps.append(f"stored equal weights once, which saves {size(saved)}")
     # Who needs such old bytecode has a runtime that refuses the debug files of torch 1.12 and later.
     is_for_old_runtime = wanted and wanted <= _NEWEST_BYTECODE_BEFORE_STRING_TABLES
-    if (conversion.strip_debug or is_for_old_runtime) and "string_table" in noted(inspect(stage), "debug_format"):
-        _without_debug_files(stage, draft)
+    if (conversion.strip_debug or is_for_old_runtime) and "string_table" in noted(inspect(draft), "debug_format"):
+        drop_debug_files(draft)
         steps.append("dropped its .debug_pkl files, which torch 1.11 and older refuse")
-    else:
-        stage.replace(draft)
     return steps or ["copied it, as it has that form already"]
-
-
-def _without_debug_files(source: Path, target: Path) -> None:
-    with zipfile.ZipFile(source) as old, zipfile.ZipFile(target, "w") as new:
-        for member in old.infolist():
-            if not re.fullmatch(r"[^/]*/code/.*\.debug_pkl", member.filename):
-                copy = zipfile.ZipInfo(member.filename)
-                copy.compress_type, copy.file_size = member.compress_type, member.file_size
-                with old.open(member) as reader, new.open(copy, "w") as writer:
-                    shutil.copyfileobj(reader, writer)
 
 
 def _compare(old: Model, new: Model, repair: Repair, options: FixOptions, same_tensors: bool) -> None:
@@ -142,7 +172,12 @@ def _compare(old: Model, new: Model, repair: Repair, options: FixOptions, same_t
             obstacles[method] = "the shapes of its inputs are not known"
             continue
         feeds, run = tried
-        compared = compare_all(run.outputs, new.run(signature, feeds).outputs, options.tolerance)
+        try:
+            compared = compare_all(run.outputs, new.run(signature, feeds).outputs, options.tolerance)
+        except (CrashError, LimitError):
+            raise
+        except FrameworkError as error:
+            raise _SpoiltError(error) from None
         repair.comparisons += [replace(each, name=f"{method}: {each.name}") for each in compared]
     if not repair.comparisons or ("forward" in obstacles and not same_tensors):
         raise not_compared(obstacles.get("forward", "none of its methods could be run"))

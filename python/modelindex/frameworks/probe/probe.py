@@ -6,6 +6,7 @@ from contextlib import ExitStack
 from dataclasses import dataclass, field
 from difflib import get_close_matches
 from fnmatch import fnmatchcase
+from functools import partial
 from itertools import takewhile
 from pathlib import Path
 
@@ -14,7 +15,15 @@ from msgspec.structs import replace
 from modelindex.errors import FormatError, UsageError
 from modelindex.formats.paddle.model import PARSERS
 from modelindex.frameworks.probe.feeds import Feed, make_feeds, refit
-from modelindex.frameworks.probe.values import INDEX, Comparison, NamedArray, compare, file_names, save_values
+from modelindex.frameworks.probe.values import (
+    INDEX,
+    Comparison,
+    NamedArray,
+    compare,
+    compare_quantized,
+    file_names,
+    save_values,
+)
 from modelindex.frameworks.process.launcher import Environment
 from modelindex.frameworks.process.loading import Frameworks, Model, loader_of, paddle_signature
 from modelindex.frameworks.process.signature import Signature, Variable
@@ -119,11 +128,15 @@ def probe(
     if not (run.outputs or shared):
         raise UsageError("the models have no outputs, and share no variable")
     theirs = {value.name: value for value in other_run.values}
+    is_quantized = tolerance is None and (_is_quantized(artifact) or _is_quantized(other_artifact))
+    judge = compare_quantized if is_quantized else partial(compare, tolerance=tolerance)
+    if is_quantized:
+        notes.append("a model is quantized, so cosine and top-k agreement decide; --tolerance judges each element")
     return Probe(
         feeds,
         _shown(patterns, signature, feeds, run.values, run.outputs),
-        [compare(*pair, tolerance) for pair in zip(run.outputs, other_run.outputs, strict=True)],
-        [compare(value, theirs[value.name], tolerance) for value in run.values if value.name in theirs],
+        [judge(*pair) for pair in zip(run.outputs, other_run.outputs, strict=True)],
+        [judge(value, theirs[value.name]) for value in run.values if value.name in theirs],
         notes,
     )
 
@@ -133,6 +146,14 @@ def _runnable(path: PathLike) -> Artifact:
     if not loader_of(artifact).runs:
         raise FormatError(f"{artifact.path} is {artifact.format}, with no graph to run: `inspect` lists its tensors")
     return artifact
+
+
+def _is_quantized(model: Artifact) -> bool:
+    """Inside a delegate, and in TFLite, only the weights may show it. A mask is uint8 too, so that does not count."""
+    return any("quantize" in each.name.lower() for each in model.operators) or any(
+        len(each.shape or ()) > 1 and (each.dtype or "").startswith(("int8", "int4", "qint", "quint", "qcint"))
+        for each in model.tensors
+    )
 
 
 def _probe_one(

@@ -14,6 +14,10 @@ from numpy.typing import NDArray
 DEFAULT_TOLERANCE = 1e-4
 INDEX = "index.json"
 _NOISE = 1e-6
+_LEAST_COSINE = 0.98
+_LEAST_TOP_K_AGREEMENT = 0.9
+_GREATEST_NORM_CHANGE = 0.2
+_TOP_K = 5
 _TOLERANCE_OF_NARROW_TYPES = {"float16": 1e-2, "bfloat16": 5e-2}
 _LONGEST_FILE_NAME = 120
 
@@ -69,6 +73,10 @@ class Comparison:
     relative_error: float
     """`max_error`, over the largest magnitude in the first value."""
     agrees: bool
+    cosine: float | None = None
+    """Only where quantized models are compared."""
+    top_k_agreement: float | None = None
+    """The share of rows in which each value's greatest element is in the other's top 5, or top half if that is less."""
 
 
 @np.errstate(all="ignore")
@@ -88,6 +96,35 @@ def compare(one: NamedArray, other: NamedArray, tolerance: float | None = None) 
     agrees = error <= (0 if is_exact else tolerance * scale + _NOISE)
     relative = error / scale if scale else (error and math.inf)
     return Comparison(one.name, other.name, one.operator, one.shape, other.shape, error, relative, agrees)
+
+
+@np.errstate(all="ignore")
+def compare_quantized(one: NamedArray, other: NamedArray) -> Comparison:
+    """Quantization moves every element, so values agree if their direction, length and ranking do."""
+    found = compare(one, other)
+    a, b = (np.atleast_1d(value.array.squeeze()) for value in (one, other))
+    is_measure = all(each.dtype.kind == "f" or each.dtype.name in ("int8", "uint8") for each in (a, b))
+    if not (is_measure and math.isfinite(found.max_error)):
+        return found
+    # Masked scores are infinite, and in both values alike.
+    x, y = (each[np.isfinite(a)].astype(np.float64) for each in (a, b))
+    lengths = float(np.linalg.norm(x)), float(np.linalg.norm(y))
+    if not all(lengths):
+        return found
+    found.cosine = float(x @ y) / math.prod(lengths)
+    is_close = found.cosine >= _LEAST_COSINE and min(lengths) >= max(lengths) * (1 - _GREATEST_NORM_CHANGE)
+    if a.shape[-1] > 2:
+        found.top_k_agreement = float((_best_is_in_top(a, b) & _best_is_in_top(b, a)).mean())
+        is_close &= found.top_k_agreement >= _LEAST_TOP_K_AGREEMENT
+    found.agrees |= is_close
+    return found
+
+
+def _best_is_in_top(one: NDArray[Any], other: NDArray[Any]) -> Any:
+    """For each row. Quantized scores often tie, and then any of the best will do."""
+    k = min(_TOP_K, math.ceil(one.shape[-1] / 2))
+    least = np.partition(other, -k)[..., -k, None]
+    return ((one == one.max(-1, keepdims=True)) & (other >= least)).any(-1)
 
 
 def file_names(values: Iterable[NamedArray], as_text: bool) -> Iterator[str]:

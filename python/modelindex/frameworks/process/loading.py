@@ -147,6 +147,7 @@ class Model:
             "path": _linked(path, folder / "model"),
             "graphs": [each.name for each in graphs],
             "pickles": [each.member for each in pickles],
+            "mobile": is_mobile(self.artifact),
         }
 
     def call(self, name: str, **arguments: Any) -> Any:
@@ -281,6 +282,10 @@ class PaddleModel(Model):
 def paddle_signature(artifact: Artifact) -> Signature:
     program = PARSERS[str(artifact.format)](open_path(artifact.path).source)
     return signature_of(graph_of(program), by_position=artifact.format == "paddle_pir")
+
+
+def is_mobile(artifact: Artifact) -> bool:
+    return bool(artifact.bytecode_version or artifact.mobile_optimized)
 
 
 def noted(artifact: Artifact, key: str) -> list[str]:

@@ -19,11 +19,13 @@ SELECT
     format_bytes(size_bytes) || ' of its weights are stored twice: ' || listed AS message,
     CASE
         WHEN format = 'torch_lite' THEN 'run `modelindex fix FILE -o OUT`; save an int8 model under the qnnpack engine'
+        WHEN format = 'torchscript' THEN 'run `modelindex fix FILE -o OUT`, or tie them before the export'
         WHEN format = 'onnx' THEN 'tie the weights, and export with `do_constant_folding=False`'
         WHEN format LIKE 'executorch%' THEN 'keep all users of a tied weight in one place: all in the delegate, or all '
             || 'outside it; or quantize the embedding'
         ELSE 'if they are meant to be one weight, tie them before the export: `head.weight = embedding.weight`'
     END AS fix,
-    if(size_bytes < least(weight_bytes / 100, 1 << 20), 'note', 'warning') AS severity
+    if(size_bytes < least(weight_bytes / 100, 1 << 20), 'note', 'warning') AS severity,
+    {deduplicate: format IN ('torchscript', 'torch_lite')} AS conversion
 FROM saved_query('waste')
 WHERE kind = 'duplicate-weights'
