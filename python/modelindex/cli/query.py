@@ -27,7 +27,7 @@ def query(
     Examples:
       modelindex query uses-operator --param operator=aten::gelu
       modelindex query "SELECT path FROM artifacts WHERE bytecode_version < 8"
-      modelindex query operator-union --param path=android -o selected_operators.yaml
+      modelindex query operator-union -p path=android -o selected_operators.yaml
     """
     import duckdb
 
