@@ -3,7 +3,7 @@
 --
 -- ## What it finds
 -- Equal matrices of 4,096 bytes or more in a TorchScript, lite, .pt2, .pte, ONNX, TFLite or Paddle model. Zips are
--- compared by their CRCs; other formats by 64 sampled elements, which also finds a transposed copy. Tied weights are
+-- compared by their CRCs; other formats by samples and then in full, which also finds a transposed copy. Tied weights are
 -- stored once, and vectors, masks and zeroed caches are left out. Under 1% of the weights and under 1 MiB, it is a note.
 --
 -- ## Example
