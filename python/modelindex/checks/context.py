@@ -16,6 +16,7 @@ from modelindex.checks.runtimes.dropped import dropped_calls
 from modelindex.checks.runtimes.load_calls import Calls, LoadCall, call_of
 from modelindex.checks.runtimes.releases import runtimes_of
 from modelindex.formats import FORMATS
+from modelindex.models import models_once
 from modelindex.paths import spell
 from modelindex.warehouse.engine import literal, open_engine
 
@@ -71,7 +72,7 @@ def register_policy(
     connection: DuckDBPyConnection, policy: Policy, runtimes: Scoped, now: datetime, on_paths: bool
 ) -> None:
     settings = policy.settings
-    connection.execute("CREATE SCHEMA policy")
+    connection.execute(f"CREATE SCHEMA policy; {models_once()}")
     _register_latest_refusals(connection)
     register_runtimes(connection, (runtime for _, runtime in runtimes), load_calls(policy))
     create_table(

@@ -7,7 +7,6 @@ from pathlib import Path
 from modelindex.checks.findings import SEVERITIES, Rule
 from modelindex.checks.reading import no_such, read_text
 from modelindex.errors import UsageError
-from modelindex.warehouse.queries import with_saved_queries
 
 FOLDER = Path(__file__).parent.parent / "queries" / "rules"
 PAGE = "rule.md"
@@ -43,7 +42,6 @@ def read_rule(path: Path) -> Rule:
     else:
         name, sql = path.stem, read_text(path, "rule")
         header = "\n".join(re.sub(r"^\s*-{2,} ?", "", line).rstrip() for line in _HEADER.findall(sql)[0].splitlines())
-    sql = with_saved_queries(sql)
     stated = _SEVERITY.search(header)
     severity = stated[1].strip(" \t\"'.\xa0").lower() if stated else "warning"
     if severity not in SEVERITIES:

@@ -1,5 +1,6 @@
 """Running the rules, and holding what they find against the policy's severities, grace period and waivers."""
 
+import re
 from collections.abc import Iterable, Iterator
 from datetime import date, timedelta
 from functools import cache
@@ -14,8 +15,9 @@ from modelindex.checks.policy import NOTES, Policy, Settings, Target, Waiver
 from modelindex.checks.reading import no_such
 from modelindex.errors import QueryError
 from modelindex.warehouse.engine import literal
-from modelindex.warehouse.queries import explain
+from modelindex.warehouse.queries import explain, with_saved_queries
 
+_SAVED_QUERY = re.compile(r"\bsaved_query\('[\w-]+'\)")
 _COLUMNS = ("path", "message", "fix", "subject", "severity")
 _OF_UNFINISHED_WRITES = ("damaged", "unrecognized", "incomplete")
 
@@ -27,8 +29,12 @@ def run_rules(connection: DuckDBPyConnection, rules: Iterable[Rule], policy: Pol
             rule VARCHAR, path VARCHAR, message VARCHAR, fix VARCHAR, subject VARCHAR, severity VARCHAR, conversion JSON
         )"""
     )
+    saved: set[str] = set()
     for rule in rules:
         try:
+            for call in set(_SAVED_QUERY.findall(rule.sql)) - saved:  # several rules may read one
+                connection.execute(f'CREATE TEMP TABLE "{call}" AS FROM {with_saved_queries(call)}')
+                saved.add(call)
             _run(connection, rule, policy)
         except duckdb.Error as error:
             raise QueryError(f"the rule {rule.file} failed: {explain(error)}") from None
@@ -101,13 +107,15 @@ def _conversion(rule: str, encoded: str) -> Conversion | None:
 
 
 def _run(connection: DuckDBPyConnection, rule: Rule, policy: Policy) -> None:
-    statements = connection.extract_statements(rule.sql)
+    statements = connection.extract_statements(_SAVED_QUERY.sub(r'"\g<0>"', rule.sql))
     if [statement.type for statement in statements] != [duckdb.StatementType.SELECT]:
         raise QueryError(f"the rule {rule.file} must be one SELECT")
-    connection.execute(f"CREATE OR REPLACE TEMP TABLE found AS {statements[0].query}")
+    ((count,),) = connection.execute(f"CREATE OR REPLACE TEMP TABLE found AS {statements[0].query}").fetchall()
     columns = [column[0].lower() for column in connection.execute("FROM found LIMIT 0").description]
     if "path" not in columns:
         raise QueryError(f"the rule {rule.file} must select a column named path; it has {', '.join(columns)}")
+    if not count:
+        return
     defaults = {"message": rule.summary, "severity": rule.severity}
     cells = {name: f"coalesce({name if name in columns else 'NULL'}::VARCHAR, " for name in _COLUMNS}
     filled = ", ".join(f"{cell}{literal(defaults.get(name, ''))}) AS {name}" for name, cell in cells.items())

@@ -34,5 +34,13 @@ def model_queries() -> dict[str, str]:
     return {"models": f"{shared}, {_read('models')}", "model_files": f"{shared} SELECT model, path, part FROM members"}
 
 
+def models_once() -> str:
+    """Statements that work both views out together and keep their rows, for a connection that reads them often."""
+    return f"""CREATE TABLE stored.grouping AS {model_queries()["models"]}
+            UNION ALL BY NAME SELECT model, path, part FROM members;
+        CREATE OR REPLACE VIEW models AS SELECT * EXCLUDE (path, part) FROM stored.grouping WHERE path IS NULL;
+        CREATE OR REPLACE VIEW model_files AS SELECT model, path, part FROM stored.grouping WHERE path IS NOT NULL"""
+
+
 def _read(name: str) -> str:
     return (Path(__file__).parent / f"{name}.sql").read_text(encoding="utf-8").replace("OTHER_FORMATS", _OTHER_FORMATS)

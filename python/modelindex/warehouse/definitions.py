@@ -91,13 +91,14 @@ def public_tables(crawl_id: str, lost_crawls: str, scope: str = "recent") -> lis
         views[table] = f"""SELECT artifact.path, detail.* EXCLUDE (entry)
             FROM {source} AS detail JOIN stored.live_artifacts AS artifact USING (entry)"""
     views["changes"] = f"SELECT * EXCLUDE (entry, previous_entry) FROM stored.changes WHERE crawl_id <= {crawl_id}"
-    views["differences"] = f"""FROM ({differences_query()})
-            WHERE crawl_id <= {crawl_id} AND NOT list_has_any({lost_crawls}, [crawl_id - 1, crawl_id])"""
     views["crawls"] = f"FROM stored.crawls WHERE crawl_id <= {crawl_id}"
+    differences = f"""FROM ({differences_query()})
+            WHERE crawl_id <= {crawl_id} AND NOT list_has_any({lost_crawls}, [crawl_id - 1, crawl_id])"""
+    derived = model_queries() | {"differences": differences}
     return [
         f"CREATE OR REPLACE MACRO last_crawl() AS {crawl_id}",  # a constant reaches the scans, unlike max(crawl_id)
         *(f"CREATE OR REPLACE VIEW {name} AS {query}" for name, query in views.items()),
-        *(statement for name, query in model_queries().items() for statement in _lazy_view(name, query)),
+        *(statement for name, query in derived.items() for statement in _lazy_view(name, query)),
     ]
 
 

@@ -8,6 +8,7 @@ import math
 from collections import Counter
 from collections.abc import Iterator, Sized
 from dataclasses import dataclass, field
+from itertools import chain
 
 from modelindex._native import item_size
 from modelindex.stubs import Array, Global, Object, Payload, PersistentId
@@ -18,6 +19,7 @@ _WIDTH = 100
 _LONGEST_TEXT = 200
 _LONGEST_REPEATED = 80
 _NUMBERS = {"bool", "int8", "uint8", *(f"{kind}{bits}" for kind in ("int", "uint", "float") for bits in (16, 32, 64))}
+_TEXTS = (str, bytes)
 _CONTAINERS = (list, tuple, dict, set, frozenset, Object, PersistentId)
 
 Children = list[tuple[object, object]]
@@ -87,13 +89,17 @@ class _Walk:
     numbers: dict[int, int] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        unvisited = [self.root]
-        while unvisited:
-            value = unvisited.pop()
-            if isinstance(value, _CONTAINERS) or (isinstance(value, str | bytes) and len(value) > _LONGEST_TEXT):
-                self.visits[id(value)] += 1
-                if self.visits[id(value)] == 1:
-                    unvisited.extend(part for child in _children(value) for part in child)
+        """Level by level, and no deeper than is shown."""
+        values, level = [self.root], 0
+        while values:
+            below: list[object] = []
+            is_last = self.is_cut(level)
+            for value in values:
+                if isinstance(value, _CONTAINERS) or (isinstance(value, _TEXTS) and len(value) > _LONGEST_TEXT):
+                    self.visits[id(value)] += 1
+                    if not is_last and self.visits[id(value)] == 1:
+                        below.extend(chain.from_iterable(_children(value)))
+            values, level = below, level + 1
 
     def label(self, value: object) -> tuple[int | None, bool]:
         """A shared value's number, and whether it has been written already."""
@@ -159,19 +165,19 @@ class _Tree(_Walk):
 
 def _brackets(value: object) -> tuple[str, str]:
     match value:
+        case dict():
+            return "{", "}"
+        case list():
+            return "[", "]"
+        case tuple():
+            return "(", ")"
         case Object(callable=Global() as name):
             return f"{printable(str(name))}(", ")"
         case Object():
             return "object(", ")"
         case PersistentId():
             return "persistent_id(", ")"
-        case set() | frozenset():
-            return f"{type(value).__name__}({{", "})"
-        case list():
-            return "[", "]"
-        case tuple():
-            return "(", ")"
-    return "{", "}"
+    return f"{type(value).__name__}({{", "})"
 
 
 def tree(value: object, depth: int | None = None) -> Iterator[str]:

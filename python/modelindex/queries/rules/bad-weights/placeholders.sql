@@ -9,8 +9,10 @@ SELECT
         'load or initialize its weights before saving it'
     ) AS fix,
     if(count(*) FILTER (numel = 0) > 1, 'error', 'warning') AS severity
-FROM tensors
-SEMI JOIN (FROM artifacts WHERE status = 'ok' AND format IN ('torch_checkpoint', 'torch_legacy', 'safetensors')) USING (path)
+FROM stored.tensors JOIN (
+    SELECT entry, path FROM stored.live_artifacts
+    WHERE status = 'ok' AND format IN ('torch_checkpoint', 'torch_legacy', 'safetensors')
+) USING (entry)
 WHERE size_bytes = 0 AND NOT optimizer_state AND regexp_matches(name, '(^|[._])weight$') AND (len(shape) = 1 OR numel > 0)
     AND (numel = 0 OR device = 'meta')
     -- DeepSpeed's own checkpoints keep the weights with the optimizer's state.
