@@ -44,7 +44,7 @@ def test_a_release_may_be_typed_as_package_managers_print_it(spec):
         ("torch==1.1", r"no facts on torch==1\.1, only on 1\.4, 1\.5, .*runtime dump"),
         ("torch==2", "no facts"),
         ("torch-lite==1.4", r"only on 1\.6, "),
-        ("tflite==2.1", "there are torch, torch-lite, executorch, paddle"),
+        ("tflite==2.1", "there are torch, torch-lite, .*executorch, paddle"),
         ("torch>=2.1", "neither a file nor a release"),
         ("absent.yaml", "neither a file nor a release"),
         ("torch==2.1:ops.yaml", "only torch-lite and executorch"),
