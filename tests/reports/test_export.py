@@ -31,7 +31,7 @@ def properties(component):
 def test_every_model_of_every_format_is_a_valid_component(export, sql):
     modelindex.crawl(FIXTURES)
     bom = export()
-    assert [(it["bom-ref"],) for it in bom["components"]] == sql("SELECT path FROM artifacts ORDER BY path")
+    assert [(it["bom-ref"],) for it in bom["components"]] == sql("SELECT model FROM models ORDER BY model")
     assert {it["type"] for it in bom["components"]} == {"machine-learning-model"}
     bom["components"][0]["type"] = "model"
     assert SCHEMA.validate_str(json.dumps(bom)) is not None
@@ -59,6 +59,18 @@ def test_a_model_in_a_hugging_face_cache_has_a_purl(tmp_path, place, export):
     modelindex.crawl(tmp_path)
     [model] = export()["components"]
     assert (model["version"], model["purl"]) == (revision, f"pkg:huggingface/org/name@{revision}")
+
+
+def test_a_folder_is_one_component_with_its_licence_architecture_and_pedigree(export, sql):
+    modelindex.crawl([FIXTURES / "models/adapter", FIXTURES / "models/sharded"], checksum=True)
+    adapter, sharded = export()["components"]
+    [(base, _, _), (_, license, architecture)] = sql("SELECT base_model, license, architecture FROM models ORDER BY name")
+    assert (adapter["name"], adapter["pedigree"]["ancestors"][0]["name"]) == ("adapter", base)
+    assert sharded["licenses"][0]["license"]["id"].lower() == license
+    assert sharded["modelCard"]["modelParameters"]["modelArchitecture"] == architecture
+    assert {it["name"]: it["hashes"][0]["content"] for it in sharded["components"]} == {
+        file.name: hashlib.sha256(file.read_bytes()).hexdigest() for file in (FIXTURES / "models/sharded").iterdir()
+    }
 
 
 def test_damaged_models_and_odd_names_are_listed(tmp_path, place, export):

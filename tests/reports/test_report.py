@@ -38,21 +38,23 @@ def total(data, measure, **where):
 def test_it_has_every_model_and_what_check_finds(sql):
     modelindex.crawl(FIXTURES)
     data = report(runtimes=["torch-lite==1.10"])
-    assert [(path,) for path in data["models"]["path"]] == sql("SELECT path FROM artifacts ORDER BY path")
+    assert [(path,) for path in data["models"]["path"]] == sql("SELECT model FROM models ORDER BY model")
     assert total(data, "models") == len(data["facts-0"]) == len(data["models"]["path"])
     shown = [
-        (group["rule"], group["severity"], data["models"]["path"][it["row"]], it["message"])
+        (group["rule"], group["severity"], it["path"], it["row"], it["message"])
         for number, group in enumerate(data["summary"]["groups"])
         for it in data[f"findings-{number}"]
     ]
     found = modelindex.check(runtimes=["torch-lite==1.10"]).findings
-    assert shown == [(it.rule, it.severity, it.path, it.message) for it in found] != []
+    rows = {model: row for row, model in enumerate(data["models"]["path"])}
+    rows |= {path: rows[model] for path, model in sql("SELECT path, model FROM model_files")}
+    assert shown == [(it.rule, it.severity, it.path, rows.get(it.path), it.message) for it in found] != []
     for path, facts in zip(data["models"]["path"], data["facts-0"], strict=True):
         listed = data["contents-0"][facts["contents"]].get("tensors", {"total": 0})
-        assert listed["total"] == len(modelindex.inspect(path).tensors)
+        assert listed["total"] == len(modelindex.inspect(facts["main"] or path).tensors)
 
 
-def test_new_findings_come_first(tmp_path, place):
+def test_new_findings_come_first_and_notes_last(tmp_path, place):
     place("broken.pt", b"")
     place("mended.pt", b"")
     modelindex.crawl(tmp_path)
@@ -60,10 +62,14 @@ def test_new_findings_come_first(tmp_path, place):
     place("mended.pt")
     place("slow.ptl", "lite.ptl")
     modelindex.crawl(tmp_path)
-    second = [(True, "unoptimized", ["slow.ptl"]), (False, "damaged", ["broken.pt"])]
+    second = [
+        (True, "unoptimized", ["slow.ptl"]),
+        (False, "damaged", ["broken.pt"]),
+        (True, "unfolded-batch-norm", ["slow.ptl"]),
+    ]
     assert (groups(report()), report()["summary"]["resolved"]) == (second, 1)
     modelindex.crawl(tmp_path)
-    assert [is_new for is_new, *_ in groups(report())] == [False, False]
+    assert [is_new for is_new, *_ in groups(report())] == [False] * 3
     assert groups(report(since=1)) == groups(report(as_of=2)) == second
     with pytest.raises(modelindex.UsageError, match="later than"):
         report(since=3, as_of=2)

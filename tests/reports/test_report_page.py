@@ -197,3 +197,17 @@ def test_a_fleet_that_could_not_be_listed_shows_why(tmp_path, place, cli, visit,
 def test_a_file_that_is_cut_short_says_so(visit, fleet):
     page = visit(fleet[: fleet.index('id="data-facts-0"') + 50], ready="#failure")
     assert "cut short" in page.inner_text("#failure")
+
+
+def test_a_search_by_architecture_and_an_open_model_have_a_link(visit, sql):
+    modelindex.crawl(FIXTURES / "models")
+    page = visit(modelindex.report())
+    page.fill("[name=search]", "llamafor")
+    llamas = sql("SELECT model FROM models WHERE architecture LIKE 'LlamaFor%'")
+    assert page.locator(ROWS).count() == len(llamas) > 0
+    page.click(f"{ROWS} >> text=sharded")
+    page.wait_for_selector("#details[open]")
+    page.reload()
+    page.wait_for_selector("#details[open]")
+    assert "model-00001-of-00003.safetensors" in page.inner_text("#details")
+    assert (page.input_value("[name=search]"), page.locator(ROWS).count()) == ("llamafor", len(llamas))

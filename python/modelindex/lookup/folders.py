@@ -78,5 +78,5 @@ def _merge(connection: DuckDBPyConnection, model: dict[str, Any], path: str) -> 
 
 
 def _rows(connection: DuckDBPyConnection, query: str, **parameters: object) -> list[dict[str, Any]]:
-    rows: list[dict[str, Any]] = connection.execute(query, parameters or None).to_arrow_table().to_pylist()
+    rows: list[dict[str, Any]] = connection.sql(query, params=parameters or None).to_arrow_table().to_pylist()
     return rows

@@ -87,9 +87,9 @@ function showCharts({ kinds, folders, ages, roots }) {
   const stored = ([name, bytes, state]) => ({
     name,
     value: size(bytes),
-    parts: [["", bytes - state], ["new", state]],
+    parts: [["", bytes - state], ["warning", state]],
   });
-  const legend = () => key("new", "training state");
+  const legend = () => key("warning", "training state");
   const above = roots.length === 1 ? `${roots[0]}/` : "";
   const byFolder = folders.map(stored).map((bar) => ({
     ...bar,

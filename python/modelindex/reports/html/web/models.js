@@ -47,7 +47,11 @@ function linkTo(model) {
   const { order, descending, page } = list;
   const sort = order === "findings" && descending ? "" : `${descending ? "-" : ""}${order}`;
   const view = [...new FormData(byId("filters")), ["sort", sort], ["page", page && page + 1], ["model", model]];
-  history.replaceState(null, "", `#${new URLSearchParams(view.filter(([, value]) => value))}`);
+  try {
+    history.replaceState(null, "", `#${new URLSearchParams(view.filter(([, value]) => value))}`);
+  } catch {
+    // A page that is embedded, as in a notebook, has no address of its own.
+  }
 }
 
 async function followLink() {
@@ -146,7 +150,7 @@ function modelRow(row) {
   const rules = kind.groups.map((group) => tag(group.severity, group.rule));
   const line = el(
     "tr",
-    el("td", button(".plain.path", null, pathParts(models.path[row]))),
+    el("td", button(".plain.path", null, pathParts(models.path[row])), models.name[row] && el("p.quiet", models.name[row])),
     el("td.wider", models.architecture[row]),
     el("td.wide", kind.format),
     el("td.wider", kind.version),

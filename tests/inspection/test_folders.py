@@ -1,0 +1,43 @@
+"""`inspect` and `diff` of a model that is a folder."""
+
+import shutil
+from pathlib import Path
+
+import modelindex
+import pytest
+
+MODELS = Path(__file__).parents[1] / "fixtures/models"
+
+
+@pytest.mark.parametrize("name", ["sharded", "formats", "pipeline", "adapter", "run/checkpoint-2", "sentences"])
+def test_a_folder_is_one_model_with_the_tensors_that_a_loader_takes(name, sql):
+    modelindex.crawl(MODELS / name)
+    model = modelindex.inspect(MODELS / name)
+    facts = model.path, model.status, model.parameter_count, model.size_bytes
+    assert [facts] == sql("SELECT model, status, parameter_count, size_bytes FROM models")
+    assert sum(tensor.numel for tensor in model.tensors if tensor.role == "parameter") == model.parameter_count
+    assert len({tensor.name for tensor in model.tensors}) == model.tensor_count
+
+
+def test_a_folder_without_a_shard_fails(tmp_path, cli):
+    folder = shutil.copytree(MODELS / "sharded", tmp_path / "m")
+    (folder / "model-00002-of-00003.safetensors").unlink()
+    assert "model-00002-of-00003.safetensors" in cli("inspect", folder, exit=1).stdout
+
+
+def test_a_folder_of_several_models_names_them():
+    with pytest.raises(modelindex.FormatError, match=r"3 models: name one of ema\.pth"):
+        modelindex.inspect(MODELS / "loose")
+
+
+def test_a_folder_in_an_archive(tmp_path):
+    archive = shutil.make_archive(tmp_path / "all", "zip", MODELS, "sharded")
+    assert modelindex.inspect(f"{archive}!/sharded").tensors == modelindex.inspect(MODELS / "sharded").tensors
+
+
+@pytest.mark.parametrize("name", ["model-00003-of-00003.safetensors", "generation_config.json"])
+def test_diff_sees_one_changed_byte_in_a_folder(tmp_path, name):
+    copy = shutil.copytree(MODELS / "sharded", tmp_path / "m")
+    assert modelindex.diff(MODELS / "sharded", copy).differences == []
+    (copy / name).write_bytes((copy / name).read_bytes()[:-1] + b" ")
+    assert [it.name for it in modelindex.diff(MODELS / "sharded", copy).differences] == ["content"]
