@@ -27,13 +27,13 @@ from .frameworks.process.launcher import Environment as Environment
 from .frameworks.verify import Verdict as Verdict
 from .frameworks.verify import verify as verify
 from .graph.draw import draw as draw
-from .inspection.diff import Diff as Diff
-from .inspection.diff import diff as diff
 from .inspection.torch import is_lite_module as is_lite_module
 from .inspection.torch import is_mobile_optimized as is_mobile_optimized
 from .inspection.torch import is_script_module as is_script_module
 from .inspection.torch import read_bytecode_version as read_bytecode_version
 from .inspection.torch import read_pickle as read_pickle
+from .lookup.diff import Diff as Diff
+from .lookup.diff import diff as diff
 from .lookup.inspect import inspect as inspect
 from .reports.html.page import report as report
 from .schema import Artifact as Artifact

@@ -79,7 +79,7 @@ def test_shards_are_a_copy_only_all_together():
 
 
 @pytest.mark.parametrize("difference", ["config.json", "tokenizer.json", "notes.docx", "a/b/c/d/e/deep.txt"])
-def test_a_folder_is_for_deletion_only_when_every_file_is_shown_equal(difference):
+def test_a_folder_can_go_only_when_every_file_is_shown_equal(difference):
     for folder in "ab":
         sharded(folder, 1, 2)
         for name in ("config.json", "tokenizer.json"):

@@ -44,10 +44,10 @@ def test_lightnings_last_checkpoint_is_no_duplicate(place):
 
 
 def test_a_data_archive_that_cannot_be_opened_is_a_note(place):
-    for name in ("datasets/faces.7z", "train_images.7z", "release.7z", "data/weights.7z"):
+    for name in ("datasets/faces.7z", "train_images.7z", "data/release.7z", "datasets/weights.7z"):
         place(name, b"7z\xbc\xaf\x27\x1c" + bytes(64))
     assert found("unread") == [
-        ("weights.7z", "error"), ("release.7z", "error"), ("faces.7z", "note"), ("train_images.7z", "note"),
+        ("release.7z", "error"), ("weights.7z", "error"), ("faces.7z", "note"), ("train_images.7z", "note"),
     ]  # fmt: skip
 
 

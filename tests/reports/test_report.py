@@ -61,11 +61,12 @@ def test_new_findings_come_first_and_notes_last(tmp_path, place):
     assert groups(report()) == [(False, "damaged", ["broken.pt", "mended.pt"])]
     place("mended.pt")
     place("slow.ptl", "lite.ptl")
+    place("script.pt", "script.pt")
     modelindex.crawl(tmp_path)
     second = [
         (True, "unoptimized", ["slow.ptl"]),
         (False, "damaged", ["broken.pt"]),
-        (True, "unfolded-batch-norm", ["slow.ptl"]),
+        (True, "unoptimized", ["script.pt"]),
     ]
     assert (groups(report()), report()["summary"]["resolved"]) == (second, 1)
     modelindex.crawl(tmp_path)

@@ -19,8 +19,8 @@ words AS (SELECT on_paths, if(on_paths, 'check', 'crawl') AS command FROM policy
 data_archives AS (
     SELECT path FROM files
     WHERE unread AND role = 'archive' AND error_kind IN ('limit', 'unsupported', 'truncated', 'corrupt')
-      AND regexp_matches(lower(regexp_extract(path, '[^/]*/[^/]*$')), '(^|[^a-z])((raw|meta)?data(sets?)?|corpus|corpora'
-          || '|images?|imagenet|photos|audio|videos?|annotations|labels|logs?|train|val|valid|csv|jsonl)([^a-z]|$)')
+      AND regexp_matches(lower(path), '/(datasets?(--[^/]*)?|corpora)/|[^a-z]((raw|meta)?data(sets?)?|corpus|images?|imagenet'
+          || '|photos|audio|videos?|annotations|labels|logs?|train|val|valid|csv|jsonl)[^a-z/][^/]*$')
       AND NOT regexp_matches(lower(parse_filename(path)), 'model|weights|checkpoint|ckpt|\.(apk|aab|ipa|mar|nemo)$')
       AND path NOT IN (SELECT split_part(path, '!/', 1) FROM artifacts WHERE kind IS DISTINCT FROM 'data')
 ),

@@ -113,7 +113,7 @@ def upgrades(summary: Summary) -> Iterator[tuple[str, list[str]]]:
 def conditions(summary: Summary) -> str:
     """What the verdict rests on. A pass says nothing of runtimes if none was named."""
     named = [f"{it} as {some(summary.calls[it])}" if it in summary.calls else it for it in summary.runtimes]
-    runtimes = f"Runtimes: {'; '.join(shortened(named, _MOST_RUNTIMES))}." if summary.runtimes else "No runtime was named."
+    runtimes = f"Runtimes: {'; '.join(shortened(named, _MOST_RUNTIMES))}." if named else "No runtime was named."
     said = (
         f"{plural(n, 'model')} {'loads' if n == 1 else 'load'} {clipped(it)}." for it, n in summary.conditions.items()
     )

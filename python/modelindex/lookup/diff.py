@@ -1,8 +1,8 @@
-"""`diff`: what differs between two model files."""
+"""`diff`: what differs between two models."""
 
 from msgspec import Struct
 
-from modelindex.inspection.inspect import inspect
+from modelindex.lookup.inspect import inspect
 from modelindex.schema import Artifact, Difference
 from modelindex.storage import Target
 from modelindex.warehouse.differences import compare
