@@ -64,7 +64,9 @@ def test_a_model_in_a_hugging_face_cache_has_a_purl(tmp_path, place, export):
 def test_a_folder_is_one_component_with_its_licence_architecture_and_pedigree(export, sql):
     modelindex.crawl([FIXTURES / "models/adapter", FIXTURES / "models/sharded"], checksum=True)
     adapter, sharded = export()["components"]
-    [(base, _, _), (_, license, architecture)] = sql("SELECT base_model, license, architecture FROM models ORDER BY name")
+    [(base, _, _), (_, license, architecture)] = sql(
+        "SELECT base_model, license, architecture FROM models ORDER BY name"
+    )
     assert (adapter["name"], adapter["pedigree"]["ancestors"][0]["name"]) == ("adapter", base)
     assert sharded["licenses"][0]["license"]["id"].lower() == license
     assert sharded["modelCard"]["modelParameters"]["modelArchitecture"] == architecture
@@ -97,4 +99,4 @@ def test_a_part_or_an_earlier_state(tmp_path, place, cli, export):
         modelindex.crawl(tmp_path)
     assert [it["name"] for it in export("--path", "*/ios/*")["components"]] == ["b.pt"]
     assert [it["name"] for it in export("--as-of", "1")["components"]] == ["a.pt"]
-    assert "no model's path matches" in cli("export", "--path", "ios/*", exit=2).stderr
+    assert "no model's path matches" in cli("export", "--path", "web/*", exit=2).stderr

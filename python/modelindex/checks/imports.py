@@ -35,6 +35,13 @@ ALLOWED = """
     sklearn.{cluster,compose,decomposition,ensemble,feature_extraction,feature_selection,gaussian_process}.{,*.}[A-Z]*
     sklearn.{impute,linear_model,mixture,model_selection,neighbors,neural_network,preprocessing,svm,tree}.{,*.}[A-Z]*
     sklearn.{_loss,cluster._hdbscan,ensemble._hist_gradient_boosting,linear_model._glm}.*.[A-Z]*
+    sklearn.{covariance,cross_decomposition,manifold,semi_supervised}.*.[A-Z]*  sklearn.utils._bunch.Bunch
+    sklearn.{kernel_approximation,kernel_ridge,random_projection,metrics._dist_metrics}.[A-Z]*
+    sklearn.{calibration,gaussian_process._gpc}._[A-Z]*  sklearn.ensemble._hist_gradient_boosting.binning._BinMapper
+    sklearn.{neighbors._kd_tree,neighbors._ball_tree,metrics._dist_metrics}.newObj  sklearn.metrics._scorer._*Scorer
+    sklearn.metrics._{classification,ranking,regression}.*_{score,error,loss}
+    sklearn.feature_selection._univariate_selection.{chi2,f_classif,f_regression}
+    {,sklearn._loss.}_loss.{,__pyx_unpickle_}Cy*
 
     torch.{Size,Tensor,ScriptObject,device,dtype,torch_version.TorchVersion,_C.Generator}
     torch.{,cuda.,storage.}[A-Z_]*Storage
