@@ -79,7 +79,7 @@ def details(page, name):
 def test_the_top_says_what_is_new(visit, fleet):
     page = visit(fleet)
     tiles = [text.split() for text in page.locator("#totals .card").all_inner_texts()]
-    assert tiles[0] == ["Models", "34", "+1", "since", "crawl", "1"]
+    assert tiles[0] == ["Models", "34", "+1", "file", "since", "crawl", "1"]
     assert [tile[:2] for tile in tiles[2:]] == [["Errors", "1"], ["Warnings", "2"], ["Optimized", "67%"]]
     assert page.inner_text("#findings summary").split()[:3] == ["new", "error", "damaged"]
     assert "cut.ptl" in page.wait_for_selector("#findings [open] .finding").inner_text()
@@ -132,9 +132,9 @@ def test_details_have_findings_changes_and_contents(visit, fleet):
 
 def test_the_trend_follows_the_pointer(visit, fleet):
     page = visit(fleet)
-    assert page.inner_text("#trend figcaption").split() == ["Models", "34"]
+    assert page.inner_text("#trend figcaption").split() == ["Model", "files", "34"]
     page.hover("#trend svg", position={"x": 5, "y": 20})
-    assert page.inner_text("#trend figcaption").split() == ["Models", "33"]
+    assert page.inner_text("#trend figcaption").split() == ["Model", "files", "33"]
     assert page.inner_text("#trend-note").startswith("Crawl 1,")
 
 
@@ -154,7 +154,7 @@ def test_the_theme_follows_the_system_until_it_is_switched(visit, fleet, scheme)
 @pytest.mark.parametrize("width", [320, 700, 1280])
 def test_text_from_files_stays_text_and_fits(tmp_path, place, visit, width):
     markup = "<img src=x onerror=console.log(1)><!--$style"
-    tensor = f"</script><b>{markup}\u202e" + "w" * 200
+    tensor = f"</script><b>{markup}\u202e" + "w" * 200 + ".weight"
     place(f"{markup}/{'long' * 50}.pkl", pickle.dumps({tensor: np.zeros(1)}))
     place(f"{markup}/{markup}.pkl", b"\x80\x02c" + markup.encode() + b"\nname\n.")
     modelindex.crawl(tmp_path / markup)
