@@ -66,7 +66,7 @@ impl Listing {
     fn walk(&mut self, py: Python, roots: Vec<String>, avoid: &str, threads: usize) -> PyResult<()> {
         let stop = AtomicBool::new(false);
         let walk = Walk { roots: &roots, scope: &self.scope, avoid, stop: &stop };
-        let found = py.detach(|| interruptibly(&stop, || walk.run(threads)))?.map_err(internal)?;
+        let found = py.detach(|| interruptibly(&stop, || walk.run(threads)))?;
         self.listing.seen.extend(found.seen);
         self.listing.mounts.extend(found.mounts);
         Ok(())

@@ -7,7 +7,7 @@ use foldhash::HashMap;
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::ledger::{Evidence, Identity, Record, Version};
-use crate::io::sample::hash_blocks;
+use crate::io::sample::{hash_blocks, prefetch};
 use crate::io::source::open_file;
 use crate::rows::model::{Model, Status};
 use crate::text::to_path;
@@ -16,11 +16,10 @@ use crate::text::to_path;
 const MOST_CANDIDATES: usize = 64;
 
 impl Evidence {
-    /// `known` is the sample of a file that was in memory anyway.
-    pub fn of(path: &str, model: &Model, known: Option<u64>) -> Self {
+    pub fn of(model: &Model, sample: Option<u64>) -> Self {
         let companion_sha256 = model.metadata.iter().find(|row| row.key == "companion_sha256");
         Self {
-            sample: known.or_else(|| sample(path)),
+            sample,
             companions: None,
             companion_sha256: companion_sha256.map(|row| xxh3_64(row.value.as_bytes())),
             has_crcs: model.content_fingerprint.is_some(),
@@ -31,7 +30,12 @@ impl Evidence {
 /// Of a local file.
 pub(super) fn sample(path: &str) -> Option<u64> {
     let (file, metadata) = super::is_local_file(path).then(|| open_file(&to_path(path)).ok())??;
-    hash_blocks(metadata.len(), |block, offset| file.read_exact_at(block, offset).ok())
+    sample_of_file(&file, metadata.len())
+}
+
+pub(super) fn sample_of_file(file: &std::fs::File, size: u64) -> Option<u64> {
+    prefetch(file, size);
+    hash_blocks(size, |block, offset| file.read_exact_at(block, offset).ok())
 }
 
 pub(super) fn sample_of_bytes(bytes: &[u8]) -> Option<u64> {

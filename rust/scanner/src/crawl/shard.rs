@@ -12,13 +12,14 @@ use xxhash_rust::xxh3::{Xxh3Default, xxh3_64};
 use super::archive::{Contents, Place};
 use super::columns::Tables;
 use super::ledger::{Evidence, Indexed, Links, Record, Role, Stamp, from_msgpack, to_msgpack};
-use super::moves::sample_of_bytes;
+use super::moves::{sample_of_bytes, sample_of_file};
 use super::rows::Rows;
 use super::walk::{Obstacle, Seen};
 use super::{is_local, split};
 use crate::detect::magic::HEAD_BYTES;
 use crate::formats::{has_archive_suffix, has_suffix};
 use crate::io::checksum::checksum as digest_of;
+use crate::io::in_flight::{Latency, Threads, most_threads};
 use crate::io::source::{lock, open_file, stopped};
 use crate::reader::{Facts, File, Host};
 use crate::rows::model::Status;
@@ -28,8 +29,8 @@ use crate::{Error, Model, Result, Source, has_model_suffix, hub, memory};
 /// The kernel stamps files by a clock that ticks at least this often.
 const CLOCK_TICK: Duration = Duration::from_millis(11);
 /// For each job. Most of an object's time is spent waiting.
-const OBJECTS_IN_FLIGHT: u64 = 32;
-const MEMORY_PER_OBJECT: u64 = 16 << 20;
+const OBJECTS_IN_FLIGHT: usize = 32;
+const MEMORY_PER_FILE: u64 = 16 << 20;
 
 #[derive(Serialize, Deserialize)]
 pub(super) struct Job {
@@ -48,32 +49,34 @@ pub(super) struct Order {
 pub struct Reader {
     jobs: usize,
     threads: OnceLock<ThreadPool>,
+    latency: Latency,
     pub(super) stop: Arc<AtomicBool>,
 }
 
 impl Reader {
     pub fn new(jobs: usize) -> Self {
-        Self { jobs, threads: OnceLock::new(), stop: Arc::default() }
+        Self { jobs, threads: OnceLock::new(), latency: Latency::default(), stop: Arc::default() }
     }
 
     /// Read a shard. Its rows go to `write`, and its records come back for [`Plan::record`](super::Plan::record).
     pub fn index(&self, order: &[u8], host: &dyn Host, write: &(dyn Fn(Tables) + Sync)) -> Result<Vec<u8>> {
-        let Order { first_id, jobs } = from_msgpack(order)?;
+        let Order { first_id, mut jobs } = from_msgpack(order)?;
         let shard = Shard { reader: self, host, rows: Rows::new(first_id, write) };
-        let (mut records, in_flight) = (Vec::with_capacity(jobs.len()), self.in_flight(&jobs));
-        let jobs = Mutex::new(jobs.into_iter());
-        let next = || lock(&jobs).next().filter(|_| !self.is_stopped());
-        let work = || std::iter::from_fn(next).map(|job| shard.index(job)).collect::<Vec<_>>();
-        std::thread::scope(|scope| {
-            let helpers: Vec<_> = (1..in_flight).map(|_| scope.spawn(work)).collect();
-            records.extend(work());
-            records.extend(helpers.into_iter().flat_map(|helper| helper.join().expect("readers catch their panics")));
+        let records = Mutex::new(Vec::with_capacity(jobs.len()));
+        let most = most_threads(MEMORY_PER_FILE) / self.jobs;
+        let least = jobs.iter().filter(|job| !is_local(&job.seen.path)).count().min(OBJECTS_IN_FLIGHT);
+        let least = least.min((memory::budget() / MEMORY_PER_FILE) as usize / self.jobs);
+        jobs.reverse();
+        Threads { latency: &self.latency, jobs: 1, least, most }.run(jobs, |job| {
+            let record = (!self.is_stopped()).then(|| shard.index(job));
+            lock(&records).extend(record);
+            Vec::new()
         });
         if self.is_stopped() {
             return Err(stopped());
         }
         shard.rows.finish();
-        Ok(to_msgpack(&records))
+        Ok(to_msgpack(&*lock(&records)))
     }
 
     /// The URL and size of each object in a shard.
@@ -95,19 +98,13 @@ impl Reader {
     pub(super) fn threads(&self) -> &ThreadPool {
         self.threads.get_or_init(|| ThreadPoolBuilder::new().num_threads(self.jobs).build().expect("threads can start"))
     }
-
-    /// How many of a shard's files are read at a time.
-    fn in_flight(&self, jobs: &[Job]) -> u64 {
-        let objects = jobs.iter().filter(|job| !is_local(&job.seen.path)).count() as u64;
-        objects.min(OBJECTS_IN_FLIGHT).min(memory::budget() / MEMORY_PER_OBJECT / self.jobs as u64)
-    }
 }
 
 /// What a file turned out to be.
 #[derive(Default)]
 pub(super) struct Outcome {
     pub facts: Facts,
-    /// Of a model that was read into memory.
+    /// Of a model that is a file of its own.
     pub sample: Option<u64>,
     /// Of a file that is no model.
     pub role: Role,
@@ -137,14 +134,11 @@ impl Shard<'_> {
     fn read(&self, seen: &mut Seen, checksum: bool) -> Result<Outcome> {
         let (path, mut stamp) = (seen.path.as_str(), seen.stamp.unwrap_or_default());
         let (source, local) = if is_local(path) {
-            let (file, metadata) = open_file(&to_path(path))?;
+            let (file, metadata) = self.reader.latency.time(|| open_file(&to_path(path)))?;
             let file = Arc::new(file);
             stamp = *seen.stamp.insert(Stamp::of(&metadata));
             wait_for_the_clock(&stamp);
-            match stamp.size <= HEAD_BYTES || has_model_suffix(path) {
-                true => (Source::load_file(file.clone(), stamp.size)?, Some(file)),
-                false => (Source::from_file(file.clone(), stamp.size), Some(file)),
-            }
+            (self.start_reading(&file, stamp.size, has_model_suffix(path))?, Some(file))
         } else {
             (self.host.open(path)?, None)
         };
@@ -152,7 +146,12 @@ impl Shard<'_> {
         let contents = Contents::new(self, stamp, checksum);
         let outcome = contents.read(&file, &Place { path: path.into(), ..Place::default() });
         let mut outcome = outcome.unwrap_or_else(Outcome::failed);
-        outcome.sample = outcome.facts.model.as_ref().and(file.source.in_memory()).and_then(sample_of_bytes);
+        outcome.sample = outcome.facts.model.as_ref().and_then(|model| match file.source.in_memory() {
+            Some(bytes) => sample_of_bytes(bytes),
+            // Its CRCs cover all of its weights.
+            None if model.content_fingerprint.is_some() && !model.members.is_empty() => None,
+            None => sample_of_file(local.as_ref()?, stamp.size),
+        });
 
         if checksum && outcome.role == Role::Other && outcome.facts.model.is_none() && may_go_with_model(path, stamp) {
             outcome.facts.settings.push(("sha256".into(), digest_of(&file.source, |_, _| {})?.sha256.into()));
@@ -167,6 +166,18 @@ impl Shard<'_> {
         let Some(fault) = fault else { return Ok(outcome) };
         self.rows.retire(&lock(&contents.entries));
         Ok(outcome.voided(fault))
+    }
+
+    /// The first read is timed too: a disk may have its names in the cache, and not its contents.
+    fn start_reading(&self, file: &Arc<std::fs::File>, size: u64, is_promising: bool) -> Result<Source> {
+        self.reader.latency.time(|| {
+            let source = match size <= HEAD_BYTES || is_promising {
+                true => Source::load_file(file.clone(), size)?,
+                false => Source::from_file(file.clone(), size),
+            };
+            source.peek(0, HEAD_BYTES)?;
+            Ok(source)
+        })
     }
 
     pub fn record(
@@ -204,7 +215,7 @@ impl Shard<'_> {
             (None, None) => (Status::Ok, None),
         };
         let error_kind = kind.filter(|_| model.is_none()).map(Into::into);
-        let evidence = model.as_ref().map(|model| Evidence::of(&path, model, sample).into());
+        let evidence = model.as_ref().map(|model| Evidence::of(model, sample).into());
         // These say nothing about the file.
         let may_pass = status == Status::Unreadable || matches!(kind, Some("internal" | "timeout" | "out-of-memory"));
         Record {

@@ -1,11 +1,12 @@
 //! Listing folders in parallel. Files are examined through their folder's descriptor, which spares a path lookup each.
 
-use std::ffi::CStr;
+use std::ffi::OsStr;
 use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::ffi::OsStrExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Instant;
 
 use rustix::fs::{AtFlags, CWD, Dir, FileType, Mode, OFlags, Stat};
 use rustix::io::Errno;
@@ -14,7 +15,11 @@ use serde::{Deserialize, Serialize};
 use super::ledger::{self, Mount, Stamp, nanoseconds};
 use super::{Scope, ancestors, clutter};
 use crate::Error;
+use crate::io::in_flight::{Latency, SLOW_CALL, Threads, most_threads};
 use crate::text::{escape, to_path};
+
+/// Its stack.
+const MEMORY_PER_THREAD: u64 = 8 << 20;
 
 /// A file, or a place that the walk could not or would not enter.
 #[derive(Serialize, Deserialize)]
@@ -72,37 +77,75 @@ struct Walker<'a> {
     /// With their links resolved.
     real_roots: Vec<PathBuf>,
     listing: Mutex<Listing>,
+    latency: Latency,
+}
+
+/// A name to look at. `above` are the folders that lead to it.
+struct Task {
+    path: String,
+    listed_as: FileType,
+    above: Vec<Identity>,
 }
 
 impl Walk<'_> {
-    pub fn run(&self, threads: usize) -> Result<Listing, rayon::ThreadPoolBuildError> {
+    pub fn run(&self, jobs: usize) -> Listing {
         let avoid = rustix::fs::stat(to_path(self.avoid)).ok().map(|stat| identity(&stat));
         let real_roots = self.roots.iter().filter_map(|root| real_path(root)).collect();
-        let walker = Walker { walk: self, avoid, real_roots, listing: Mutex::default() };
-        rayon::ThreadPoolBuilder::new().num_threads(threads).build()?.scope(|scope| {
-            for root in self.roots {
-                match rustix::fs::stat(to_path(root)) {
-                    Ok(stat) if kind(&stat) == FileType::Directory => {
-                        let walker = &walker;
-                        walker.add(Vec::new(), mount_above(root));
-                        let device = ancestors(root).nth(1).and_then(|parent| rustix::fs::stat(to_path(parent)).ok());
-                        let above = device.iter().map(|parent| (identity(parent).0, 0)).collect();
-                        scope.spawn(move |scope| walker.folder(scope, root, root.clone(), above));
-                    }
-                    examined => walker.add(vec![file(root.clone(), examined)], None),
-                }
-            }
-        });
-        Ok(walker.listing.into_inner().unwrap_or_else(|poisoned| poisoned.into_inner()))
+        let walker = Walker { walk: self, avoid, real_roots, listing: Mutex::default(), latency: Latency::default() };
+        let roots =
+            self.roots.iter().map(|root| Task { path: root.clone(), listed_as: FileType::Unknown, above: vec![] });
+        let threads = Threads { latency: &walker.latency, jobs, least: jobs, most: most_threads(MEMORY_PER_THREAD) };
+        threads.run(roots.collect(), |task| walker.visit(task));
+        walker.listing.into_inner().unwrap_or_else(|poisoned| poisoned.into_inner())
     }
 }
 
-impl<'a> Walker<'a> {
-    fn folder<'s>(&'s self, scope: &rayon::Scope<'s>, root: &'s str, path: String, mut above: Vec<Identity>) {
-        let (mut seen, mut mount) = (Vec::new(), None);
+impl Walker<'_> {
+    /// Gives the names that are left to look at.
+    fn visit(&self, Task { path, listed_as, above }: Task) -> Vec<Task> {
+        if self.walk.stop.load(Ordering::Relaxed) {
+            return Vec::new();
+        } else if above.is_empty() {
+            return self.root(path);
+        }
+        let child = match listed_as {
+            FileType::Directory => Child::Folder(path),
+            _ => self.latency.time(|| self.child(CWD, &to_path(&path), listed_as, path)),
+        };
+        match child {
+            Child::Folder(path) => return self.folder(path, above),
+            Child::Seen(seen) => self.add(vec![seen], None),
+            Child::Gone => {}
+        }
+        Vec::new()
+    }
+
+    fn root(&self, path: String) -> Vec<Task> {
+        match self.latency.time(|| rustix::fs::stat(to_path(&path))) {
+            Ok(stat) if kind(&stat) == FileType::Directory => {
+                self.add(Vec::new(), mount_above(&path));
+                let parent = ancestors(&path).nth(1).and_then(|parent| rustix::fs::stat(to_path(parent)).ok());
+                self.folder(path, vec![(identity(&parent.unwrap_or(stat)).0, 0)])
+            }
+            examined => {
+                self.add(vec![file(path, examined)], None);
+                Vec::new()
+            }
+        }
+    }
+
+    /// Its files are examined here until one of them is slow. The rest are then left for all threads.
+    fn folder(&self, path: String, mut above: Vec<Identity>) -> Vec<Task> {
+        let (mut seen, mut mount, mut tasks, is_root) = (Vec::new(), None, Vec::new(), above.len() == 1);
         let mut list = || -> Result<Option<Obstacle>, Errno> {
-            let folder = rustix::fs::openat(CWD, to_path(&path), OFlags::DIRECTORY | OFlags::CLOEXEC, Mode::empty())?;
-            let (own, is_mount_root) = examine_folder(folder.as_fd())?;
+            let (own, is_mount_root, mut entries, first) = self.latency.time(|| {
+                let flags = OFlags::DIRECTORY | OFlags::CLOEXEC;
+                let folder = rustix::fs::openat(CWD, to_path(&path), flags, Mode::empty())?;
+                let (own, is_mount_root) = examine_folder(folder.as_fd())?;
+                let mut entries = Dir::new(folder)?;
+                let first = entries.read();
+                Ok::<_, Errno>((own, is_mount_root, entries, first))
+            })?;
             if Some(own) == self.avoid {
                 return Ok(None);
             } else if above.contains(&own) {
@@ -111,44 +154,55 @@ impl<'a> Walker<'a> {
                 mount = Some(Mount { folder: path.clone(), point: path.clone() });
             }
             above.push(own);
-            let options = self.walk.scope.options(&path);
-            let mut entries = Dir::new(folder)?;
-            while let Some(entry) = entries.read().filter(|_| !self.walk.stop.load(Ordering::Relaxed)) {
+            let (options, mut next, mut is_slow) = (self.walk.scope.options(&path), first, false);
+            while let Some(entry) = next.filter(|_| !self.walk.stop.load(Ordering::Relaxed)) {
                 let entry = entry?;
-                let name = entry.file_name().to_bytes();
+                next = entries.read();
+                let (name, listed_as) = (entry.file_name().to_bytes(), entry.file_type());
                 if name == b"." || name == b".." {
                     continue;
                 }
                 let child = [path.trim_end_matches('/'), "/", &escape(name)].concat();
                 if options.excludes(&child) {
                     continue;
+                } else if is_slow && listed_as != FileType::Directory {
+                    tasks.push(Task { path: child, listed_as, above: above.clone() });
+                    continue;
                 }
-                let is_left_out = |_: &&str| !options.enter_all && !self.walk.roots.contains(&child);
-                let left_out = clutter::kind(&child).filter(is_left_out).and_then(clutter::obstacle);
-                match self.examine(entries.fd()?, entry.file_name(), entry.file_type(), child) {
-                    Child::Seen(child) => seen.push(Seen { obstacle: left_out.or(child.obstacle), ..child }),
-                    Child::Folder(path) if left_out.is_some() => {
-                        seen.push(Seen { path, stamp: None, obstacle: left_out });
-                    }
-                    Child::Folder(child) => {
-                        let above = above.clone();
-                        scope.spawn(move |scope| self.folder(scope, root, child, above));
+                let start = Instant::now();
+                match self.child(entries.fd()?, Path::new(OsStr::from_bytes(name)), listed_as, child) {
+                    Child::Seen(child) => seen.push(child),
+                    Child::Folder(path) => {
+                        tasks.push(Task { path, listed_as: FileType::Directory, above: above.clone() })
                     }
                     Child::Gone => {}
                 }
+                is_slow |= start.elapsed() > SLOW_CALL;
             }
             Ok(None)
         };
         let obstacle = match list() {
             Ok(obstacle) => obstacle,
-            Err(Errno::NOENT) if path != root => None,
+            Err(Errno::NOENT) if !is_root => None,
             Err(errno) => Some(Obstacle::Unlisted(format!("the folder cannot be listed: {}", Error::from(errno)))),
         };
         seen.extend(obstacle.map(|obstacle| Seen { path, stamp: None, obstacle: Some(obstacle.into()) }));
         self.add(seen, mount);
+        tasks
     }
 
-    fn examine(&self, folder: BorrowedFd, name: &CStr, listed_as: FileType, path: String) -> Child {
+    /// Clutter is seen, but neither read nor entered.
+    fn child(&self, folder: BorrowedFd, name: &Path, listed_as: FileType, path: String) -> Child {
+        let is_left_out = |_: &&str| !self.walk.scope.options(&path).enter_all && !self.walk.roots.contains(&path);
+        let left_out = clutter::kind(&path).filter(is_left_out).and_then(clutter::obstacle);
+        match self.examine(folder, name, listed_as, path) {
+            Child::Seen(child) => Child::Seen(Seen { obstacle: left_out.or(child.obstacle), ..child }),
+            Child::Folder(path) if left_out.is_some() => Child::Seen(Seen { path, stamp: None, obstacle: left_out }),
+            child => child,
+        }
+    }
+
+    fn examine(&self, folder: BorrowedFd, name: &Path, listed_as: FileType, path: String) -> Child {
         if listed_as == FileType::Directory {
             return Child::Folder(path);
         }

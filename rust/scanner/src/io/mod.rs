@@ -3,6 +3,7 @@
 pub mod archive;
 pub mod checksum;
 pub mod compressed;
+pub mod in_flight;
 pub mod sample;
 pub mod skim;
 pub(crate) mod source;
