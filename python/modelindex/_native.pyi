@@ -100,9 +100,6 @@ def skim_protobuf(source: Source, rules: list[list[tuple[int, int]]], root: int)
     nested message's rules.
     """
 
-def skim_strings(source: Source, count: int, width: int, big_endian: bool) -> int:
-    """The size of `count` strings at the start of a source, each led by its length in `width` bytes."""
-
 def item_size(dtype: str) -> int | None:
     """Bytes per element."""
 
@@ -114,13 +111,18 @@ class _Host(Protocol):
 
     def open(self, path: str) -> Source:
         """A file that is not local."""
+    def folder(self, path: str) -> object:
+        """The `Folder` of such a file, or None."""
     def decode(self, source: Source, path: str, archive: Archive | None, nominated: bytes) -> bytes:
         """From an encoded `Artifact` to an encoded `Decoded`. For a member, `path` is its name in `archive`."""
 
 def read(
-    source: Source, path: str, archive: Archive | None, checksum: bool, host: _Host
-) -> tuple[bytes | None, str | None]:
-    """An encoded `Artifact` with its totals, or the kind of archive that this is, or neither."""
+    source: Source, path: str, archive: Archive | None, checksum: bool, host: _Host | None
+) -> tuple[bytes | None, str | None, list[str]]:
+    """An encoded `Artifact` with its totals, or the kind of archive that this is, or neither; and the companions.
+
+    Only a format that has no decoder can be read without a host.
+    """
 
 def memory_budget() -> int:
     """In bytes: the least of `ulimit -d`, `ulimit -v`, the cgroup's limit and the machine's memory."""

@@ -5,7 +5,6 @@ from concurrent.futures import ThreadPoolExecutor, as_completed
 
 from modelindex._native import Archive, Batch, Reader, Source, memory_budget
 from modelindex.crawler.pool import Pool
-from modelindex.inspection.reading import raise_failed_request
 from modelindex.storage.archives import ArchiveFolder
 from modelindex.storage.folder import Folder
 from modelindex.storage.objects import StoreDownError
@@ -55,8 +54,12 @@ class _Host:
         self.folders.setdefault(path, file.folder)
         return file.source
 
+    def folder(self, path: str) -> Folder | None:
+        return self.folders.get(path)
+
     def decode(self, source: Source, path: str, archive: Archive | None, nominated: bytes) -> bytes:
         folder = ArchiveFolder(archive, path[: path.rfind("/") + 1]) if archive else self.folders.get(path)
         answer = self._pool.decode(source, path, folder, nominated)
-        raise_failed_request(folder, answer.error_kind)
+        if folder:
+            folder.check_requests(answer.error_kind)
         return answer.facts

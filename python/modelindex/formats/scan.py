@@ -16,6 +16,11 @@ def scan(source: Source, name: str = "") -> Artifact | None:
     return _DECODER.decode(facts) if facts else None
 
 
+def read_safetensors(source: Source) -> Artifact:
+    """By itself, with no look at an index."""
+    return _DECODER.decode(_native.read(source, "any.safetensors", None, False, None)[0] or b"")
+
+
 def load(source: Source) -> object:
     """What a pickle or a `torch.save` holds, as plain containers and the stand-ins of `modelindex.stubs`."""
     _native.Pickles.check(source, "any.pkl")

@@ -29,7 +29,6 @@ class Decoded(Struct):
     model: Artifact | None
     claims: list[str] = []
     watched: list[str] = []
-    offsets: list[int] = []
 
 
 class Answer(NamedTuple):
@@ -42,10 +41,11 @@ def read_file(file: ModelFile, checksum: bool = False) -> Outcome:
     """In this process. A crawl comes the same way, with its decoders in others."""
     folder = file.folder
     archive, prefix = (folder.archive, folder.prefix) if isinstance(folder, ArchiveFolder) else (None, "")
-    facts, kind = _native.read(file.source, prefix + file.name, archive, checksum, _InProcess(file))
+    facts, kind, claims = _native.read(file.source, prefix + file.name, archive, checksum, _InProcess(file))
     model = _ARTIFACT.decode(facts) if facts else None
-    raise_failed_request(folder, model.error_kind if model else None)
-    return Outcome(model, kind, sorted(folder.claimed) if folder else [])
+    if folder:
+        folder.check_requests(model.error_kind if model else None)
+    return Outcome(model, kind, claims)
 
 
 class _InProcess(NamedTuple):
@@ -55,6 +55,9 @@ class _InProcess(NamedTuple):
         if self.file.folder is None or (source := self.file.folder.open(path)) is None:
             raise NoSuchFileError(f"{path} is gone")
         return source
+
+    def folder(self, path: str) -> Folder | None:
+        return self.file.folder
 
     def decode(self, source: Source, path: str, archive: Archive | None, nominated: bytes) -> bytes:
         return decode(self.file, nominated).facts
@@ -73,20 +76,12 @@ def decode(file: ModelFile, nominated: bytes) -> Answer:
         model.fail(explain(error))
     if folder:
         decoded.claims, decoded.watched = sorted(folder.claimed) if decoded.model else [], sorted(folder.watched)
-    if model.status == "ok":
-        decoded.offsets = [offset for offset, _ in file.extents]
     try:
         return Answer(msgpack.encode(decoded), model.error_kind)
     except (OverflowError, UnicodeError):
         bare = Artifact(format=model.format, framework=model.framework)
         bare.fail(DamagedError("it holds a number or a name that no table can"))
         return Answer(msgpack.encode(Decoded(bare)), bare.error_kind)
-
-
-def raise_failed_request(folder: Folder | None, error_kind: str | None) -> None:
-    """A decoder that tries several things may have taken a failed request for a wrong guess."""
-    if folder and (fault := folder.fault or (folder.denied if error_kind else None)):
-        raise fault
 
 
 def explain(error: Exception) -> FileError:

@@ -1,11 +1,10 @@
 """A model file with the files beside it, as a decoder sees it."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from modelindex._native import Source, unescape
 from modelindex.errors import UnreadableError
-from modelindex.schema import Tensor
 
 
 class Folder(ABC):
@@ -38,6 +37,11 @@ class Folder(ABC):
         """Make a file that was opened a companion of the model."""
         self.claimed.add("/".join(part for part in name.split("/") if part != "."))
 
+    def check_requests(self, error_kind: str | None) -> None:
+        """A reader that tries several things may have taken a failed request for a wrong guess."""
+        if fault := self.fault or (self.denied if error_kind else None):
+            raise fault
+
     @abstractmethod
     def _list(self) -> list[str]: ...
 
@@ -55,5 +59,3 @@ class ModelFile:
     modified: int | None = None
     """In nanoseconds since 1970."""
     file_id: str | None = None
-    extents: list[tuple[int, Tensor]] = field(default_factory=list)
-    """Where a decoder found dense tensors for which the file holds no CRC. `--checksum` gives them fingerprints."""

@@ -78,11 +78,6 @@ mod _native {
     }
 
     #[pyfunction]
-    fn skim_strings(py: Python, source: &Source, count: u64, width: usize, big_endian: bool) -> PyResult<u64> {
-        py.detach(|| skim::strings(&source.0, count, width, big_endian)).or_raise()
-    }
-
-    #[pyfunction]
     fn item_size(dtype: &str) -> Option<u64> {
         scanner::rows::dtype::item_size(dtype)
     }

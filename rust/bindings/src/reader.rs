@@ -4,7 +4,8 @@ use std::sync::OnceLock;
 
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedBytes;
-use scanner::reader::{Content, Facts, File};
+use scanner::reader::{Cache, Content, Directory, Facts, File};
+use scanner::text::Text;
 use scanner::{Error, Model, crawl};
 
 use crate::crawl::batches;
@@ -14,6 +15,7 @@ use crate::source::{Archive, Source};
 struct Host<'a> {
     host: Py<PyAny>,
     reader: Option<&'a crawl::Reader>,
+    cache: &'a Cache,
     /// An exception that is about no file, such as a full disk or Ctrl-C. It ends the call.
     fatal: OnceLock<PyErr>,
 }
@@ -44,6 +46,18 @@ impl scanner::reader::Host for Host<'_> {
         self.call(|host| Ok(host.call_method1("open", (path,))?.cast::<Source>()?.get().0.clone()))
     }
 
+    fn folder(&self, path: &str) -> scanner::Result<Option<Box<dyn Directory + '_>>> {
+        let folder: Option<Py<PyAny>> = self.call(|host| match host.is_none() {
+            true => Ok(None),
+            false => Ok(host.call_method1("folder", (path,))?.extract()?),
+        })?;
+        Ok(folder.map(|folder| Box::new(Folder { host: self, folder }) as _))
+    }
+
+    fn cache(&self) -> &Cache {
+        self.cache
+    }
+
     fn decode(&self, file: &File, nominated: &Model) -> scanner::Result<Facts> {
         self.call(|host| {
             let given =
@@ -54,6 +68,39 @@ impl scanner::reader::Host for Host<'_> {
     }
 }
 
+/// Python's `Folder`.
+struct Folder<'a> {
+    host: &'a Host<'a>,
+    folder: Py<PyAny>,
+}
+
+impl Folder<'_> {
+    fn call<T>(&self, call: impl FnOnce(&Bound<PyAny>) -> PyResult<T>) -> scanner::Result<T> {
+        self.host.call(|host| call(self.folder.bind(host.py())))
+    }
+}
+
+impl Directory for Folder<'_> {
+    fn open(&self, name: &str) -> scanner::Result<Option<scanner::Source>> {
+        self.call(|folder| {
+            let found = folder.call_method1("open", (name,))?;
+            Ok(found.cast::<Source>().ok().map(|source| source.get().0.clone()))
+        })
+    }
+
+    fn names(&self) -> scanner::Result<Vec<Text>> {
+        let names: Vec<String> = self.call(|folder| folder.call_method0("names")?.extract())?;
+        Ok(names.into_iter().map(Into::into).collect())
+    }
+
+    fn check_requests(&self, error_kind: Option<&str>) -> scanner::Result<()> {
+        self.call(|folder| folder.call_method1("check_requests", (error_kind,)).map(drop))
+    }
+}
+
+/// An encoded model, the kind of archive that the file is, and the model's companions.
+type Outcome = (Option<Vec<u8>>, Option<&'static str>, Vec<String>);
+
 #[pyfunction]
 pub fn read(
     py: Python,
@@ -62,13 +109,18 @@ pub fn read(
     archive: Option<&Archive>,
     checksum: bool,
     host: Py<PyAny>,
-) -> PyResult<(Option<Vec<u8>>, Option<&'static str>)> {
+) -> PyResult<Outcome> {
     let file = File { source: source.0.clone(), path, archive: archive.map(|archive| &archive.0) };
-    let host = Host { host, reader: None, fatal: OnceLock::new() };
+    let cache = Cache::default();
+    let host = Host { host, reader: None, cache: &cache, fatal: OnceLock::new() };
     let content = py.detach(|| file.read(checksum, &host));
     Ok(match host.finish(content)? {
-        Content::Facts(facts) => (facts.model.as_ref().map(to_msgpack).transpose()?, None),
-        Content::Archive(kind) => (None, Some(kind)),
+        Content::Facts(facts) => (
+            facts.model.as_ref().map(to_msgpack).transpose()?,
+            None,
+            facts.claims.into_iter().map(Into::into).collect(),
+        ),
+        Content::Archive(kind) => (None, Some(kind), Vec::new()),
     })
 }
 
@@ -78,17 +130,17 @@ pub fn memory_budget() -> u64 {
 }
 
 #[pyclass(frozen, module = "modelindex._native")]
-pub struct Reader(crawl::Reader);
+pub struct Reader(crawl::Reader, Cache);
 
 #[pymethods]
 impl Reader {
     #[new]
     fn new(jobs: usize) -> Self {
-        Self(crawl::Reader::new(jobs))
+        Self(crawl::Reader::new(jobs), Cache::default())
     }
 
     fn index(&self, py: Python, order: &[u8], host: Py<PyAny>, write: Py<PyAny>) -> PyResult<Vec<u8>> {
-        let host = Host { host, reader: Some(&self.0), fatal: OnceLock::new() };
+        let host = Host { host, reader: Some(&self.0), cache: &self.1, fatal: OnceLock::new() };
         let write = |tables| {
             if let Err(error) = Python::attach(|py| write.call1(py, (batches(tables),)).map(drop)) {
                 host.abort(error);

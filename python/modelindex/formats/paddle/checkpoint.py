@@ -5,7 +5,6 @@ from typing import Any
 import msgspec
 
 from modelindex.errors import DamagedError
-from modelindex.formats import safetensors
 from modelindex.formats import scan as scanner
 from modelindex.formats.facts import add_nested, claim_data
 from modelindex.formats.paddle.stream import read_lone_record
@@ -50,10 +49,7 @@ def decode_distributed(file: ModelFile, artifact: Artifact) -> None:
         if source is None or shard is None:
             raise DamagedError(f"its shard {name} is gone")
         if shard.format == "safetensors":
-            try:
-                safetensors.decode(ModelFile(source), shard)
-            except DamagedError as error:
-                shard.fail(error)
+            shard = scanner.read_safetensors(source)
         if fault := shard.fault(f"its shard {name}"):
             raise fault
         # Under pickle protocols below 4, a large array is stored in slices called `name@@.0`.

@@ -144,7 +144,11 @@ mod tests {
         Threads { latency: &latency, jobs: 2, least: 2, most }.run(vec![200], |children| {
             peak.fetch_max(now.fetch_add(1, Relaxed) + 1, Relaxed);
             let sleep = || std::thread::sleep(Duration::from_millis(5));
-            if is_storage_slow { latency.time(sleep) } else { latency.time(|| sleep)() }
+            if is_storage_slow {
+                latency.time(sleep)
+            } else {
+                latency.time(|| sleep)()
+            }
             now.fetch_sub(1, Relaxed);
             done.fetch_add(1, Relaxed);
             vec![0; children]

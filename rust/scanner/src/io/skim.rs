@@ -1,4 +1,4 @@
-//! The loops that step over bulk for Python's decoders: a protobuf's weights, and a GGUF file's vocabulary.
+//! Stepping over bulk, such as a protobuf's weights for Python's decoders.
 
 use std::io::{BufReader, Read};
 
@@ -37,21 +37,6 @@ pub fn protobuf(source: &Source, rules: &[Vec<(u64, Rule)>], root: usize) -> Res
     Ok(skimmer.output)
 }
 
-/// The size of `count` strings at the start of a source, each led by its length in `width` bytes.
-pub fn strings(source: &Source, count: u64, width: usize, big_endian: bool) -> Result<u64> {
-    let mut input = Cursor::new(source, 64 << 10);
-    for _ in 0..count {
-        let mut bytes = [0; 8];
-        let length = &mut bytes[..width.min(8)];
-        input.fill(length, source.size())?;
-        if big_endian {
-            length.reverse();
-        }
-        input.skip(u64::from_le_bytes(bytes), source.size())?;
-    }
-    Ok(input.position)
-}
-
 /// Reads forward. Each step is given the end that it may not pass.
 pub(crate) struct Cursor {
     reader: BufReader<Reader>,
@@ -85,7 +70,7 @@ impl Cursor {
         Ok(self.reader.seek_relative(size as i64)?)
     }
 
-    fn fill(&mut self, buffer: &mut [u8], end: u64) -> Result<()> {
+    pub fn fill(&mut self, buffer: &mut [u8], end: u64) -> Result<()> {
         self.position = self.after(buffer.len() as u64, end)?;
         self.reader.read_exact(buffer).map_err(|error| Error::from_reader(error, "the file"))
     }

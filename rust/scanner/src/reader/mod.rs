@@ -1,11 +1,14 @@
 //! One file, from its bytes to its finished facts. `inspect` and a crawl both come this way, wherever the file lies.
 
 mod checksums;
+mod flat;
+mod folder;
 mod values;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
+pub use folder::{Cache, Directory};
 use serde::Deserialize;
 
 use crate::detect::unknown::has_converted_line_ends;
@@ -27,11 +30,17 @@ pub trait Host: Sync {
     /// A file that is not on this machine's filesystems.
     fn open(&self, path: &str) -> Result<Source>;
 
+    /// The folder of such a file, if it has one.
+    fn folder(&self, path: &str) -> Result<Option<Box<dyn Directory + '_>>>;
+
+    /// The same for all files of one crawl.
+    fn cache(&self) -> &Cache;
+
     /// Run the decoder of the format that the file was nominated for.
     fn decode(&self, file: &File, nominated: &Model) -> Result<Facts>;
 }
 
-/// Python's `Decoded` has the same fields.
+/// Python's `Decoded` has the same fields, but for those that are skipped.
 #[derive(Default, Deserialize)]
 pub struct Facts {
     pub model: Option<Model>,
@@ -40,6 +49,7 @@ pub struct Facts {
     /// The names and listings that the reader asked for.
     pub watched: Vec<Text>,
     /// The offset of each tensor, in a file that holds them dense and without CRCs.
+    #[serde(skip)]
     pub offsets: Vec<u64>,
     /// Of a file that describes a model.
     #[serde(skip)]
@@ -65,7 +75,8 @@ impl File<'_> {
             Found::Container(kind) => return Ok(Content::Archive(kind)),
             Found::Model(model) => (Facts::from(model), true),
             Found::Nominated(model) => {
-                (host.decode(self, &model).unwrap_or_else(|error| model.failed(error).into()), false)
+                let facts = flat::read(self, &model, host).unwrap_or_else(|| host.decode(self, &model));
+                (facts.unwrap_or_else(|error| model.failed(error).into()), false)
             }
         };
         if let Some(mut model) = facts.model.take() {
