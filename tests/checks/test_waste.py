@@ -1,11 +1,16 @@
 """The rules about what an export should not hold, and the facts of size and cost behind them."""
 
 import json
+import zipfile
 from collections import Counter, defaultdict
 
 import modelindex
+import numpy as np
 import pytest
 from fleets import FIXTURES
+from modelindex._native import Source
+from modelindex.formats.analysis import weights
+from modelindex.schema import Tensor
 
 RULES = {
     "training-mode", "fake-quantization", "unfolded-batch-norm", "duplicate-weights", "unused-weights",
@@ -48,6 +53,30 @@ def test_each_row_of_the_input_meets_each_weight_of_a_linear_layer(name):
 def test_batch_norm_after_a_convolution_is_found_with_its_module():
     (row,) = modelindex.inspect(FIXTURES / "torch/lite.ptl").waste
     assert (row.kind, row.name, row.calls, row.source) == ("unfolded-batch-norm", "aten::batch_norm", 1, "bn")
+
+
+@pytest.mark.parametrize("dtype", ["float32", "int8"])
+@pytest.mark.parametrize("shape", [(96, 96), (70, 300), (300, 70)])
+def test_a_weight_is_a_copy_only_if_every_element_agrees(shape, dtype, monkeypatch):
+    monkeypatch.setattr(weights, "_BAND_BYTES", 1000)
+    first = np.random.default_rng(0).uniform(-100, 100, shape).astype(dtype)
+    near, other = first.copy(), first.copy()
+    near[5, 7] += 1
+    other[-2, -3] += 1
+    arrays = {"first": first, "near": near, "near_transposed": other.T, "copy": first, "transposed": first.T}
+    tensors = [Tensor(name, dtype, list(array.shape)) for name, array in arrays.items()]
+    found = weights.wasted(tensors, set(arrays), lambda tensor: Source(arrays[tensor.name].tobytes()))
+    assert [(row.name, row.cause) for row in found] == [("copy", "first"), ("transposed", "first")]
+
+
+def test_a_model_that_could_not_be_searched_is_not_passed_in_silence(tmp_path):
+    whole, stripped = FIXTURES / "torch/lite.ptl", tmp_path / "stripped.ptl"
+    with zipfile.ZipFile(whole) as source, zipfile.ZipFile(stripped, "w") as target:
+        for name in source.namelist():
+            if "/code/" not in name:
+                target.writestr(name, source.read(name))
+    findings = modelindex.check([whole, stripped], rules="unanalyzed").findings
+    assert [(it.path, it.severity) for it in findings] == [(str(stripped), "note")]
 
 
 @pytest.mark.frameworks

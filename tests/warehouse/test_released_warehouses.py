@@ -40,3 +40,12 @@ def test_it_takes_new_crawls_and_compactions(answers, sql, tmp_path, place):
     assert modelindex.forget(root).removed == models
     assert sql("SELECT path FROM files") == [(str(tmp_path / "new.pt"),)]
     assert_whole(answers, sql)
+
+
+def test_check_says_which_models_an_older_release_read(answers, sql, tmp_path, place):
+    ((root, sound),) = sql("SELECT roots[1], ok FROM crawls WHERE crawl_id = last_crawl()")
+    place("new.pt")
+    modelindex.crawl(tmp_path)
+    (finding,) = (it for it in modelindex.check(rules="stale").findings if it.subject == "upgrade")
+    assert finding.path == root
+    assert f"read {sound} of its model files" in finding.message

@@ -6,6 +6,7 @@ from functools import partial
 from itertools import chain
 from math import prod
 from typing import NamedTuple, TypeVar
+from zlib import crc32
 
 from modelindex._native import Source, item_size
 from modelindex.formats.graph import Graph
@@ -16,6 +17,7 @@ Content = Callable[[Tensor], Source | None]
 """Gives the bytes of a tensor, unread; or None for one that is known to be no copy."""
 LARGE_BYTES = 4096
 _SAMPLES = 64
+_BAND_BYTES = 4 << 20
 _LEAST_VARIETY = 4
 """Zeroed caches and masks have fewer distinct values, so samples say nothing about them."""
 
@@ -52,11 +54,12 @@ def wasted(tensors: Sequence[Tensor], read: set[str | None], content: Content) -
 
 
 def _duplicates(tensors: Iterable[Tensor], content: Content) -> Iterator[Waste]:
-    """Matrices that agree in samples, as they are or transposed. Most differ in their first element."""
+    """Equal matrices, as they are or transposed. Only those that agree in samples are read in full."""
+    first_element, last_element = (partial(_Matrix.element, index=index) for index in (0, -1))
     stored = [tensor for tensor in tensors if tensor.shape and tensor.shape[0] > 1]
     for alike in _collisions(stored, lambda tensor: (tensor.dtype, size_of(tensor))):
         groups = [[matrix for tensor in alike if (matrix := _Matrix.of(tensor, content(tensor)))]]
-        for key in (partial(_Matrix.element, index=0), partial(_Matrix.element, index=-1), _Matrix.samples):
+        for key in (first_element, last_element, _Matrix.samples, _Matrix.checksums):
             groups = [found for group in groups for found in _collisions(group, key)]
         for (first, *_), *others in groups:
             for other, *_ in others:
@@ -88,6 +91,23 @@ class _Matrix(NamedTuple):
         steps = [(self.columns, 1)] * (self.rows == short) + [(1, self.columns)] * (self.columns == short)
         found = frozenset(tuple(self.element(a * first + b * second) for a, b in places) for first, second in steps)
         return found if len(set(chain(*found))) >= _LEAST_VARIETY else None
+
+    def checksums(self) -> frozenset[tuple[int, ...]]:
+        """The CRC of each row or each column, whichever are fewer, so also equal for a matrix and its transpose."""
+        import numpy as np
+
+        rows: list[int] = []
+        columns = [0] * self.columns if self.columns <= self.rows else []
+        row_bytes = self.columns * self.width
+        height = max(1, _BAND_BYTES // row_bytes)
+        for top in range(0, self.rows, height):
+            data = self.data.read(top * row_bytes, min(height, self.rows - top) * row_bytes)
+            band = np.frombuffer(data, f"V{self.width}").reshape(-1, self.columns)
+            if self.rows <= self.columns:
+                rows += (crc32(row.data) for row in band)
+            if columns:
+                columns = [crc32(part.data, above) for part, above in zip(band.T.copy(), columns, strict=True)]
+        return frozenset(tuple(lines) for lines in (rows, columns) if lines)
 
 
 def _collisions(items: Iterable[T], key: Callable[[T], Hashable]) -> list[list[T]]:
