@@ -2,6 +2,7 @@
 
 import modelindex
 import pytest
+from modelindex._native import Listing, Plan
 
 LEFT_OUT = {
     ".git/lfs/objects/ab/cd/abcd": "version control folder",
@@ -62,3 +63,9 @@ def test_progress_is_in_bytes_where_checksums_are_taken(tmp_path, place):
         report = {"progress": lambda *at: files.append(at), "byte_progress": lambda *at: summed.append(at)}
         modelindex.crawl(tmp_path, checksum=checksum, **report)
     assert (files, summed) == ([(1, 2), (2, 2)], [(size // 2, size), (size, size)])
+
+
+def test_objects_below_such_a_prefix_are_one_skipped_path():
+    listing = Listing(["s3://b"], {"s3://b": ([], None, False, False)})
+    listing.add_objects("s3://b", [(f"s3://b/{key}", 1, 0, "") for key in (".git/a", ".git/b/c", "m.pt")])
+    assert Plan(1, None, listing, full=False, allow_removal=False, readers={}).files_to_read == 2

@@ -12,6 +12,7 @@ from duckdb import DuckDBPyConnection
 from modelindex._native import __version__
 from modelindex.checks.context import glob_condition
 from modelindex.errors import UsageError
+from modelindex.models import models_once
 from modelindex.paths import spell
 from modelindex.reports.rows import to_json
 from modelindex.warehouse.engine import columns
@@ -69,6 +70,7 @@ _MODELS = """
 def write_bom(connection: DuckDBPyConnection, stream: IO[str], path: str = "*") -> None:
     """`path` is a glob for the models to list."""
     matches = glob_condition(path, spell(Path.cwd()))
+    connection.execute(models_once())
     connection.execute(
         f"""CREATE OR REPLACE TEMP TABLE listed AS FROM {with_saved_queries("saved_query('_main-files')")}
             WHERE {"true" if path == "*" else f"model IN (SELECT model FROM model_files WHERE {matches})"}"""

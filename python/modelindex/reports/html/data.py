@@ -10,6 +10,7 @@ from msgspec import Raw
 
 from modelindex._native import __version__
 from modelindex.checks.findings import CheckResult
+from modelindex.models import models_once
 from modelindex.reports.html.findings import Group, count_gone, footnotes, group_findings
 from modelindex.schema import Aspect, Crawl
 from modelindex.warehouse.queries import run_query, with_saved_queries
@@ -46,9 +47,10 @@ class Kind(NamedTuple):
 def blocks(fleet: Fleet) -> Iterator[Block]:
     since = (fleet.since or fleet.crawls[-1]).crawl_id
     groups = group_findings(fleet.now, fleet.before)
+    fleet.connection.execute(models_once())
     _run(fleet, "setup")
     rows = _run(fleet, "models", since=since).fetchall()
-    model_of = dict(fleet.connection.execute("SELECT path, model FROM parts").fetchall())
+    model_of = dict(fleet.connection.execute("SELECT path, model FROM model_files").fetchall())
     kinds, kind_of_row = _sort_into_kinds(rows, groups, fleet.unoptimized, model_of)
     trend = [point for (point,) in _run(fleet, "trend", first=fleet.crawls[0].crawl_id).fetchall()]
     yield "summary", _summary(fleet, groups) | {"kinds": kinds, "trend": trend} | _storage(fleet)

@@ -5,7 +5,7 @@ WITH
             json_array(if(starts_with(path, model || '/'), path[length(model) + 2:], parse_filename(path)), part, size_bytes),
             (-size_bytes, path), 12
         ) AS own_files
-        FROM parts JOIN files USING (path) WHERE path <> model GROUP BY model
+        FROM model_files JOIN files USING (path) WHERE path <> model GROUP BY model
     ),
     changed AS (
         SELECT model, first_rows(
@@ -19,7 +19,7 @@ WITH
             ),
             (-crawl_id, list_position($aspects, aspect), name), 24
         ) AS differences
-        FROM differences JOIN parts USING (path) WHERE crawl_id > $since GROUP BY model
+        FROM differences JOIN model_files USING (path) WHERE crawl_id > $since GROUP BY model
     )
 SELECT to_json({
     contents: contents, error: listed.error, format_version: format_version, bytecode_version: bytecode_version,

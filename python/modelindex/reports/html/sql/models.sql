@@ -3,7 +3,7 @@ WITH
     rooms AS (SELECT model, sum(size_bytes)::BIGINT AS room FROM saved_query('stored-files') GROUP BY model),
     changed AS (
         SELECT model, if(arg_min(change, crawl_id) IN ('added', 'moved'), 'added', 'modified') AS change
-        FROM changes JOIN parts USING (path) WHERE crawl_id > $since GROUP BY model
+        FROM changes JOIN model_files USING (path) WHERE crawl_id > $since GROUP BY model
     )
 SELECT
     model,

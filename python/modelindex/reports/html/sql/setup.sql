@@ -1,6 +1,5 @@
 -- Each model, with the `path` of the file whose contents are shown.
 CREATE TEMP TABLE listed AS FROM saved_query('_main-files');
-CREATE TEMP TABLE parts AS FROM model_files;
 
 -- Each stretch of crawls in which a file took up room, or a model file was there. Names of one file share an `identity`.
 CREATE TEMP TABLE holdings AS
