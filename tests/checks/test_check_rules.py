@@ -205,7 +205,7 @@ def test_plain_torchscript_is_a_warning_only_where_it_is_meant_for_a_phone(tmp_p
     assert found("unoptimized", "server", runtimes="torch==1.13") == []
     assert found("unoptimized", "server", runtimes="torch-lite==1.13") == [("b.pt", "warning")]
     write(POLICY, '[[targets]]\npaths = ["app"]\nmobile = true')
-    assert found("unoptimized", tmp_path) == [("a.pt", "warning"), ("b.pt", "note")]
+    assert found("unoptimized", tmp_path) == [("a.pt", "warning")]
 
 
 def test_nobody_is_sent_to_optimize_for_a_runtime_that_would_refuse_the_result():

@@ -56,7 +56,7 @@ def test_json_keeps_every_character(odd_result):
     assert document["schema_version"] == 1
     assert list(document["findings"][0]) == ["rule", "severity", "path", "message", "fix", "subject", "conversion"]
     assert document["findings"][2]["subject"].startswith(MARKUP)
-    assert (document["summary"]["models"], document["summary"]["failed"]) == (3, True)
+    assert [document["summary"][key] for key in ("models", "model_files", "failed")] == [2, 3, True]
     assert [json.loads(line) for line in rendered(odd_result, "jsonl").split("\n")[:-1]] == document["findings"]
 
 
@@ -122,7 +122,7 @@ def test_sarif_keeps_within_githubs_limits_and_says_what_it_left_out(count, hash
 
 
 def test_ten_thousand_findings_fit_on_a_screen():
-    write(Path("many.sql"), "SELECT '/m/' || n AS path, 'fix ' || n % 3 AS fix FROM range(10000) numbers(n)")
+    write(Path("many.sql"), "SELECT '/m/' || n AS path, n AS message, 'fix ' || n % 3 AS fix FROM range(10000) t(n)")
     write(Path("modelindex.toml"), 'rules = ["many.sql"]')
     result = modelindex.check(FIXTURES / "torch/state_dict.pt")
     table = rendered(result, "table")
