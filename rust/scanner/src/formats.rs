@@ -2,6 +2,9 @@
 //!
 //! Content decides a file's format. A name only says how far a model was expected.
 
+use std::collections::BTreeMap;
+use std::sync::LazyLock;
+
 use serde::Serialize;
 
 use crate::Model;
@@ -173,11 +176,20 @@ impl Format {
     }
 }
 
+/// By their last letter. Each file's name is looked up several times.
+static SUFFIXES: LazyLock<BTreeMap<u8, Vec<(&str, Trust)>>> = LazyLock::new(|| {
+    let mut by_letter = BTreeMap::<_, Vec<_>>::new();
+    for &(suffix, trust) in FORMATS.iter().flat_map(|format| format.suffixes) {
+        by_letter.entry(suffix.as_bytes()[suffix.len() - 1].to_ascii_lowercase()).or_default().push((suffix, trust));
+    }
+    by_letter
+});
+
 /// None for a name that promises nothing, such as the `._name` in which macOS keeps a file's attributes.
 pub fn trust(path: &str) -> Option<Trust> {
     let whole = path.rsplit('/').next().filter(|name| !name.starts_with("._"))?;
     let name = uncompressed(whole);
-    let suffixes = FORMATS.iter().flat_map(|format| format.suffixes);
+    let suffixes = SUFFIXES.get(&name.bytes().last()?.to_ascii_lowercase()).into_iter().flatten();
     let trust = suffixes.filter(|(suffix, _)| ends_with(name, suffix)).map(|&(_, trust)| trust).max();
     let trust = trust.or_else(|| has_suffix(name, OTHER_MODELS).then_some(Weak))?;
     Some(match trust {
