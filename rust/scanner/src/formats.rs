@@ -97,10 +97,10 @@ formats! {
         => "paddle.load";
     PADDLE_DISTRIBUTED = "paddle_distributed", "paddle", [], "paddle.checkpoint:decode_distributed", [], 0;
 
-    SAFETENSORS = "safetensors", "", [(".safetensors", Certain)], "safetensors:decode", [], 0
+    SAFETENSORS = "safetensors", "", [(".safetensors", Certain)], "", [], 0
         => "safetensors.safe_open";
-    GGUF = "gguf", "ggml", [(".gguf", Certain)], "gguf:decode", [], 0 => "llama.cpp";
-    GGML = "ggml", "ggml", [(".ggml", Possible)], "ggml:decode", [], 0;
+    GGUF = "gguf", "ggml", [(".gguf", Certain)], "", [], 0 => "llama.cpp";
+    GGML = "ggml", "ggml", [(".ggml", Possible)], "", [], 0;
     NPZ = "npz", "numpy", [(".npz", Weak)], "npz:decode", [], 0 => "numpy.load";
     ONNX = "onnx", "onnx", [(".onnx", Certain), (".onnx.data", Part), (".onnx_data", Part)], "onnx:decode", ["onnxruntime"], 0
         => "onnx.load";
@@ -124,9 +124,9 @@ formats! {
 
     // Its decoder gives it the format `paddle_checkpoint`.
     PADDLE_TENSOR = "paddle_tensor", "paddle", [], "paddle.checkpoint:decode_tensor", [], 0;
-    // These two are no models. Their decoders give them the format of the incomplete model that they stand for.
+    // These two are no models. Their readers give them the format of the incomplete model that they stand for.
     DISTRIBUTED_SHARD = "distributed_shard", "torch", [], "torch.distributed:decode_shard", [], 0;
-    SHARD_INDEX = "shard_index", "", [], "shards:decode_index", [], 0;
+    SHARD_INDEX = "shard_index", "", [], "", [], 0;
     // Its decoder declines it, or leaves it with no format.
     EMPTY_WEIGHTS = "empty_weights", "", [], "placeholder:decode", [], 0;
 }

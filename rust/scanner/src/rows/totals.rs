@@ -9,7 +9,7 @@ use crate::rows::model::{Model, Status, Tensor, hex};
 use crate::rows::{optimizer, roles};
 
 /// In a total: the reader knows that its tensors are not all the weights. In `tensor_count`, it voids all three.
-const UNKNOWN: i64 = -1;
+pub(crate) const UNKNOWN: i64 = -1;
 const MOST_DEVICES: usize = 64;
 
 /// Equal for views of equal layout onto equal bytes, given as their size and CRC.

@@ -5,6 +5,7 @@ use super::gguf::block_type;
 use super::{elements, tensor};
 use crate::error::truncated;
 use crate::rows::model::{Shape, Tensor};
+use crate::rows::totals::UNKNOWN;
 use crate::{Model, Result, Source, limits, memory};
 
 /// Several times the largest vocabulary of these formats.
@@ -16,7 +17,7 @@ pub fn read(source: &Source, model: &mut Model) -> Result<()> {
     let version = if layout == "ggml" { 0 } else { input.number(4)? };
     model.format_version = Some(version.to_string().into());
     model.note("layout", &layout);
-    model.tensor_count = Some(-1); // unknown
+    model.tensor_count = Some(UNKNOWN);
     // whisper.cpp still writes `ggml`, and rwkv.cpp `ggmf` from version 100.
     let mut is_outdated = (1..100).contains(&version);
     let [vocabulary, width, _, heads, _, head_width, _] = input.words()?;
