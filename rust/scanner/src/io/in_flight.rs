@@ -44,22 +44,26 @@ impl Latency {
         result
     }
 
-    pub fn is_high(&self) -> bool {
+    fn is_high(&self) -> bool {
         self.score.load(Relaxed) >= SLOW_SCORE
     }
 
-    /// Run a task, and give the number of such tasks that keep one core busy.
-    fn tasks_per_core(&self, task: impl FnOnce()) -> usize {
+    fn measure<T>(&self, task: impl FnOnce() -> T) -> T {
         if !self.is_high() {
-            task();
-            return 1;
+            return task();
         }
         let (start, computed) = (Instant::now(), cpu_seconds());
-        task();
+        let result = task();
         let (all, on_core) = (start.elapsed().as_secs_f64(), cpu_seconds() - computed);
         let mut sums = lock(&self.seconds);
         *sums = (sums.0 * DECAY + all, sums.1 * DECAY + on_core);
-        ((sums.0 / sums.1).round() as usize).clamp(1, MOST_PER_JOB)
+        result
+    }
+
+    /// How many tasks like the recent ones keep one core busy.
+    fn tasks_per_core(&self) -> usize {
+        let (all, on_core) = if self.is_high() { *lock(&self.seconds) } else { (1.0, 1.0) };
+        ((all / on_core).round() as usize).clamp(1, MOST_PER_JOB)
     }
 }
 
@@ -85,9 +89,13 @@ pub struct Threads<'a> {
 impl Threads<'_> {
     /// Do the tasks, the last one first, and those that `work` gives in turn. The calling thread takes part.
     pub fn run<T: Send>(&self, tasks: Vec<T>, work: impl Fn(T) -> Vec<T> + Sync) {
-        let queue = Queue { tasks, running: 1, starting: 1, wanted: self.least.max(1) };
+        let queue = Queue { tasks, running: 1, starting: 1 };
         let run = Run { threads: self, queue: Mutex::new(queue), work };
         std::thread::scope(|scope| run.serve(scope));
+    }
+
+    fn wanted(&self) -> usize {
+        (self.jobs * self.latency.tasks_per_core()).min(self.most).max(self.least).max(1)
     }
 }
 
@@ -102,30 +110,28 @@ struct Queue<T> {
     running: usize,
     /// Those of the running threads that have yet to take their first task.
     starting: usize,
-    wanted: usize,
 }
 
 impl<T: Send, F: Fn(T) -> Vec<T> + Sync> Run<'_, T, F> {
     /// A thread ends when it finds no task or is one too many, and starts others when they are too few.
     fn serve<'s>(&'s self, scope: &'s Scope<'s, '_>) {
-        let &Threads { latency, jobs, least, most } = self.threads;
         let mut queue = lock(&self.queue);
         queue.starting -= 1;
         // The margin spares threads from ending and starting with each swing of the measure.
-        while queue.running <= queue.wanted + queue.wanted / 2
+        while let wanted = self.threads.wanted()
+            && queue.running <= wanted + wanted / 2
             && let Some(task) = queue.tasks.pop()
         {
             let untaken = queue.tasks.len().saturating_sub(queue.starting);
-            let added = queue.wanted.saturating_sub(queue.running).min(untaken);
+            let added = wanted.saturating_sub(queue.running).min(untaken);
             (queue.running, queue.starting) = (queue.running + added, queue.starting + added);
             drop(queue);
             let refused = (0..added).filter(|_| Builder::new().spawn_scoped(scope, || self.serve(scope)).is_err());
-            let (refused, mut further) = (refused.count(), Vec::new());
-            let per_core = latency.tasks_per_core(|| further = (self.work)(task));
+            let refused = refused.count();
+            let mut further = self.threads.latency.measure(|| (self.work)(task));
 
             queue = lock(&self.queue);
             (queue.running, queue.starting) = (queue.running - refused, queue.starting - refused);
-            queue.wanted = (jobs * per_core).min(most).max(least).max(1);
             queue.tasks.append(&mut further);
         }
         queue.running -= 1;
