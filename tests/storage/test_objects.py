@@ -294,6 +294,18 @@ def test_a_denied_companion_that_is_needed_is_not_called_missing(upload, proxy):
         modelindex.inspect(f"{url}/{program}")
 
 
+@pytest.mark.parametrize(("kept", "asks_again"), [(1000, False), (2, True)])
+def test_companions_are_known_from_the_listing_of_the_crawl(upload, proxy, sql, monkeypatch, kept, asks_again):
+    monkeypatch.setattr("modelindex.crawler.roots._MOST_OBJECTS_KEPT", kept)
+    files = files_of(FIXTURES / "paddle/mlp")
+    url = upload({f"{copy}/{name}": path for copy in "abc" for name, path in files.items()})
+    proxy.reset()
+    modelindex.crawl(url)
+    assert sql("SELECT DISTINCT status FROM artifacts") == [("ok",)]
+    questions = [line for line in proxy.requests if is_listing(line) or line.startswith("HEAD")]
+    assert (len(questions) > 1) == asks_again
+
+
 def test_a_paddle_folder_or_prefix_in_a_bucket_stands_for_its_model(upload):
     files = {f"mlp/{path.name}": path for path in (FIXTURES / "paddle/mlp").iterdir()}
     url = upload(files)

@@ -117,7 +117,7 @@ def _read_files(
             from modelindex.crawler.shards import index_locally
 
             orders = plan.take_shards(_shard_size(total, jobs, _FILES_PER_SHARD, bool(roots.urls)))
-            shards = index_locally(orders, transaction.write, jobs)
+            shards = index_locally(orders, transaction.write, jobs, roots.folders())
         else:
             from modelindex.crawler.cluster import Cluster
 

@@ -8,7 +8,7 @@ from modelindex._native import Listing
 from modelindex.errors import UnreadableError, UsageError
 from modelindex.paths import PathLike, is_url, is_within, spell, system_path
 from modelindex.storage import stored_file
-from modelindex.storage.objects import Buckets
+from modelindex.storage.objects import Buckets, Folders, Listed
 from modelindex.warehouse.store import Store
 
 
@@ -17,6 +17,10 @@ def spell_all(paths: PathLike | Iterable[PathLike]) -> list[str]:
     if not given or "" in given:
         raise UsageError("name at least one folder or file; an empty name is none")
     return list(dict.fromkeys(map(spell, given)))
+
+
+_MOST_OBJECTS_KEPT = 200_000
+"""About 80 MB. In a larger fleet, a model lists its folder again."""
 
 
 class Roots:
@@ -28,6 +32,7 @@ class Roots:
         self.paths = list(dict.fromkeys(stored_file(path, self._buckets) for path in spell_all(given)))
         self.urls = [root for root in self.paths if is_url(root)]
         self._local = [root for root in self.paths if not is_url(root)]
+        self._listed: list[Listed] = []
         for root in self._local:
             if not _exists(root):
                 raise self._missing(root)
@@ -40,15 +45,27 @@ class Roots:
         listing.walk(self._local, avoid=self._warehouse, threads=threads)
         for root in self.urls:
             is_empty, own = True, is_within(self._warehouse, root) and f"{self._warehouse}/"
+            kept = len(self._listed)
             try:
                 bucket = self._buckets[root]
                 for objects in bucket.walk(root):
                     listing.add_objects(root, [it for it in objects if not it.url.startswith(own)] if own else objects)
                     is_empty = False
+                    if len(self._listed) < _MOST_OBJECTS_KEPT:
+                        self._listed += (it for it in objects if it.url != root)
             except UnreadableError as error:
                 raise UnreadableError(f"cannot list {root}: {error}") from None
+            if len(self._listed) >= _MOST_OBJECTS_KEPT:
+                del self._listed[kept:]  # a part of a folder would pass for all of it
             if is_empty and root != bucket.url:
                 raise self._missing(root)
+
+    def folders(self) -> Folders:
+        """Those in buckets that `add_to` has listed."""
+        folders: Folders = {}
+        for found in self._listed:
+            folders.setdefault(found.url.rpartition("/")[0], []).append(found)
+        return folders
 
     def _missing(self, root: str) -> UnreadableError:
         way_out = f"; if it is gone for good, run `modelindex forget {root}`" if self._store.manifest() else ""

@@ -7,7 +7,7 @@ from modelindex._native import Archive, Batch, Reader, Source, memory_budget
 from modelindex.crawler.pool import Pool
 from modelindex.storage.archives import ArchiveFolder
 from modelindex.storage.folder import Folder
-from modelindex.storage.objects import StoreDownError
+from modelindex.storage.objects import Folders, StoreDownError
 
 Tables = Mapping[str, Batch]
 
@@ -27,10 +27,13 @@ def index_shard(order: bytes, reader: Reader, pool: Pool, write: Callable[[Table
     return records
 
 
-def index_locally(orders: list[bytes], write: Callable[[Tables], None], jobs: int) -> Generator[bytes, None, None]:
+def index_locally(
+    orders: list[bytes], write: Callable[[Tables], None], jobs: int, folders: Folders
+) -> Generator[bytes, None, None]:
     """Each shard's records, once its rows are written. A thread writes its own, so few are ever in memory."""
     jobs = max(1, min(jobs, memory_budget() // _MEMORY_PER_JOB))
     reader, pool, threads = Reader(jobs), Pool(jobs), ThreadPoolExecutor(jobs)
+    pool.buckets.folders.update(folders)
     try:
         for future in as_completed([threads.submit(index_shard, order, reader, pool, write) for order in orders]):
             yield future.result()

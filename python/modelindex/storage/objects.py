@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from copy import copy
 from datetime import datetime
@@ -38,6 +38,10 @@ class Listed(NamedTuple):
     etag: str
 
 
+Folders = dict[str, list[Listed]]
+"""All the objects directly in each folder."""
+
+
 class Buckets:
     """Connections, and the listings of the folders last asked for. Threads may share it."""
 
@@ -46,12 +50,14 @@ class Buckets:
         self._buckets: dict[str, Bucket] = {}
         self.sizes: dict[str, int] = {}
         """Of objects that a crawl has listed. Each saves a request."""
+        self.folders: Folders = {}
+        """Those that a crawl has listed. No request is needed to look for a companion there."""
 
     def __getitem__(self, url: str) -> Bucket:
         name = "/".join(url.split("/", 3)[:3])
         with self._lock:
             if name not in self._buckets:
-                self._buckets[name] = Bucket(name, self.sizes)
+                self._buckets[name] = Bucket(name, self.sizes, self.folders)
             return self._buckets[name]
 
     def has(self, url: str) -> bool:
@@ -67,10 +73,10 @@ class Buckets:
 
 
 class Bucket:
-    def __init__(self, url: str, sizes: dict[str, int]) -> None:
+    def __init__(self, url: str, sizes: dict[str, int], folders: Folders) -> None:
         self.url, self.client = url, cloud.connect(url)
         self._sizes = sizes
-        self._folder = lru_cache(maxsize=64)(lambda url: _Listing())
+        self._folder = lru_cache(maxsize=64)(lambda url: _Listing(folders.get(url)))
 
     def walk(self, root: str) -> Iterator[list[Listed]]:
         """Every object at or below a root, in batches."""
@@ -102,8 +108,7 @@ class Bucket:
         listing = self._folder(folder)
         with listing.lock:
             if listing.objects is None:
-                objects = {found.url: found for batch in self._files(folder, "/") for found in batch}
-                listing.names, listing.objects = sorted(url.rpartition("/")[2] for url in objects), objects
+                listing.fill(found for batch in self._files(folder, "/") for found in batch)
         return listing.names
 
     def read(self, version: Listed, offset: int, count: int) -> tuple[bytes, Listed]:
@@ -150,10 +155,16 @@ class Bucket:
 class _Listing:
     """Of one folder, once a decoder has asked for it."""
 
-    def __init__(self) -> None:
+    def __init__(self, known: list[Listed] | None) -> None:
         self.lock = Lock()
         self.names: list[str] = []
         self.objects: dict[str, Listed] | None = None
+        if known:
+            self.fill(known)
+
+    def fill(self, listed: Iterable[Listed]) -> None:
+        objects = {found.url: found for found in listed}
+        self.names, self.objects = sorted(url.rpartition("/")[2] for url in objects), objects
 
 
 class ObjectFolder(Folder):
