@@ -28,9 +28,12 @@ NATIVE := python/modelindex/_native.abi3.so
 build: $(NATIVE)
 	@$(BIN)/python -m compileall -q python
 
+demo: export MODELINDEX_WAREHOUSE := target/demo/warehouse
 demo: build
-	modelindex crawl tests/fixtures --warehouse target/demo
-	modelindex query summary --warehouse target/demo
+	@rm -rf target/demo && python tools/demo_fleet.py target/demo/models
+	modelindex crawl target/demo/models
+	modelindex query "SELECT name, architecture, status FROM models WHERE format = 'safetensors' ORDER BY name"
+	modelindex check --runtime torch==2.10 --fail-on never
 
 test: build
 	cargo test --release --quiet --package modelindex-scanner

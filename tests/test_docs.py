@@ -1,38 +1,24 @@
 """The manual is true: its reference pages are current, its examples run, and its links lead somewhere."""
 
+import os
 import re
 import runpy
 import shlex
-import shutil
 from pathlib import Path
 
 import modelindex
 import pytest
 import typer
+from modelindex.checks.rules import builtin_rules
 from modelindex.cli.app import COMMANDS, app
 
 ROOT = Path(__file__).parent.parent
-FIXTURES = ROOT / "tests/fixtures"
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", ROOT / "warehouse/README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 REFERENCE = runpy.run_path(ROOT / "tools/write_reference.py")
 
+TASKS = [ROOT / f"docs/{name}.md" for name in ("nightly", "gate", "upgrading", "cookbook", "storage", "waste")]
 # What the manual's examples call /models.
-FLEET = {
-    "android/classifier.ptl": "torch/lite.ptl",
-    "android/detector.ptl": "torch/lite_optimized.ptl",
-    "edge/wake_word.etrecord": "executorch/conv.etrecord",
-    "edge/wake_word.pte": "executorch/conv.pte",
-    "ocr/model.pdiparams": "paddle/cnn/model.pdiparams",
-    "ocr/model.pdmodel": "paddle/cnn/model.pdmodel",
-    "research/epoch_3.pth.tar": "torch/training.pth.tar",
-}
-
-
-def lay_out(models):
-    for name, fixture in FLEET.items():
-        (models / name).parent.mkdir(parents=True, exist_ok=True)
-        shutil.copyfile(FIXTURES / fixture, models / name)
-    (models / "research/epoch_4.pth.tar").write_bytes((models / "research/epoch_3.pth.tar").read_bytes()[:5000])
+lay_out = runpy.run_path(ROOT / "tools/demo_fleet.py")["lay_out"]
 
 
 @pytest.fixture
@@ -63,17 +49,53 @@ def test_each_help_has_an_example_and_fits_80_columns():
         assert max(map(len, help.splitlines())) <= 80, context.command_path
 
 
-def test_the_readmes_session_prints_what_it_shows(models, cli):
+def steps(page, models):
+    """Each command of a page's sessions, with what it shows. A policy on the page holds for the commands after it."""
+    for language, block in re.findall(r"^```(console|toml)\n(.*?)^```", page.read_text(), re.M | re.S):
+        text = block.replace("/models", models)
+        if language == "toml":
+            Path("modelindex.toml").write_text(text)
+        for command, shown in re.findall(r"^\$ modelindex (.*)\n((?:[^$\n].*\n|\n)*)", text, re.M):
+            yield shlex.split(command), shown
+
+
+def assert_prints(cli, command, shown):
+    """`...` stands for any text. A check fails unless it is shown to pass."""
+
     def words(text):
-        return re.sub(r"took \S+ s", "took", text).split()
+        return " ".join(re.sub(r"took \S+ s", "took", text).split())
 
-    for block in blocks("console", PAGES[:1]):
-        for step in re.split(r"^\$ modelindex ", block.values[0].replace("/models", models), flags=re.M)[1:]:
-            command, _, shown = step.partition("\n")
-            assert words(cli(*shlex.split(command), exit=command.startswith("check")).stdout) == words(shown)
+    fails = command[0] == "check" and "Passed" not in shown and "--write-baseline" not in command
+    printed = words(cli(*command, exit=int(fails)).stdout)
+    assert re.fullmatch(".*".join(re.escape(words(part)) for part in shown.split("...")), printed), printed
 
 
-@pytest.mark.parametrize("code", blocks("python", [ROOT / "docs" / name for name in ("python.md", "cookbook.md")]))
+@pytest.mark.parametrize("page", [PAGES[0], *TASKS], ids=lambda page: page.name)
+def test_sessions_print_what_they_show(page, models, cli):
+    assert "```console\n$ modelindex" in page.read_text()
+    for command, shown in steps(page, models):
+        if command[0] not in ("fix", "verify"):
+            assert_prints(cli, command, shown)
+
+
+@pytest.mark.frameworks
+@pytest.mark.parametrize("name", ["upgrading.md", "waste.md"])
+def test_sessions_that_need_torch(name, models, cli, monkeypatch):
+    monkeypatch.setenv("MODELINDEX_PYTHON", os.environ["FRAMEWORK_PYTHON"])
+    for command, shown in steps(ROOT / "docs" / name, models):
+        assert_prints(cli, command, shown)
+
+
+def test_the_demo_is_the_readmes_session():
+    demo = (ROOT / "Makefile").read_text().replace("target/demo/models", "/models")
+    assert [line for line in re.findall(r"^\$ (.*)", PAGES[0].read_text(), re.M) if f"\t{line}" not in demo] == []
+
+
+def test_each_rule_has_an_example():
+    assert [name for name, rule in builtin_rules().items() if "## Example" not in rule.manual] == []
+
+
+@pytest.mark.parametrize("code", blocks("python", [ROOT / "docs/python.md", *TASKS]))
 def test_python_examples_run_and_print_what_they_say(models, code, capsys):
     modelindex.crawl(models)
     exec(code.replace("/models", models), {"modelindex": modelindex})
@@ -98,8 +120,12 @@ def test_every_option_in_a_command_line_exists(page):
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
-    for target in re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text()):
-        assert (page.parent / target).exists(), target
+    for target, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
+        file = page.parent / (target or page.name)
+        assert file.exists(), target
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", file.read_text().lower(), re.M)
+            assert anchor in [re.sub(r"[^\w -]", "", it).replace(" ", "-") for it in headings], f"{target}#{anchor}"
 
 
 def test_the_readme_lists_every_page_and_the_api_page_every_function():

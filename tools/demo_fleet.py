@@ -1,6 +1,6 @@
 """Lay out the fleet of `make demo` and of the manual's examples: test fixtures, with the faults that real fleets have.
 
-    python tools/demo_fleet.py FOLDER
+python tools/demo_fleet.py FOLDER
 """
 
 import shutil

@@ -7,6 +7,9 @@
 -- text, or an empty or all-zero file under a model's name. Changed bytes inside weights show only with `--checksum`,
 -- and only in zips.
 --
+-- ## Example
+-- A checkpoint whose save was killed halfway, or a .onnx in a clone that was made without Git LFS.
+--
 -- ## Why it matters
 -- The model will not load. Paddle is worse: it loads and runs a model whose last tensor is cut short.
 --

@@ -6,6 +6,9 @@
 -- made-up inputs, is a warning. One that a time or memory limit `stopped` is a note. The subject is the framework.
 -- A changed file has no row until it is verified again, and a damaged one is left to the rule `damaged`.
 --
+-- ## Example
+-- `modelindex verify` under torch 2.13 is refused a model that `optimize_for_mobile` prepacked.
+--
 -- ## Why it matters
 -- `incompatible-runtime` predicts a refusal from static facts. This is the loader's own answer.
 --

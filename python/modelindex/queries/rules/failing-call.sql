@@ -6,6 +6,9 @@
 -- device on a runtime without one. For Paddle, a missing operator in a branch or loop. A model that the runtime
 -- refuses is left to `incompatible-runtime`. There is one finding for each model and runtime, which is its subject.
 --
+-- ## Example
+-- TorchScript that calls `x.to("cuda")` in `forward`, checked with `--runtime torch==2.10+cpu`.
+--
 -- ## Why it matters
 -- The lite interpreter does not count arguments when it loads a model. The app starts, and fails when it first reaches
 -- the call. A call in a branch that is never taken does no harm, which only running the model can tell.

@@ -6,6 +6,9 @@
 -- diffusers pipeline without a component's weights. A config.json whose layers or vocabulary are not those of the
 -- weights. Each model gets one finding.
 --
+-- ## Example
+-- A download stops, and leaves a folder without `model-00002-of-00003.safetensors`.
+--
 -- ## Why it matters
 -- `from_pretrained` raises an error, or only warns and fills the missing layers with random numbers.
 --

@@ -6,6 +6,9 @@
 -- does not count, and one of a folder above it does. A forgotten root is never stale. No baseline hides this rule.
 -- Also, with the subject `upgrade`, a root whose models were read by a release that stored fewer facts than the rules use.
 --
+-- ## Example
+-- The crawl's cron job is removed, and eight days later the check still runs.
+--
 -- ## Why it matters
 -- When the crawl stops running, the check goes on passing on old facts.
 --

@@ -8,6 +8,9 @@
 -- for a run's settings. The global is the finding's subject. Damaged files count too: a loader runs a pickle up to its
 -- fault.
 --
+-- ## Example
+-- A pickle that calls `os.system` is a warning. `torch.save(net)` of your own class is a note.
+--
 -- ## Why it matters
 -- Loading a pickle imports its globals and may call them. A name is all that this rule sees: a finding does not show
 -- ill intent, and a file without findings may still do harm when it is loaded.

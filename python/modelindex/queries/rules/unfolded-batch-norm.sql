@@ -13,7 +13,9 @@
 -- Each one is another pass over the activations, and keeps the convolution from fusing with what follows.
 --
 -- ## Remedy
--- Fold it before the export, with `torch.fx.experimental.optimization.fuse`, or let the optimizer or delegate do so.
+-- For TorchScript and lite models, `modelindex fix FILE -o OUT --optimize` folds it and compares the outputs:
+-- `optimize_for_mobile` alone folds a traced convolution without bias wrongly. For the others, fold it before the export
+-- with `torch.fx.experimental.optimization.fuse`, or let the delegate or `paddle_lite_opt` do so.
 SELECT
     path,
     'its batch norm is not folded into the convolutions: ' || listed AS message,
@@ -21,7 +23,7 @@ SELECT
         WHEN format LIKE 'paddle%' THEN 'run `paddle_lite_opt` again, without discarding `lite_conv_bn_fuse_pass`'
         WHEN format LIKE 'executorch%' THEN 'export `torch.fx.experimental.optimization.fuse(model.eval())`, '
             || 'or let `XnnpackPartitioner()` take the batch norms too'
-        ELSE 'export `optimize_for_mobile` of the model in eval mode, without blocking CONV_BN_FUSION'
+        ELSE 'run `modelindex fix FILE -o OUT --optimize` on the model as it was before `optimize_for_mobile`'
     END AS fix
 FROM saved_query('waste')
 ANTI JOIN (FROM artifacts WHERE NOT mobile_optimized AND prepacked IS NULL) USING (path)

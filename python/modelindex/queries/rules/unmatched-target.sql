@@ -5,6 +5,9 @@
 -- Each such glob, as the finding's subject; its path is the policy file. It is only a note when `check` is given
 -- paths, since a few files seldom meet every target. No baseline hides this rule.
 --
+-- ## Example
+-- `paths = ["/models/andriod/**"]`
+--
 -- ## Why it matters
 -- After a typo or a renamed folder, the target's runtimes judge nothing and the check passes.
 --

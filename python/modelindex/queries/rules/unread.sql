@@ -8,6 +8,9 @@
 -- `check` is given paths. An archive that is encrypted, past a limit or damaged is a note if no model was seen in it and
 -- its path speaks of data, not of models.
 --
+-- ## Example
+-- A folder that only its owner may list, or an encrypted `models.zip`.
+--
 -- ## Why it matters
 -- No other rule can see what is in there, and what was not read must not pass as clean.
 --

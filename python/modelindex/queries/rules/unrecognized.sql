@@ -9,6 +9,9 @@
 --
 -- Suffixes that only models use, such as .ptl and .onnx, need no such doubt: those files are `damaged`.
 --
+-- ## Example
+-- A `model.pt` that a release pipeline has encrypted.
+--
 -- ## Why it matters
 -- No other rule looks at such a file, so a publishing gate would let it through unchecked.
 --
