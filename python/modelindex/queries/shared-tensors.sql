@@ -3,31 +3,40 @@
 -- safetensors and GGUF files take part after `crawl --checksum`.
 -- Each model is held against one other, the first holder of most of its bytes: all pairs would be quadratic.
 WITH models AS (
-    SELECT min(path) AS path, row_number() OVER (ORDER BY min(modified_at), min(path)) AS model
-    FROM artifacts
+    SELECT min(path) AS path, arg_min(entry, path) AS entry,
+        row_number() OVER (ORDER BY min(modified_at), min(path))::INTEGER AS model
+    FROM stored.live_artifacts
     WHERE status = 'ok'
     GROUP BY file_id
-), held AS (
-    SELECT model, fingerprint, any_value(size_bytes) AS bytes
-    FROM tensors JOIN models USING (path)
+), held AS NOT MATERIALIZED (
+    SELECT model, fingerprint, size_bytes AS bytes
+    FROM stored.tensors JOIN models USING (entry)
     WHERE fingerprint IS NOT NULL AND size_bytes > 0 AND NOT optimizer_state
-    GROUP BY model, fingerprint
 ), origins AS (
-    SELECT fingerprint, min(model) AS base FROM held GROUP BY fingerprint HAVING count(*) > 1
+    SELECT fingerprint, min(model) AS base FROM held GROUP BY fingerprint HAVING max(model) > base
+), common AS (
+    SELECT model, fingerprint, base, max(bytes) AS bytes FROM held JOIN origins USING (fingerprint) GROUP BY ALL
 ), pairs AS (
     SELECT model, base
-    FROM held JOIN origins USING (fingerprint)
+    FROM common
     WHERE base < model
     GROUP BY model, base
     QUALIFY row_number() OVER (PARTITION BY model ORDER BY sum(bytes) DESC, base) = 1
 ), overlap AS (
-    SELECT own.model, pairs.base, count(theirs.model) AS shared_tensors, count(*) AS tensors,
-        sum(theirs.bytes)::BIGINT AS shared_bytes, sum(theirs.bytes) / sum(own.bytes) AS share
-    FROM held AS own JOIN pairs USING (model)
-    LEFT JOIN held AS theirs ON theirs.model = pairs.base AND theirs.fingerprint = own.fingerprint
-    GROUP BY own.model, pairs.base
+    SELECT model, base, count(*) AS shared_tensors, sum(bytes)::BIGINT AS shared_bytes
+    FROM (SELECT model, fingerprint, bytes, pairs.base FROM common JOIN pairs USING (model))
+    SEMI JOIN (SELECT model AS base, fingerprint FROM common SEMI JOIN pairs ON pairs.base = common.model) USING (base, fingerprint)
+    GROUP BY model, base
+), likely AS (
+    -- A model whose largest tensor alone dwarfs what it shares needs no exact total.
+    FROM overlap JOIN (SELECT model, max(bytes) AS largest FROM held GROUP BY model) USING (model)
+    WHERE shared_bytes / largest >= $share::DOUBLE
+), totals AS (
+    SELECT model, count(*) AS tensors, sum(bytes) AS bytes
+    FROM (SELECT model, max(bytes) AS bytes FROM held JOIN likely USING (model) GROUP BY model, fingerprint)
+    GROUP BY model
 )
-SELECT newer.path, older.path AS shares_with, round(share, 3) AS share, shared_tensors, tensors, shared_bytes
-FROM overlap JOIN models AS newer USING (model) JOIN models AS older ON older.model = overlap.base
-WHERE share >= $share::DOUBLE
+SELECT newer.path, older.path AS shares_with, round(shared_bytes / bytes, 3) AS share, shared_tensors, tensors, shared_bytes
+FROM likely JOIN totals USING (model) JOIN models AS newer USING (model) JOIN models AS older ON older.model = likely.base
+WHERE shared_bytes / bytes >= $share::DOUBLE
 ORDER BY shared_bytes DESC, newer.path

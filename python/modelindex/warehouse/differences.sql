@@ -16,6 +16,11 @@ WITH sides AS NOT MATERIALIZED (
     WHERE modified.change = 'modified'
 ),
 whole AS NOT MATERIALIZED (FROM sides WHERE both_ok AND NOT same_content),
+-- Retraining keeps every name and shape, which then need not be compared one by one.
+reshaped AS (
+    SELECT crawl_id, path FROM whole JOIN stored.tensors USING (entry)
+    GROUP BY crawl_id, path HAVING sum(side * hash(name, dtype, shape)::HUGEINT) <> 0
+),
 -- A fact with a `basis` is not always known. It is compared only where both versions have it on the same basis.
 facts (crawl_id, path, side, aspect, name, value, basis) AS (
     SELECT crawl_id, sides.path, side, unnest([
@@ -65,7 +70,7 @@ facts (crawl_id, path, side, aspect, name, value, basis) AS (
     FROM whole JOIN stored.delegates USING (entry) GROUP BY crawl_id, path, side, backend
     UNION ALL
     SELECT crawl_id, path, side, 'tensor', coalesce(name, '(unnamed)'), concat(dtype, shape::VARCHAR), NULL
-    FROM whole JOIN stored.tensors USING (entry)
+    FROM whole JOIN reshaped USING (crawl_id, path) JOIN stored.tensors USING (entry)
     UNION ALL
     SELECT
         crawl_id, path, side, 'weights', coalesce(name, '(unnamed)'),
@@ -100,8 +105,9 @@ unmatched AS (
 paired AS (
     SELECT
         crawl_id, path, aspect, name, basis,
-        string_agg(counted, '; ' ORDER BY counted) FILTER (surplus < 0) AS before,
-        string_agg(counted, '; ' ORDER BY counted) FILTER (surplus > 0) AS after
+        -- An aggregate with ORDER BY takes several times the memory.
+        array_to_string(list_sort(list(counted) FILTER (surplus < 0)), '; ') AS before,
+        array_to_string(list_sort(list(counted) FILTER (surplus > 0)), '; ') AS after
     FROM (SELECT *, value || if(abs(surplus) > 1, ' x' || abs(surplus), '') AS counted FROM unmatched)
     GROUP BY ALL
 )

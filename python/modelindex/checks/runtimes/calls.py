@@ -8,9 +8,9 @@ from modelindex.checks.runtimes.facts import Loader
 from modelindex.checks.runtimes.judge import Gap, Need, condition
 
 CALL_NEEDS = """
-SELECT path, loader, format, 'call', unnest(operator_calls), 0 FROM facts
+SELECT entry, loader, format, 'call', unnest(operator_calls), 0 FROM facts
 UNION ALL
-SELECT path, loader, format, 'unread', format, 0 FROM facts
+SELECT entry, loader, format, 'unread', format, 0 FROM facts
 WHERE operator_calls IS NULL AND entry IN (SELECT entry FROM called)
 """
 UNKNOWN, ABSENT = "?", "-"

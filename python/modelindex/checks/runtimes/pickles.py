@@ -12,7 +12,7 @@ from modelindex.checks.runtimes.facts import Facts, Loader
 from modelindex.checks.runtimes.judge import Gap, Need, condition
 from modelindex.checks.runtimes.load_calls import LoadCall, merged
 
-NEEDS = "SELECT path, loader, format, 'pickle', pickle, 0 FROM unpickled"
+NEEDS = "SELECT entry, loader, format, 'pickle', pickle, 0 FROM unpickled"
 PYTHON_2 = Gap(
     "encoding",
     "python2_array",

@@ -47,10 +47,15 @@ def register_runtimes(
     connection.execute(
         read_sql("judged").format(calls=calls_column(calls or []), where=where, asks_imports=asks_imports)
     )
-    names = sorted({loader.name for _, loader in loaders}) or ["paddle"]  # the view needs one, if only for its columns
-    parts = (read_sql("needs").format(loader=name, needs=FAMILIES[name].NEEDS) for name in names)
-    connection.execute(f"CREATE OR REPLACE VIEW runtime_needs AS ({') UNION ALL ('.join(parts)})")
-    needs = connection.execute(read_sql("distinct_needs")).fetchall() if loaders else []
+    connection.execute(
+        """CREATE OR REPLACE TABLE runtime_needs (
+            loader VARCHAR, format VARCHAR, kind VARCHAR, subject VARCHAR, amount BIGINT, entries BIGINT[]
+        )"""
+    )
+    for (name,) in connection.execute("SELECT DISTINCT loader FROM runtime_models").fetchall():
+        query = read_sql("needs").format(loader=name, needs=FAMILIES[name].NEEDS)
+        connection.execute(f"INSERT INTO runtime_needs {query}")
+    needs = connection.execute(read_sql("distinct_needs")).fetchall()
     connection.execute(read_sql("gaps"), [_json(_gap_rows(needs, loaders))])
     connection.execute(read_sql("refusals"))
 

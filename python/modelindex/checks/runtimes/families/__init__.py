@@ -15,7 +15,7 @@ class Family(Protocol):
 
     LOADERS: tuple[str, ...]
     NEEDS: str
-    """SQL over the tables of `sql/needs.sql` that gives path, loader, format, kind, subject and amount."""
+    """SQL over the tables of `sql/needs.sql` that gives entry, loader, format, kind, subject and amount."""
     JUDGES: dict[str, Judge]
     """By kind."""
 

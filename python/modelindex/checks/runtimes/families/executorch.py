@@ -23,7 +23,7 @@ _KERNELS = {
 }
 """Kernels that a release may register, although they are faulty there."""
 NEEDS = """
-SELECT path, loader, format, 'feature', unnest([
+SELECT entry, loader, format, 'feature', unnest([
     CASE WHEN NOT constant_segment THEN 'constant_buffer' END,
     CASE
         WHEN file_layout = 'tensor_table' OR outdated_data_files IS NOT NULL THEN 'ptd_tensors'
@@ -43,18 +43,18 @@ SELECT path, loader, format, 'feature', unnest([
 ]), 0
 FROM facts
 UNION ALL
-SELECT path, loader, format, 'feature', 'xnnpack_' || unnest(xnnpack_features), 0 FROM facts
+SELECT entry, loader, format, 'feature', 'xnnpack_' || unnest(xnnpack_features), 0 FROM facts
 UNION ALL
-SELECT path, loader, format, 'operator', name, coalesce(arguments, 0) FROM called
+SELECT entry, loader, format, 'operator', name, coalesce(arguments, 0) FROM called
 WHERE format IN ('executorch_pte', 'executorch_bundled') AND delegate IS NULL
 UNION ALL
-SELECT path, loader, format, 'backend', backend, 0 FROM models JOIN stored.delegates USING (entry)
+SELECT entry, loader, format, 'backend', backend, 0 FROM models JOIN stored.delegates USING (entry)
 WHERE format IN ('executorch_pte', 'executorch_bundled')
 UNION ALL
-SELECT path, loader, format, 'xnnpack_node', name, 0 FROM called
+SELECT entry, loader, format, 'xnnpack_node', name, 0 FROM called
 WHERE format IN ('executorch_pte', 'executorch_bundled') AND delegate = 'XnnpackBackend'
 UNION ALL
-SELECT path, loader, format, 'data', missing_keys[1], len(missing_keys) FROM facts
+SELECT entry, loader, format, 'data', missing_keys[1], len(missing_keys) FROM facts
 """
 
 _RECORD_AGAIN = "generate the record again with the release that will read it"

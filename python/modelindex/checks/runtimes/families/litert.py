@@ -12,7 +12,7 @@ from modelindex.formats.tflite_codes import BUILTIN_OPERATORS, DTYPES
 
 LOADERS = ("litert", "tflite-runtime")
 NEEDS = f"""
-SELECT path, loader, format, 'version', 'schema', try_cast(format_version AS BIGINT) FROM models
+SELECT entry, loader, format, 'version', 'schema', try_cast(format_version AS BIGINT) FROM models
 UNION ALL
 {CALL_NEEDS}
 """

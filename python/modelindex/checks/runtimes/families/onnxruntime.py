@@ -20,15 +20,15 @@ from modelindex.checks.runtimes.releases import runtimes_of
 
 LOADERS = ("onnxruntime",)
 NEEDS = f"""
-SELECT path, loader, format, 'ir', 'ir', try_cast(format_version AS BIGINT) FROM models WHERE format = 'onnx'
+SELECT entry, loader, format, 'ir', 'ir', try_cast(format_version AS BIGINT) FROM models WHERE format = 'onnx'
 UNION ALL
-SELECT path, loader, format, 'version', 'ort', try_cast(format_version AS BIGINT) FROM models WHERE format = 'ort'
+SELECT entry, loader, format, 'version', 'ort', try_cast(format_version AS BIGINT) FROM models WHERE format = 'ort'
 UNION ALL
-SELECT path, loader, format, 'name', name, 0 FROM called WHERE format = 'ort'
+SELECT entry, loader, format, 'name', name, 0 FROM called WHERE format = 'ort'
 UNION ALL
-SELECT path, loader, format, 'opset', unnest(opsets), 0 FROM facts WHERE format = 'onnx'
+SELECT entry, loader, format, 'opset', unnest(opsets), 0 FROM facts WHERE format = 'onnx'
 UNION ALL
-SELECT path, loader, format, 'feature', 'no_opset', 0 FROM facts WHERE format = 'onnx' AND opsets IS NULL
+SELECT entry, loader, format, 'feature', 'no_opset', 0 FROM facts WHERE format = 'onnx' AND opsets IS NULL
 UNION ALL
 {CALL_NEEDS}
 """

@@ -8,24 +8,24 @@ from modelindex.checks.runtimes.judge import EXPORT_AGAIN, Feature, Gap, Judge, 
 
 LOADERS = ("paddle",)
 NEEDS = """
-SELECT path, loader, format, 'feature', unnest([
+SELECT entry, loader, format, 'feature', unnest([
     CASE WHEN format = 'paddle_pir' THEN 'pir' END,
     CASE WHEN file_layout = 'shared_params' THEN 'shared_params' END,
     CASE WHEN list_bool_or([starts_with(it, 'onednn_op.') FOR it IN fused_operators]) THEN 'onednn_dialect' END
 ]), 0
 FROM facts
 UNION ALL
-SELECT path, loader, format, 'feature', 'pir_wide_pooling', 0 FROM called
+SELECT entry, loader, format, 'feature', 'pir_wide_pooling', 0 FROM called
 WHERE format = 'paddle_pir' AND try_cast(format_version AS BIGINT) >= 2 AND name = 'pd_op.pool2d'
 UNION ALL
-SELECT path, loader, format, 'feature', 'vocabulary_files', 0 FROM models JOIN stored.metadata USING (entry)
+SELECT entry, loader, format, 'feature', 'vocabulary_files', 0 FROM models JOIN stored.metadata USING (entry)
 WHERE key = 'vocabulary_file'
 UNION ALL
-SELECT path, loader, format, 'feature', 'mixed_halves', 0 FROM models JOIN stored.tensors USING (entry)
+SELECT entry, loader, format, 'feature', 'mixed_halves', 0 FROM models JOIN stored.tensors USING (entry)
 WHERE format = 'paddle_program' AND dtype IN ('float16', 'bfloat16')
-GROUP BY path, loader, format HAVING count(DISTINCT dtype) = 2
+GROUP BY entry, loader, format HAVING count(DISTINCT dtype) = 2
 UNION ALL
-SELECT path, loader, format, if(key IS NULL, 'operator', 'branch_operator'), name, coalesce(arguments, 0) FROM called
+SELECT entry, loader, format, if(key IS NULL, 'operator', 'branch_operator'), name, coalesce(arguments, 0) FROM called
 LEFT JOIN (SELECT entry, key, value AS name FROM stored.metadata WHERE key = 'branch_operator') USING (entry, name)
 WHERE delegate IS NULL AND (format = 'paddle_program' OR starts_with(name, 'pd_op.'))
 """

@@ -10,7 +10,7 @@ from modelindex.checks.runtimes.judge import Gap, Judge, Need, condition
 LOADERS = ("scikit-learn",)
 NEEDS = f"""{pickles.NEEDS}
 UNION ALL
-SELECT path, loader, format, 'writer', producer_version, 0 FROM facts
+SELECT entry, loader, format, 'writer', producer_version, 0 FROM facts
 """
 
 _FIT_AGAIN = "fit it again with the release that will load it, or convert it to ONNX with the one that wrote it"

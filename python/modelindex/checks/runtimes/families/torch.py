@@ -23,7 +23,7 @@ from modelindex.checks.runtimes.torch_load import judge_checkpoint, judge_cuda_c
 
 LOADERS = ("torch", "torch-lite")
 NEEDS = """
-SELECT path, loader, format, 'feature', unnest(CASE loader
+SELECT entry, loader, format, 'feature', unnest(CASE loader
     WHEN 'torch' THEN [
         CASE format
             WHEN 'torch_lite_flatbuffer' THEN 'flatbuffer'
@@ -48,44 +48,44 @@ SELECT path, loader, format, 'feature', unnest(CASE loader
 END), 0
 FROM facts
 UNION ALL
-SELECT path, loader, format, 'feature', 'enum_constant', 0 FROM pickled
+SELECT entry, loader, format, 'feature', 'enum_constant', 0 FROM pickled
 WHERE loader = 'torch-lite' AND member = 'bytecode.pkl'
   AND starts_with(name, '__torch__.') AND NOT starts_with(name, '__torch__.torch.classes.')
   AND entry IN (SELECT entry FROM facts WHERE list_contains(script_syntax, 'Enum'))
 UNION ALL
-SELECT path, loader, format, 'feature', 'object_constants', 0 FROM pickled
+SELECT entry, loader, format, 'feature', 'object_constants', 0 FROM pickled
 WHERE loader = 'torch' AND member = 'constants.pkl' AND starts_with(name, '__torch__.')
 UNION ALL
-SELECT path, loader, format, 'version', 'archive', try_cast(format_version AS BIGINT) FROM models
+SELECT entry, loader, format, 'version', 'archive', try_cast(format_version AS BIGINT) FROM models
 WHERE format IN ('torchscript', 'torch_lite', 'torch_checkpoint', 'torch_package')
 UNION ALL
-SELECT path, loader, format, 'version', 'bytecode', bytecode_version FROM models
+SELECT entry, loader, format, 'version', 'bytecode', bytecode_version FROM models
 WHERE loader = 'torch-lite' AND format = 'torch_lite'
 UNION ALL
-SELECT path, loader, format, 'version', 'export_schema', try_cast(split_part(format_version, '.', 1) AS BIGINT)
+SELECT entry, loader, format, 'version', 'export_schema', try_cast(split_part(format_version, '.', 1) AS BIGINT)
 FROM models WHERE format = 'torch_export'
 UNION ALL
 -- The full torch compiles a zip's source code, and never reads its bytecode.
-SELECT path, loader, format, 'call', unnest(string_split(script_calls, ' ')), 0 FROM facts WHERE loader = 'torch'
+SELECT entry, loader, format, 'call', unnest(string_split(script_calls, ' ')), 0 FROM facts WHERE loader = 'torch'
 UNION ALL
-SELECT path, loader, format, 'operator', name, coalesce(arguments, 0) FROM called
+SELECT entry, loader, format, 'operator', name, coalesce(arguments, 0) FROM called
 WHERE delegate IS NULL AND (format = 'torch_lite_flatbuffer' OR format = 'torch_lite' AND loader = 'torch-lite')
 UNION ALL
 -- Other namespaces are registered by whatever Python has imported.
-SELECT path, loader, format, 'operator', 'aten::' || replace(name[6:], '.default', ''), coalesce(arguments, 0)
+SELECT entry, loader, format, 'operator', 'aten::' || replace(name[6:], '.default', ''), coalesce(arguments, 0)
 FROM called WHERE delegate IS NULL AND format = 'torch_export' AND starts_with(name, 'aten.')
 UNION ALL
-SELECT path, loader, format, 'class', unnest(custom_classes), 0 FROM facts WHERE format <> 'torch_export'
+SELECT entry, loader, format, 'class', unnest(custom_classes), 0 FROM facts WHERE format <> 'torch_export'
 UNION ALL
-SELECT path, loader, format, 'pickle', pickle, 0 FROM unpickled
+SELECT entry, loader, format, 'pickle', pickle, 0 FROM unpickled
 UNION ALL
-SELECT path, loader, format, 'devices', array_to_string([format, calls] || list_sort(devices), chr(10)), 0 FROM facts
+SELECT entry, loader, format, 'devices', array_to_string([format, calls] || list_sort(devices), chr(10)), 0 FROM facts
 WHERE devices IS NOT NULL
 UNION ALL
-SELECT path, loader, format, 'compression', value, 0 FROM models JOIN stored.metadata USING (entry)
+SELECT entry, loader, format, 'compression', value, 0 FROM models JOIN stored.metadata USING (entry)
 WHERE key = 'compression'
 UNION ALL
-SELECT path, loader, format, 'cuda_code', 'cuda', 0 FROM facts WHERE list_contains(script_syntax, 'cuda_device')
+SELECT entry, loader, format, 'cuda_code', 'cuda', 0 FROM facts WHERE list_contains(script_syntax, 'cuda_device')
 """
 
 RESAVE_LITE = "torch.jit.load(IN)._save_for_lite_interpreter(OUT)"
