@@ -36,7 +36,7 @@ def model_queries() -> dict[str, str]:
 
 def models_once() -> str:
     """Statements that work both views out together and keep their rows, for a connection that reads them often."""
-    return f"""CREATE TABLE stored.grouping AS {model_queries()["models"]}
+    return f"""CREATE TABLE IF NOT EXISTS stored.grouping AS {model_queries()["models"]}
             UNION ALL BY NAME SELECT model, path, part FROM members;
         CREATE OR REPLACE VIEW models AS SELECT * EXCLUDE (path, part) FROM stored.grouping WHERE path IS NULL;
         CREATE OR REPLACE VIEW model_files AS SELECT model, path, part FROM stored.grouping WHERE path IS NOT NULL"""

@@ -21,7 +21,7 @@ def compare(before: Artifact, after: Artifact) -> list[Difference]:
     with open_engine() as connection:
         tables = (f"CREATE TABLE stored.{table} AS FROM {no_rows(table)}" for table in STORED_TABLES)
         connection.execute(";\n".join(["CREATE SCHEMA stored", *tables]))
-        _insert(connection, "changes", 2, [{"change": "modified", "previous_entry": 1}])
+        _insert(connection, "changes", 2, [{"crawl_id": 1, "path": "", "change": "modified", "previous_entry": 1}])
         for entry, model in enumerate([before, after], start=1):
             facts = asdict(model) | {"modified_at": None, "sha256": None}
             for table in DETAIL_TABLES:

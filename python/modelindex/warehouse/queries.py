@@ -10,6 +10,7 @@ import duckdb
 
 from modelindex import globs
 from modelindex.errors import QueryError, UsageError
+from modelindex.models import models_once
 from modelindex.paths import spell
 
 FOLDER = Path(__file__).parent.parent / "queries"
@@ -55,6 +56,8 @@ def run_query(
     """SQL, or a saved query by its name. A fault may show only when the rows are fetched: see `explain`."""
     sql, arguments = resolve(query, parameters or {})
     try:
+        if sql != query and len(re.findall(r"(FROM|JOIN) (models|model_files)\b", sql)) > 1:
+            connection.execute(models_once())
         rows: duckdb.DuckDBPyRelation | None = connection.sql(sql, params=arguments or None)
     except duckdb.Error as error:
         raise explain(error) from None
