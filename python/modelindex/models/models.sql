@@ -39,7 +39,9 @@ chosen AS (
         if(count(weight_bytes) = count(*), sum(weight_bytes), NULL)::BIGINT AS weight_bytes,
         min(CASE
             WHEN starts_with(variant, 'adapter_') OR parameters IS NULL THEN NULL
-            WHEN stated['vocabulary']::BIGINT <> vocabulary_size THEN format(
+            -- The code of these architectures adds rows of its own to the embedding.
+            WHEN stated['vocabulary']::BIGINT <> vocabulary_size
+                AND NOT regexp_matches(coalesce(stated['architecture'], ''), '(?i)^(mllama|moshi|csm|kyutai|molmo)') THEN format(
                 '{} gives a vocabulary of {:,}, and the embedding in {} has {:,} rows',
                 config, stated['vocabulary']::BIGINT, variant, vocabulary_size)
             WHEN stated['layers']::BIGINT <> layer_count
