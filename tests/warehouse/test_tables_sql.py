@@ -26,7 +26,7 @@ def test_a_moved_copy_after_many_crawls_and_a_compaction(tmp_path, place, scratc
         place("nightly.pt", ["lite.ptl", "script.pt"][night % 2])
         modelindex.crawl(tmp_path)
     expected = tables(modelindex.connect())
-    assert all(rows for _, _, rows in expected.values())
+    assert {table for table, (_, _, rows) in expected.items() if not rows} <= {"sections", "waste"}
     with chdir(shutil.move(scratch_warehouse, tmp_path_factory.mktemp("copy") / "it's [1]")):
         assert tables(stock()) == expected
 

@@ -131,15 +131,13 @@ def _any_of(patterns: str) -> str:
     return f"(?:{'|'.join(alternatives)})"
 
 
-_IS_ALLOWED = re.compile(_any_of(ALLOWED))
+_IS_ALLOWED = _any_of(ALLOWED)
 _REACHES = {
-    reach: re.compile(
-        rf"(?:.*\.)?{_any_of(calls)}(?:\.__call__)*|{_any_of(SYSTEM_MODULES[reach])}\..*"
-        + (f"|{_any_of(_COMMON_NAMES)}" if reach == "eval" else ""),
-        re.DOTALL,
-    )
+    reach: rf"(?s)(?:.*\.)?{_any_of(calls)}(?:\.__call__)*|{_any_of(SYSTEM_MODULES[reach])}\..*"
+    + (f"|{_any_of(_COMMON_NAMES)}" if reach == "eval" else "")
     for reach, calls in SYSTEM_CALLS.items()
 }
+"""Compiled on first use, which takes longer than most imports."""
 _LONGEST_NAME = 500
 """No real name is longer, and matching takes more than linear time."""
 
@@ -154,9 +152,9 @@ def standing(name: str, also_allowed: Iterable[str] = ()) -> Standing:
     if len(name) > _LONGEST_NAME:
         return "eval"
     for reach, pattern in _REACHES.items():
-        if pattern.fullmatch(modern):
+        if re.fullmatch(pattern, modern):
             return reach
-    return "allowed" if _IS_ALLOWED.fullmatch(modern) else "unlisted"
+    return "allowed" if re.fullmatch(_IS_ALLOWED, modern) else "unlisted"
 
 
 def as_in_python_3(name: str) -> str:

@@ -2,22 +2,30 @@
 WITH companions AS (
     SELECT path AS anchor, regexp_replace(path, '[^/]*$', '') || value[67:] AS path, value[:64] AS sha256
     FROM metadata WHERE key = 'companion_sha256'
-), listed AS (
-    FROM model_files
+), used AS (
+    -- Two programs may share one file of weights.
+    FROM model_files UNION ALL SELECT DISTINCT model, companions.path, listed.part
+    FROM model_files AS listed JOIN companions ON anchor = listed.path
+    ANTI JOIN model_files AS own ON own.model = listed.model AND own.path = companions.path
+), suspects AS (
+    -- Most models have no file like any other, and need none of the work below.
+    SELECT DISTINCT model FROM used JOIN (
+        SELECT unnest(list(path)) AS path FROM artifacts WHERE coalesce(content_fingerprint, sha256) IS NOT NULL
+        GROUP BY coalesce(content_fingerprint, sha256) HAVING count(*) > 1
+    ) USING (path)
+), shared AS (
+    -- Rows of format version 1 have no file_id. All names of a file have one size and time.
+    SELECT path FROM files WHERE coalesce(file_id, concat(size_bytes, modified_at)) IN (
+        SELECT coalesce(file_id, concat(size_bytes, modified_at)) FROM files GROUP BY ALL HAVING count(*) > 1
+    )
+    UNION ALL SELECT path FROM used GROUP BY path HAVING count(*) > 1
 ), parts AS (
     SELECT model, path, part, files.size_bytes, coalesce(files.file_id, path) AS file_id,
         if(starts_with(path, model || '/'), path[length(model) + 1:], '') AS name,
         part = 'weights' AND artifacts.status IS NOT NULL AS is_main,
         coalesce(content_fingerprint, artifacts.sha256) AS likeness,
-        coalesce(artifacts.sha256, summed.sha256, settings['sha256']) AS digest,
-        -- Rows of format version 1 have no file_id. All names of a file have one size and time.
-        count(*) OVER (PARTITION BY coalesce(files.file_id, concat(files.size_bytes, files.modified_at))) AS names,
-        count(*) OVER (PARTITION BY path) AS users
-    FROM files LEFT JOIN (
-        -- Two programs may share one file of weights.
-        FROM listed UNION SELECT model, companions.path, part FROM listed JOIN companions ON anchor = listed.path
-        ANTI JOIN listed AS own ON own.model = listed.model AND own.path = companions.path
-    ) USING (path)
+        coalesce(artifacts.sha256, summed.sha256, settings['sha256']) AS digest
+    FROM used JOIN suspects USING (model) JOIN files USING (path)
     LEFT JOIN artifacts USING (path)
     LEFT JOIN (SELECT path, min(sha256) AS sha256 FROM companions GROUP BY path) AS summed USING (path)
 ), contents AS (
@@ -28,8 +36,8 @@ WITH companions AS (
             string_agg(name || digest ORDER BY path) FILTER (part = 'weights'), NULL) AS weights,
         if(count(digest) = count(*), string_agg(name || digest ORDER BY path), NULL) AS whole,
         -- A link leads to one of its files, or another model uses one.
-        bool_or(names > 1 OR users > 1) AS is_shared
-    FROM parts WHERE model IS NOT NULL GROUP BY model HAVING bool_and(likeness IS NOT NULL) FILTER (is_main)
+        bool_or(path IN (FROM shared)) AS is_shared
+    FROM parts GROUP BY model HAVING bool_and(likeness IS NOT NULL) FILTER (is_main)
 ), configured AS (
     SELECT regexp_replace(path, '/[^/]*$', '') AS parent FROM files
     WHERE regexp_matches(path, '/(((\w+_)?config|params)\.json|[^/]*\.(bin|pt|pth)\.index\.json|hyperparams\.yaml)$')
@@ -50,7 +58,7 @@ WITH companions AS (
         unnest([array_to_string(names[:depth], '/') FOR depth IN range(1, len(names) + 1)]) AS folder
     FROM (
         SELECT regexp_replace(path, '/[^/]*$', '') AS parent, string_split(parent, '/') AS names, count(*) AS file_count
-        FROM files GROUP BY parent
+        FROM files WHERE EXISTS (FROM suspects) GROUP BY parent
     )
 ), linked AS (
     -- A target has its links resolved and a root has not, so one that is unknown is matched by its last name.

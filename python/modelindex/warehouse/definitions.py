@@ -103,7 +103,7 @@ def public_tables(crawl_id: str, lost_crawls: str, scope: str = "recent") -> lis
 
 
 def live_rows_once() -> str:
-    """Statements that keep the live artifacts and files in memory. Each use of a view binds and reads its parts anew."""
+    """Statements that keep the live artifacts and files in memory. Each use of a view reads its parts anew."""
     return ";\n".join(
         f"""CREATE TABLE stored.kept_{table} AS FROM stored.live_{table};
             CREATE OR REPLACE VIEW stored.live_{table} AS FROM stored.kept_{table}"""
