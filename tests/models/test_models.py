@@ -243,6 +243,7 @@ def test_step_by_step_equals_a_fresh_crawl_and_the_past_stays(tmp_path):
 
 FAULTS = {
     "sharded: its shard model-00002": lambda at: (at / "model-00002-of-00003.safetensors").unlink(),
+    "sharded: its shards have no index": lambda at: (at / "model.safetensors.index.json").unlink(),
     "sharded: config.json is missing": lambda at: (at / "config.json").unlink(),
     "sharded: config.json is truncated": lambda at: write(at / "config.json", (at / "config.json").read_bytes()[:90]),
     "sharded: config.json is not valid JSON": lambda at: write(at / "config.json", "<html>"),
@@ -278,7 +279,10 @@ def test_what_is_not_incomplete(tmp_path):
     copy("models/loose/ema.pth", write(tmp_path / "app/config.json", "// comment\n{").with_name("ema.pth"))
     copy("models/formats/model.safetensors", tmp_path / "bare/model.safetensors")
     copy("models/run/trainer_state.json", tmp_path / "output/trainer_state.json")
-    assert crawled(tmp_path, "status") == {"odd": "ok", "app/ema.pth": "ok", "bare/model.safetensors": "ok"}
+    padded = copy("models/formats", tmp_path / "padded") / "config.json"
+    edit(padded, architectures=["MllamaForCausalLM"], vocab_size=json.loads(padded.read_text())["vocab_size"] - 8)
+    sound = "odd", "padded", "app/ema.pth", "bare/model.safetensors"
+    assert crawled(tmp_path, "status") == dict.fromkeys(sound, "ok")
     assert modelindex.check(MODELS / "adapter/adapter_model.safetensors", rules="incomplete").findings == []
 
 

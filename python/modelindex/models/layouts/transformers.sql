@@ -8,3 +8,9 @@ SELECT folder, 1, 'config.json is missing'
 FROM entries SEMI JOIN (FROM weight_folders WHERE is_pretrained) USING (folder)
 ANTI JOIN (FROM entries WHERE name IN ('config.json', 'adapter_config.json')) USING (folder)
 WHERE name = 'generation_config.json'
+UNION ALL
+-- `from_pretrained` finds shards only by their index.
+SELECT folder, 1, 'its shards have no index, such as model.safetensors.index.json'
+FROM entries GROUP BY folder
+HAVING bool_or(name = 'config.json' AND settings['architecture'] IS NOT NULL) AND bool_or(is_pretrained)
+    AND bool_and(contains(name, '-of-') AND NOT ends_with(path, '.json')) FILTER (is_pretrained)
