@@ -7,12 +7,20 @@ WITH companions AS (
     FROM model_files UNION ALL SELECT DISTINCT model, companions.path, listed.part
     FROM model_files AS listed JOIN companions ON anchor = listed.path
     ANTI JOIN model_files AS own ON own.model = listed.model AND own.path = companions.path
+), configured AS (
+    SELECT regexp_replace(path, '/[^/]*$', '') AS parent FROM files
+    WHERE regexp_matches(path, '/(((\w+_)?config|params)\.json|[^/]*\.(bin|pt|pth)\.index\.json|hyperparams\.yaml)$')
 ), suspects AS (
     -- Most models have no file like any other, and need none of the work below.
     SELECT DISTINCT model FROM used JOIN (
         SELECT unnest(list(path)) AS path FROM artifacts WHERE coalesce(content_fingerprint, sha256) IS NOT NULL
         GROUP BY coalesce(content_fingerprint, sha256) HAVING count(*) > 1
-    ) USING (path)
+    ) USING (path) JOIN models USING (model)
+    -- A file beside a config, or named like a rank's slice or training state, may be a part of an unknown layout.
+    WHERE status = 'ok' AND NOT (layout = 'file' AND (format = 'executorch_ptd'
+        OR regexp_replace(model, '/[^/]*$', '') IN (FROM configured)
+        OR regexp_matches(model, '/((mmproj|optimizer|optim[._]|scheduler|scaler)[^/]*|consolidated\.\d+\.\w+'
+            || '|[^/]*(rank|shard|part)[-_]?\d[^/]*|[^/]*_states\.pt)$|rank_\d+/')))
 ), shared AS (
     -- Rows of format version 1 have no file_id. All names of a file have one size and time.
     SELECT path FROM files WHERE coalesce(file_id, concat(size_bytes, modified_at)) IN (
@@ -38,19 +46,12 @@ WITH companions AS (
         -- A link leads to one of its files, or another model uses one.
         bool_or(path IN (FROM shared)) AS is_shared
     FROM parts GROUP BY model HAVING bool_and(likeness IS NOT NULL) FILTER (is_main)
-), configured AS (
-    SELECT regexp_replace(path, '/[^/]*$', '') AS parent FROM files
-    WHERE regexp_matches(path, '/(((\w+_)?config|params)\.json|[^/]*\.(bin|pt|pth)\.index\.json|hyperparams\.yaml)$')
 ), alike AS (
     SELECT contents.*, parent, layout, modified_at, is_needed,
         -- Archives, caches and stores that name files by their hash are changed only by their own tools.
         regexp_matches(model, '!/|/blobs/|s--[^/]+/snapshots/|/\.(git|dvc)/|/files/md5/|/(site|dist)-packages/')
             OR layout IN ('mlflow', 'triton') AS is_managed
     FROM contents JOIN saved_query('_in-use') USING (model)
-    -- A file beside a config, or named like a rank's slice or training state, may be a part of an unknown layout.
-    WHERE status = 'ok' AND NOT (layout = 'file' AND (format = 'executorch_ptd' OR parent IN (FROM configured)
-        OR regexp_matches(model, '/((mmproj|optimizer|optim[._]|scheduler|scaler)[^/]*|consolidated\.\d+\.\w+'
-            || '|[^/]*(rank|shard|part)[-_]?\d[^/]*|[^/]*_states\.pt)$|rank_\d+/')))
     QUALIFY count(DISTINCT identity) OVER (PARTITION BY likeness) > 1
 ), tree AS (
     -- Each folder with files, once for itself and once for each folder above it.
