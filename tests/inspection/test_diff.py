@@ -58,6 +58,12 @@ def test_tensors_are_matched_by_name():
     ]
 
 
+def test_rows_are_compared_across_batches(monkeypatch):
+    monkeypatch.setattr("modelindex.warehouse.differences._BATCH", 2)
+    found = rows(arrays(a=1, b=1, c=1, d=1, e=1), arrays(e=2, d=1, c=1, b=1, a=1))
+    assert [row for row in found if row[0] == "tensor"] == [("tensor", "e", "changed", "float32[1]", "float32[2]")]
+
+
 def test_inputs_and_outputs_are_matched_by_position():
     found = rows(FIXTURES / "executorch/conv.pte", FIXTURES / "executorch/partial.pte")
     assert [row[:3] for row in found if row[0] in ("input", "output")] == [

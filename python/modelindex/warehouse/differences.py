@@ -1,7 +1,7 @@
 """What differs between two models that no warehouse holds, by the query behind the view `differences`."""
 
 from collections.abc import Sequence
-from typing import get_args
+from typing import Any, get_args
 
 import msgspec
 from duckdb import DuckDBPyConnection
@@ -23,7 +23,7 @@ def compare(before: Artifact, after: Artifact) -> list[Difference]:
         connection.execute(";\n".join(["CREATE SCHEMA stored", *tables]))
         _insert(connection, "changes", 2, [{"crawl_id": 1, "path": "", "change": "modified", "previous_entry": 1}])
         for entry, model in enumerate([before, after], start=1):
-            facts = asdict(model) | {"modified_at": None, "sha256": None}
+            facts: dict[str, Any] = asdict(model) | {"modified_at": None, "sha256": None}
             for table in DETAIL_TABLES:
                 _insert(connection, table, entry, facts.pop(table))
             _insert(connection, "artifacts", entry, [facts])
