@@ -37,7 +37,7 @@ demo: build
 
 test: build
 	cargo test --release --quiet --package modelindex-scanner
-	pytest --quiet
+	pytest --quiet -n auto --dist worksteal
 
 # It drives the `chromium` on the PATH, or the program that CHROMIUM names.
 test-browser: build
@@ -45,7 +45,7 @@ test-browser: build
 	pytest --quiet -m browser
 
 test-frameworks: build $(FRAMEWORK_PYTHON) $(RUNTIME_PYTHON) $(LOADER_PYTHON)
-	pytest --quiet -m frameworks
+	pytest --quiet -m frameworks -n auto --dist loadfile
 
 # A quick pass on the oldest release of each dependency that pyproject.toml allows.
 test-minimums: build .minimums/installed
@@ -54,7 +54,7 @@ test-minimums: build .minimums/installed
 		-k 'smoke or version_1 or odd_key or azure or google or rows_of_a_local_crawl'
 
 test-services: build $(WEED)
-	pytest --quiet -m services
+	pytest --quiet -m services -n auto --dist loadfile
 
 lint: build
 	ruff check
