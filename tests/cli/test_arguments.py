@@ -23,7 +23,7 @@ def run(prelude, *args):
 def test_a_command_imports_neither_pydantic_nor_another_command(words):
     code, _, loaded = run("import atexit, sys; atexit.register(lambda: print(*sys.modules, file=sys.stderr))", *words)
     assert code == 0 and f"modelindex.cli.{words[0]}" in loaded.split()
-    assert {"pydantic", "rich", "modelindex.cli.check", "modelindex.cli.probe"}.isdisjoint(loaded.split())
+    assert {"pydantic", "rich", "modelindex.cli.check", "modelindex.checks.rules"}.isdisjoint(loaded.split())
 
 
 @pytest.mark.parametrize(

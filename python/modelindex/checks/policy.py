@@ -1,7 +1,6 @@
 """The policy: `modelindex.toml`, or `[tool.modelindex]` in `pyproject.toml`."""
 
 import glob
-import os
 import re
 import tomllib
 from collections.abc import Iterator
@@ -16,7 +15,7 @@ from msgspec import Struct, inspect
 from modelindex import globs
 from modelindex.checks.budgets import Budgets
 from modelindex.checks.findings import FailOn, Rule, Severity
-from modelindex.checks.reading import no_such, read_text
+from modelindex.checks.reading import find_policy, no_such, read_text
 from modelindex.checks.rules import PAGE, find_rule, load_rules, rules_in
 from modelindex.crawler.options import RootOptions
 from modelindex.errors import UsageError
@@ -103,9 +102,8 @@ class Policy(Struct):
 
 
 def load_policy(config: PathLike | None = None) -> Policy:
-    """From that file, or `$MODELINDEX_CONFIG`, or the nearest one at or above the working folder, or the defaults."""
-    named = config or os.environ.get("MODELINDEX_CONFIG")
-    file = Path(os.path.abspath(Path(named).expanduser())) if named else _find()  # noqa: PTH100 (links stay)
+    """From the file that `find_policy` gives, or the defaults."""
+    file = find_policy(config)
     if file is None:
         return Policy(Settings(), load_rules([]))
     text = read_text(file, "policy")
@@ -122,18 +120,6 @@ def blaming(file: Path | None) -> Iterator[None]:
         yield
     except (UsageError, msgspec.ValidationError) as error:
         raise UsageError(f"{file}: {error}") from None
-
-
-def _find() -> Path | None:
-    for folder in (Path.cwd(), *Path.cwd().parents):
-        own, shared = folder / "modelindex.toml", folder / "pyproject.toml"
-        if os.path.lexists(own):
-            return own
-        if os.access(shared, os.R_OK) and re.search(rb"(?m)^\s*\[*\s*tool\.modelindex\b", shared.read_bytes()):
-            return shared
-        if os.path.lexists(folder / ".git"):
-            break
-    return None
 
 
 def _table(text: str, file: Path) -> Any:

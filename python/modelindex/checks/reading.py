@@ -1,12 +1,30 @@
 """Reading what users write: policies, baselines, rules and runtime files."""
 
+import os
+import re
 from collections.abc import Iterable
 from difflib import get_close_matches
 from io import BytesIO, TextIOWrapper
 from pathlib import Path
 
 from modelindex.errors import UsageError
+from modelindex.paths import PathLike
 from modelindex.storage.urls import Url
+
+
+def find_policy(config: PathLike | None) -> Path | None:
+    """That file, or `$MODELINDEX_CONFIG`, or the nearest one at or above the working folder."""
+    if named := config or os.environ.get("MODELINDEX_CONFIG"):
+        return Path(os.path.abspath(Path(named).expanduser()))  # noqa: PTH100 (links stay)
+    for folder in (Path.cwd(), *Path.cwd().parents):
+        own, shared = folder / "modelindex.toml", folder / "pyproject.toml"
+        if os.path.lexists(own):
+            return own
+        if os.access(shared, os.R_OK) and re.search(rb"(?m)^\s*\[*\s*tool\.modelindex\b", shared.read_bytes()):
+            return shared
+        if os.path.lexists(folder / ".git"):
+            break
+    return None
 
 
 def read_text(path: Path | Url, what: str, most_mib: int = 32) -> str:

@@ -6,7 +6,7 @@ from msgspec.structs import astuple
 from typer import Argument, Option
 
 import modelindex
-from modelindex.checks.policy import load_policy
+from modelindex.checks.reading import find_policy
 from modelindex.cli.options import Exclude, Jobs, Warehouse
 from modelindex.cli.output import Output, RowFormat, note
 from modelindex.cli.progress import progress_bar
@@ -76,7 +76,7 @@ def crawl(
                 checksum=checksum,
                 enter_all=enter_all,
                 reset_options=reset_options,
-                defaults=load_policy(config).root_options,
+                defaults=_policy_options(config),
                 allow_removal=allow_removal,
                 scheduler=scheduler,
                 full=full,
@@ -90,6 +90,14 @@ def crawl(
     for root, own in decode(store.require_manifest().roots).items():
         if root in done.roots and (flags := _flags(own)):
             note(f"{root} is crawled with {flags}, until --reset-options")
+
+
+def _policy_options(config: Path | None) -> RootOptions | None:
+    if (file := find_policy(config)) is None:
+        return None
+    from modelindex.checks.policy import load_policy  # it reads every rule, which is a tenth of a crawl's start
+
+    return load_policy(file).root_options
 
 
 def _flags(options: RootOptions) -> str:
