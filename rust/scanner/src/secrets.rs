@@ -158,7 +158,13 @@ impl Model {
     }
 }
 
-/// A fleet has millions of names, nearly all of short words between dots. Each shape has a longer stretch than that.
+/// A fleet has millions of names, nearly all of short words between dots. Each shape has a longer stretch than that,
+/// or is a URL. A storage's name, such as `data/0`, is too short for one.
 fn may_hold_secret(name: &str) -> bool {
-    name.as_bytes().split(|&byte| byte == b'.').any(|word| word.len() >= 20 || word.contains(&b'/'))
+    let mut rest = name.as_bytes();
+    while let Some(stretch) = rest.first_chunk::<20>() {
+        let Some(dot) = stretch.iter().rposition(|&byte| byte == b'.') else { return true };
+        rest = &rest[dot + 1..];
+    }
+    memchr::memchr(if name.len() < 17 { b':' } else { b'/' }, name.as_bytes()).is_some()
 }

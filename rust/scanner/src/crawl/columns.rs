@@ -1,6 +1,7 @@
 //! Rows into Arrow columns. `build.rs` makes a model's tables from Python's `modelindex.schema`.
 
 use std::collections::BTreeMap;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 
 use arrow_array::builder::{
@@ -9,7 +10,7 @@ use arrow_array::builder::{
 };
 use arrow_array::cast::AsArray;
 use arrow_array::types::TimestampMicrosecondType;
-use arrow_array::{Array, ArrayRef, RecordBatch};
+use arrow_array::{Array, ArrayRef, RecordBatch, new_null_array};
 use nix::unistd::User;
 
 use super::ledger::{Record, Role, Stamp};
@@ -24,17 +25,25 @@ pub type Tables = Vec<(&'static str, RecordBatch)>;
 trait Column: Default {
     type Value<'a>;
 
+    fn with_room(_rows: usize, _first: &Self::Value<'_>) -> Self {
+        Self::default()
+    }
+
     fn push(&mut self, value: Option<Self::Value<'_>>);
 
     fn into_array(self) -> ArrayRef;
 }
 
 macro_rules! columns {
-    ($($builder:ty: $value:ty = |$column:ident, $given:ident| $push:expr;)*) => {$(
+    ($($builder:ty: $value:ty = |$column:ident, $given:ident| $push:expr, |$rows:pat_param, $first:pat_param| $new:expr;)*) => {$(
         impl Column for $builder {
             type Value<'a> = $value;
 
-            #[inline]
+            fn with_room($rows: usize, $first: &Self::Value<'_>) -> Self {
+                $new
+            }
+
+            #[inline(always)]
             fn push(&mut self, $given: Option<Self::Value<'_>>) {
                 let $column = self;
                 $push;
@@ -57,13 +66,18 @@ type Texts = ListBuilder<StringBuilder>;
 type Dimensions = ListBuilder<Int64Builder>;
 
 columns! {
-    Int: i64 = |column, value| column.append_option(value);
-    Real: f64 = |column, value| column.append_option(value);
-    Hash: u64 = |column, value| column.append_option(value);
-    Flag: bool = |column, value| column.append_option(value);
-    Str: &'a str = |column, value| column.append_option(value);
-    Texts: &'a [Text] = |column, texts| column.append_option(texts.map(|texts| texts.iter().map(Some)));
-    Dimensions: &'a [i64] = |column, shape| column.append_option(shape.map(|shape| shape.iter().copied().map(Some)));
+    Int: i64 = |column, value| column.append_option(value), |rows, _| Int::with_capacity(rows);
+    Real: f64 = |column, value| column.append_option(value), |rows, _| Real::with_capacity(rows);
+    Hash: u64 = |column, value| column.append_option(value), |rows, _| Hash::with_capacity(rows);
+    Flag: bool = |column, value| column.append_option(value), |rows, _| Flag::with_capacity(rows);
+    Str: &'a str = |column, value| column.append_option(value),
+        |rows, first| Str::with_capacity(rows, rows * (first.len() * 2).min(48));
+    Texts: &'a [Text] = |column, texts| column.append_option(texts.map(|texts| texts.iter().map(Some))),
+        |_, _| Texts::default();
+    Dimensions: &'a [i64] = |column, shape| {
+        shape.unwrap_or_default().iter().for_each(|&size| column.values().append_value(size));
+        column.append(shape.is_some())
+    }, |rows, _| Dimensions::with_capacity(Int::with_capacity(rows * 2), rows);
 }
 
 impl Column for Time {
@@ -104,23 +118,62 @@ impl Column for Pairs {
     }
 }
 
+/// A column has no builder until its first value, since most of a fleet's columns are NULL throughout.
+#[derive(Default)]
+struct Lazy<C> {
+    builder: Option<C>,
+    nulls: usize,
+}
+
+impl<C: Column> Lazy<C> {
+    #[inline(always)]
+    fn push(&mut self, value: Option<C::Value<'_>>, last_size: &AtomicUsize) {
+        match (&mut self.builder, value) {
+            (Some(builder), value) => builder.push(value),
+            (None, None) => self.nulls += 1,
+            (None, Some(first)) => self.start(first, last_size.load(Relaxed)),
+        }
+    }
+
+    /// Batches are alike, so room for a little more than the last one saves the copies of growing.
+    #[cold]
+    fn start(&mut self, first: C::Value<'_>, last_size: usize) {
+        let builder = self.builder.insert(C::with_room(last_size.min(1 << 16) * 5 / 4, &first));
+        (0..self.nulls).for_each(|_| builder.push(None));
+        builder.push(Some(first));
+    }
+
+    fn into_array(self) -> ArrayRef {
+        match self.builder {
+            Some(builder) => builder.into_array(),
+            None => new_null_array(C::default().into_array().data_type(), self.nulls),
+        }
+    }
+}
+
 /// A table's builder, with `push(row)` and `finish()`.
 macro_rules! table {
     ($table:ident, |$row:tt: $kind:ty| { $($column:ident: $builder:ty = $value:expr,)* }) => {
         #[derive(Default)]
         pub(super) struct $table {
-            $($column: $builder,)*
+            $($column: Lazy<$builder>,)*
         }
 
         impl $table {
+            fn last_size() -> &'static AtomicUsize {
+                static ROWS: AtomicUsize = AtomicUsize::new(0);
+                &ROWS
+            }
+
             #[allow(clippy::map_clone, clippy::option_as_ref_deref, reason = "build.rs writes one form for all types")]
             pub fn push(&mut self, $row: $kind) {
-                $(Column::push(&mut self.$column, $value.into());)*
+                $(self.$column.push($value.into(), Self::last_size());)*
             }
 
             fn finish(self) -> RecordBatch {
                 let columns = [$((stringify!($column), self.$column.into_array(), true),)*];
-                // A batch may wait long for its row group, and a builder has room for a thousand rows at the least.
+                Self::last_size().store(columns[0].1.len(), Relaxed);
+                // A batch may wait long for its row group, and its builders may have had room for far more.
                 let columns = columns.map(|(name, mut array, nullable)| {
                     if array.len() < 1 << 12 {
                         array.shrink_to_fit();

@@ -1,6 +1,6 @@
 //! What a checkpoint says of its training. Only numbers under known keys are kept, and the name of the model's class.
 
-use super::{Pickle, Value};
+use super::{Known, Pickle, Value};
 use crate::Model;
 use crate::rows::describe::{MODEL, TRAINING_STATE, is_model_class};
 use crate::rows::roles::is_model_key;
@@ -42,6 +42,9 @@ pub fn describe(pickle: &Pickle, root: Value, model: &mut Model) {
     {
         model.kind = Some(MODEL);
     }
+    // Nothing more is to be found in a plain `state_dict`.
+    let is_tensor = |value| pickle.call(pickle.unwrapped(value), Known::Tensor).is_some();
+    let entries = if values().all(is_tensor) { &[] } else { entries };
     let keyed = entries.chunks_exact(2).filter(|entry| is_dict && pickle.object(entry[1]).is_some());
     let is_wanted = |key| str::from_utf8(pickle.text(key)).is_ok_and(|key| key == "ema" || is_model_key(key));
     let inner = keyed.filter(|entry| pickle.tensor(entry[1]).is_none() && is_wanted(entry[0]));

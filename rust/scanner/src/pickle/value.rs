@@ -128,6 +128,7 @@ impl Pickle {
     }
 
     /// The bytes of a short string; empty for any other value.
+    #[inline]
     pub fn text(&self, value: Value) -> &[u8] {
         match value {
             Value::Text(span) => self.raw(span),
@@ -165,7 +166,9 @@ impl Pickle {
 
     /// As in Python, the last of equal keys wins.
     pub fn get(&self, dict: Value, key: &str) -> Option<Value> {
-        self.entries(dict).chunks_exact(2).rfind(|entry| self.text(entry[0]) == key.as_bytes()).map(|entry| entry[1])
+        let is_key =
+            |it| matches!(it, Value::Text(span) if span.length() == key.len() && self.raw(span) == key.as_bytes());
+        self.entries(dict).chunks_exact(2).rfind(|entry| is_key(entry[0])).map(|entry| entry[1])
     }
 
     pub fn global(&self, value: Value) -> Option<&Global> {
@@ -188,6 +191,7 @@ impl Pickle {
     }
 
     /// The arguments of an object, if it is a call of this kind.
+    #[inline(always)]
     pub fn call(&self, value: Value, kind: Known) -> Option<&[Value]> {
         self.object(value).filter(|object| self.known(object.callable) == kind).map(|object| self.items(object.args))
     }
@@ -200,6 +204,7 @@ impl Pickle {
     }
 
     /// The value inside any [`Known::Wrapper`]. An argument is older than its call, so this ends.
+    #[inline(always)]
     pub fn unwrapped(&self, mut value: Value) -> Value {
         while let Some(&[inner, ..]) = self.call(value, Known::Wrapper) {
             value = inner;

@@ -102,9 +102,16 @@ impl<'a> Weights<'a> {
                 }
                 Leaf::Persistent(id) => return persistent(name, id, model),
             };
-            let row = row.map_err(|error| error.within(&format!("tensor {name}")))?;
-            let (optimizer_state, role) = (within == Within::Optimizer, (within == Within::Buffers).then_some(BUFFER));
-            add(model, Tensor { name: Some(name.into()), optimizer_state, role, ..row })
+            // A row is large, so it is finished in its place.
+            match row {
+                Ok(row) => add(model, row)?,
+                Err(error) => return Err(error.within(&format!("tensor {name}"))),
+            }
+            let row = model.tensors.last_mut().expect("it was just added");
+            row.name = Some(name.into());
+            row.optimizer_state = within == Within::Optimizer;
+            row.role = (within == Within::Buffers).then_some(BUFFER);
+            Ok(())
         });
         if matches!(listed, Err(Error::Refused(_))) {
             model.tensors = Vec::new();
@@ -173,7 +180,8 @@ impl<'a> Weights<'a> {
         {
             return Err(damaged!("its shape {:?} does not fit the {} bytes of its storage", tensor.shape, stored.size));
         }
-        Ok(Tensor { dtype, shape: Some(tensor.shape), ..row })
+        (row.dtype, row.shape) = (dtype, Some(tensor.shape));
+        Ok(row)
     }
 
     /// It is stored where its largest part is, so that two names of it count once.
@@ -280,6 +288,7 @@ fn add_part(model: &mut Model, content: Content) {
     model.places.parts.push(Part { tensor: model.tensors.len(), content });
 }
 
+#[inline(always)]
 pub fn add(model: &mut Model, tensor: Tensor) -> Result<()> {
     if model.tensors.len() == limits::TENSORS {
         return Err(refused!("it names more than {} tensors", limits::TENSORS));

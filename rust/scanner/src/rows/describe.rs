@@ -1,7 +1,11 @@
 //! What a file holds, a model or something else, and the facts that people search models by.
 
+use std::sync::LazyLock;
+
+use foldhash::HashSet;
+
 use crate::rows::model::{Model, Status, Tensor};
-use crate::rows::roles::{self, EMA, PARAMETER, is_model_key, is_weight, name_of, words};
+use crate::rows::roles::{self, EMA, PARAMETER, is_model_key, is_weight, name_of, top, words};
 use crate::rows::totals::count_once;
 use crate::text::Text;
 
@@ -48,7 +52,7 @@ impl Model {
     fn kind_of_content(&self, file: &str) -> Text {
         let own = || self.tensors.iter().filter(|tensor| !tensor.optimizer_state && tensor.role != Some(EMA));
         let names = || own().map(name_of);
-        let has_word = |list: &str, name: &str| words(name).any(|word| list.split(' ').any(|known| known == word));
+        let has_word = |known: &[&str]| words(file).any(|word| known.contains(&word.as_str()));
         let is_general = GENERAL_FORMATS.contains(&self.format.as_deref().unwrap_or_default());
         let is_state = self.kind.is_some() || (own().next().is_none() && !self.tensors.is_empty());
         let is_model = if self.kind == Some(MODEL) || names().any(is_weight) {
@@ -62,16 +66,16 @@ impl Model {
         {
             true
         } else if self.imports.iter().any(|import| is_model_class(&import.name)) {
-            !has_word(DATA_WORDS, file) || has_word("model", file)
-        } else if has_word("model weights", file) && !has_word(DATA_WORDS, file) {
+            !is_called_data(file) || has_word(&["model"])
+        } else if has_word(&["model", "weights"]) && !is_called_data(file) {
             // Also with no tensor: rules must see a model that was saved empty.
             true
         } else {
             // With nothing else to go by: what torch saved under names, and arrays that are not called data.
-            let is_named = |name: &str| name.contains(char::is_alphabetic) && !has_word(DATA_WORDS, name);
+            let is_named = |name: &str| name.contains(char::is_alphabetic) && !is_called_data(name);
             matches!(self.format.as_deref(), Some("torch_checkpoint" | "torch_legacy" | "safetensors"))
                 && names().filter(|name| is_named(name)).count() * 2 > names().count()
-                && !has_word(DATA_WORDS, file)
+                && !is_called_data(file)
         };
         if is_model { MODEL } else { Text::const_new("data") }
     }
@@ -92,6 +96,11 @@ impl Model {
             }
         }
     }
+}
+
+fn is_called_data(name: &str) -> bool {
+    static KNOWN: LazyLock<HashSet<&str>> = LazyLock::new(|| DATA_WORDS.split(' ').collect());
+    words(name).any(|word| KNOWN.contains(word.as_str()))
 }
 
 /// Whether a pickle's global may be the class of a model.
@@ -117,8 +126,9 @@ fn main_dtype(parameters: &[&Tensor]) -> Option<Text> {
 /// 11 for `encoder.layer.11.output.weight`.
 fn layer_number(name: &str) -> Option<i64> {
     let start = name.as_bytes().windows(2).position(|pair| pair[0] == b'.' && pair[1].is_ascii_digit())?;
-    let is_stack = matches!(name[..start].rsplit('.').next()?, "layers" | "layer" | "h" | "block" | "blocks" | "blk");
-    is_stack.then(|| name[start + 1..].split('.').next()?.parse::<u16>().ok().map(i64::from))?
+    let stack = name.as_bytes()[..start].rsplit(|&byte| byte == b'.').next()?;
+    let is_stack = matches!(stack, b"layers" | b"layer" | b"h" | b"block" | b"blocks" | b"blk");
+    is_stack.then(|| top(&name[start + 1..]).parse::<u16>().ok().map(i64::from))?
 }
 
 fn vocabulary(tensor: &Tensor) -> Option<i64> {

@@ -52,7 +52,7 @@ pub fn name_of(tensor: &Tensor) -> &str {
     tensor.name.as_deref().unwrap_or_default()
 }
 
-fn top(name: &str) -> &str {
+pub fn top(name: &str) -> &str {
     name.bytes().position(|byte| byte == b'.').map_or(name, |dot| &name[..dot])
 }
 
@@ -61,10 +61,10 @@ fn leaf(name: &str) -> &str {
     name.bytes().rposition(|byte| matches!(byte, b'.' | b'/')).map_or(name, |at| &name[at + 1..])
 }
 
-pub fn words(name: &str) -> impl Iterator<Item = String> {
+pub fn words(name: &str) -> impl Iterator<Item = Text> {
     name.split(|letter: char| !letter.is_ascii_alphabetic())
         .filter(|word| !word.is_empty())
-        .map(str::to_ascii_lowercase)
+        .map(|word| Text::new(word).to_ascii_lowercase())
 }
 
 /// `fc.weight`, `Dense_0/kernel`, `W1`, `lora_A`, but not `sample_weight`.
@@ -85,7 +85,7 @@ pub fn is_weight(name: &str) -> bool {
 }
 
 pub fn is_model_key(key: &str) -> bool {
-    let is_known = |word: String| matches!(&*word, "model" | "net" | "network" | "module" | "params" | "parameters");
+    let is_known = |word: Text| matches!(&*word, "model" | "net" | "network" | "module" | "params" | "parameters");
     key == "state_dict" || words(key).any(is_known)
 }
 

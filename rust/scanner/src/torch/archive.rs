@@ -1,6 +1,6 @@
 //! torch's zip container: members below one top folder, a version record, pickles and their storages.
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 
 use foldhash::{HashMap, HashMapExt};
 
@@ -18,6 +18,7 @@ use crate::{Model, Result, Source, limits};
 
 /// A larger pickle holds arrays, which are stepped over, and so its CRC goes unchecked.
 const LARGEST_READ_WHOLE: u64 = 4 << 20;
+const MOST_CODE_KEPT: u64 = 32 << 20;
 const MARKERS: [&str; 6] =
     ["data.pkl", "constants.pkl", "bytecode.pkl", "model.json", "archive_format", package::MARKER];
 const STORAGE_FOLDERS: [&str; 4] = ["data/", "constants/", "bytecode/", "tensors/"];
@@ -31,6 +32,8 @@ pub struct Archive<'a> {
     by_name: HashMap<&'a str, &'a Entry>,
     members: Vec<(&'a str, &'a Entry)>,
     bytes_read: Cell<u64>,
+    /// The source files that were expanded. Each is read for its calls, its methods and its waste.
+    code: RefCell<HashMap<&'a str, Source>>,
 }
 
 /// The pickles that hold a model's content, by member. Debug records are not kept.
@@ -62,6 +65,7 @@ impl<'a> Archive<'a> {
             by_name: HashMap::with_capacity(zip.entries().len()),
             members: Vec::new(),
             bytes_read: Cell::new(0),
+            code: RefCell::default(),
         };
         for entry in zip.entries() {
             match entry.name.strip_prefix(top_folder) {
@@ -97,9 +101,15 @@ impl<'a> Archive<'a> {
     /// A whole member, checked against its CRC.
     pub fn read(&self, name: &str) -> Result<Source> {
         let entry = self.entry(name)?;
+        if let Some(code) = self.code.borrow().get(entry.name.as_str()) {
+            return Ok(code.clone());
+        }
         let read = || {
             let content = self.load(entry)?;
             entry.verify(&content.read_all()?)?;
+            if name.starts_with("code/") && self.bytes_read.get() <= MOST_CODE_KEPT {
+                self.code.borrow_mut().insert(&entry.name, content.clone());
+            }
             Ok(content)
         };
         read().map_err(|error: crate::Error| error.within(name))

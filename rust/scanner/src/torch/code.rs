@@ -186,8 +186,10 @@ pub fn string_length(text: &[u8]) -> usize {
     text.len()
 }
 
-fn lines(code: &[u8]) -> impl Iterator<Item = &[u8]> {
-    code.split(|&byte| byte == b'\n')
+pub fn lines(code: &[u8]) -> impl Iterator<Item = &[u8]> {
+    let mut start = 0;
+    let ends = memchr::memchr_iter(b'\n', code).chain([code.len()]);
+    ends.map(move |end| &code[std::mem::replace(&mut start, end + 1)..end])
 }
 
 fn defined(line: &[u8]) -> Option<Text> {
@@ -198,8 +200,17 @@ pub fn identifier(text: &[u8]) -> &[u8] {
     &text[..text.iter().take_while(|&&byte| is_identifier(byte)).count()]
 }
 
+#[inline]
 pub fn is_identifier(byte: u8) -> bool {
-    byte.is_ascii_alphanumeric() || byte == b'_' || !byte.is_ascii()
+    const TABLE: [bool; 256] = {
+        let (mut table, mut byte) = ([true; 256], 0u8);
+        while byte.is_ascii() {
+            table[byte as usize] = byte.is_ascii_alphanumeric() || byte == b'_';
+            byte += 1;
+        }
+        table
+    };
+    TABLE[usize::from(byte)]
 }
 
 #[cfg(test)]

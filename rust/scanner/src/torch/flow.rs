@@ -3,10 +3,11 @@
 
 use std::rc::Rc;
 
+use compact_str::CompactStringExt;
 use foldhash::{HashMap, HashSet};
 use memchr::memmem;
 
-use super::code::{identifier, is_identifier, string_length};
+use super::code::{identifier, is_identifier, lines, string_length};
 use crate::pickle::{Pickle, Value};
 use crate::text::Text;
 
@@ -142,7 +143,7 @@ impl<'a> Flow<'a> {
     fn enter(&mut self, code: Option<&'a [u8]>, arguments: Vec<Item<'a>>, module: Rc<Text>, outer: &Scope) -> Item<'a> {
         let Some(code) = code else { return self.forget(arguments) };
         let mut scope = Scope { variables: HashMap::default(), module, reach: outer.reach, is_training: false };
-        let (mut lines, mut arguments) = (code.split(|&byte| byte == b'\n').peekable(), arguments.into_iter());
+        let (mut lines, mut arguments) = (lines(code).peekable(), arguments.into_iter());
         for line in lines.by_ref() {
             scope.variables.insert(identifier(line.trim_ascii_start()), arguments.next().unwrap_or_default());
             if line.ends_with(b":") {
@@ -302,7 +303,7 @@ impl<'a> Flow<'a> {
         let state = self.data.object(*value).map(|object| object.state).unwrap_or_default();
         self.steps += self.data.entries(state).len() / 16;
         let Some(value) = self.data.get(state, name) else { return self.forget([object]) };
-        let path: Text = if parent.is_empty() { name.into() } else { [parent, ".", name].concat().into() };
+        let path: Text = if parent.is_empty() { name.into() } else { [parent.as_str(), ".", name].concat_compact() };
         self.read.insert(path.clone());
         match value {
             Value::True if name == "training" => Item::Training,
@@ -342,8 +343,9 @@ pub fn is_module(data: &Pickle, value: Value) -> bool {
 /// Take a line and those that are indented below it.
 fn statement<'a, 'b>(lines: &mut &'b [&'a [u8]]) -> Option<(&'a [u8], &'b [&'a [u8]])> {
     let (line, rest) = lines.split_first()?;
+    let depth = indent(line);
     let body;
-    (body, *lines) = rest.split_at(rest.iter().take_while(|below| indent(below) > indent(line)).count());
+    (body, *lines) = rest.split_at(rest.iter().take_while(|below| indent(below) > depth).count());
     Some((line.trim_ascii_start(), body))
 }
 
