@@ -139,6 +139,15 @@ def test_a_state_dict_with_no_tensors_is_a_model(tmp_path):
     assert crawled(tmp_path, "kind", "artifacts") == {"a.pkl": "data", "b.pkl": "model"}
 
 
+@pytest.mark.parametrize(
+    ("name", "kind"), [("cluster._kmeans.MiniBatchKMeans", "model"), ("preprocessing._label.LabelEncoder", "data")]
+)
+def test_an_estimator_is_a_model_whatever_its_name(tmp_path, name, kind):
+    module, _, name = name.rpartition(".")
+    content = b"\x80\x02c" + f"sklearn.{module}\n{name}\n".encode() + b")\x81."
+    assert modelindex.inspect(write(tmp_path / "a.pkl", content)).kind == kind
+
+
 def test_roles(sql):
     modelindex.crawl(MODELS / "loose/ema.pth")
     roles = dict(sql("SELECT name, role FROM tensors"))

@@ -106,9 +106,11 @@ fn is_called_data(name: &str) -> bool {
 /// Whether a pickle's global may be the class of a model.
 pub fn is_model_class(path: &str) -> bool {
     let (package, class) = (path.split('.').next().unwrap_or(path), path.rsplit('.').next().unwrap_or(path));
+    // scikit-learn's estimators have names such as MiniBatchKMeans and LabelPropagation.
+    let is_estimator = package == "sklearn" && !path.contains(".preprocessing.") && !path.contains(".utils.");
     (path.starts_with("torch.nn.modules.") || !DATA_PACKAGES.split(' ').any(|known| known == package))
         && class.starts_with(char::is_uppercase)
-        && (class.contains("Model") || !DATA_CLASSES.split(' ').any(|word| class.contains(word)))
+        && (is_estimator || class.contains("Model") || !DATA_CLASSES.split(' ').any(|word| class.contains(word)))
 }
 
 /// The one that most parameters have.
