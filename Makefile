@@ -33,7 +33,7 @@ demo: build
 	@rm -rf target/demo && python tools/demo_fleet.py target/demo/models
 	modelindex crawl target/demo/models
 	modelindex query "SELECT name, architecture, status FROM models WHERE format = 'safetensors' ORDER BY name"
-	modelindex check --runtime torch==2.10 --fail-on never
+	modelindex check --runtime torch==2.10 || test $$? = 1
 
 test: build
 	cargo test --release --quiet --package modelindex-scanner
