@@ -30,7 +30,7 @@ def test_a_nightly_run(cli, sql):
 
 def test_a_truncated_json_program_is_damaged():
     program = (FIXTURES / "paddle/mlp_pir/model.json").read_bytes()
-    assert "cut short" in modelindex.inspect(program[: len(program) // 2]).error
+    assert "truncated" in modelindex.inspect(program[: len(program) // 2]).error
 
 
 def test_the_commands_for_one_model(cli):

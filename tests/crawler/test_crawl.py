@@ -183,8 +183,8 @@ def test_dangling_links_and_fifos_become_rows(tmp_path, sql):
     os.mkfifo(tmp_path / "pipe.pt")
     modelindex.crawl(tmp_path)
     assert sql("SELECT parse_filename(path), role, note FROM files ORDER BY 1") == [
-        ("lost.pt", "artifact", "a link to a file that does not exist"),
-        ("lost.txt", "skipped", "a link to a file that does not exist"),
+        ("lost.pt", "artifact", "a symlink to a file that does not exist"),
+        ("lost.txt", "skipped", "a symlink to a file that does not exist"),
         ("pipe.pt", "skipped", "a FIFO, not a regular file"),
     ]
     assert sql("SELECT status FROM artifacts") == [("unreadable",)]

@@ -294,9 +294,9 @@ def test_a_recompressed_zip_gives_the_same_facts(name):
         ("portable.etrecord", "_state_dict", lambda _: None, "forward_state_dict is missing"),
         ("portable.etrecord", "_constants", lambda _: None, "forward_constants is missing"),
         ("portable.etrecord", "_state_dict", lambda content: content[:-100], "forward_state_dict: "),
-        ("portable.etrecord", EDGE, lambda content: content[:-100], f"the JSON of {EDGE} is garbled"),
+        ("portable.etrecord", EDGE, lambda content: content[:-100], f"the JSON of {EDGE} is corrupt"),
         ("portable.etrecord", EDGE, lambda _: None, "no edge graph"),
-        ("portable.etrecord", "delegate_map", lambda _: b"[]", "the JSON of delegate_map is garbled"),
+        ("portable.etrecord", "delegate_map", lambda _: b"[]", "the JSON of delegate_map is corrupt"),
         ("conv.pt2", "weight_0", lambda _: None, "weight_0, which holds the tensor"),
         ("conv.pt2", "weight_0", lambda content: content[:-4], "bytes, and data/weights/weight_0 has"),
         ("conv.pt2", "weights_config.json", lambda _: None, "model_weights_config.json"),
@@ -339,7 +339,7 @@ def test_a_cut_flatbuffer_is_damaged(name):
 
 @settings(max_examples=300, deadline=None, derandomize=True)
 @given(st.sampled_from(FLATBUFFERS), st.lists(st.tuples(st.floats(0, 1), st.integers(0, 255)), min_size=1, max_size=6))
-def test_a_garbled_flatbuffer_gets_a_status_and_no_internal_error(name, edits):
+def test_a_corrupt_flatbuffer_gets_a_status_and_no_internal_error(name, edits):
     data = bytearray((FIXTURES / name).read_bytes())
     for where, byte in edits:
         data[8 + int(where * (len(data) - 9))] = byte

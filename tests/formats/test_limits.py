@@ -64,4 +64,4 @@ def test_a_pickle_of_too_many_values_is_refused(tmp_path, capped):
 @pytest.mark.parametrize("opcode", [b"\x8e", b"\x8d", b"\x95"])
 def test_a_length_that_the_file_cannot_hold_allocates_nothing(place, capped, opcode):
     path = place("long.pkl", b"\x80\x04" + opcode + struct.pack("<Q", 1 << 62))
-    assert "cut short" in capped("inspect", path, exit=1).stdout
+    assert "truncated" in capped("inspect", path, exit=1).stdout

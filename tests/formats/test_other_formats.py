@@ -161,7 +161,7 @@ def test_inspect_takes_a_model_that_is_a_folder(folder, format):
 def test_a_cut_or_missing_companion_damages_its_model(copy, sql, folder, model, companion):
     folder = copy(folder)
     modelindex.crawl([folder])
-    for harm, cause in [(lambda path: cut(path, -1), "is cut short"), (Path.unlink, "is missing")]:
+    for harm, cause in [(lambda path: cut(path, -1), "is truncated"), (Path.unlink, "is missing")]:
         harm(folder / companion)
         modelindex.crawl([folder])
         ((path, status, error),) = sql("SELECT path, status, error FROM artifacts")
@@ -211,7 +211,7 @@ def test_a_shard_from_another_model_lacks_its_tensors(copy):
     assert "lacks the tensor layer0.weight (and 1 more)" in error_of(shard)
 
 
-def test_a_garbled_index_is_reported(copy, sql):
+def test_a_corrupt_index_is_reported(copy, sql):
     folder = copy(LIGHT / "sharded")
     cut(folder / "model.safetensors.index.json", 100)
     modelindex.crawl([folder])
@@ -251,7 +251,7 @@ def test_the_imports_of_a_distributed_checkpoints_other_values_are_listed():
         ({"w": ("F32", [2], 0, 8)}, 9, "1 bytes follow its last tensor"),
         ({"w": ("F32", [3], 0, 8)}, 8, "does not fit its 8 bytes"),
         ({"v": ("F32", [2], 0, 8), "w": ("F32", [2], 4, 12)}, 12, "tensor w does not start where"),
-        ({"w": ("F32", [-2], 0, 8)}, 8, "header is garbled"),
+        ({"w": ("F32", [-2], 0, 8)}, 8, "header is corrupt"),
     ],
 )
 def test_safetensors_that_the_library_refuses(entries, data_size, cause):

@@ -62,10 +62,10 @@ def assert_damaged(path, cause):
     [
         (Path.unlink, "model.pdiparams is missing"),
         (rewrite(lambda data: b""), "holds 0 tensors, but the program needs 8"),
-        (rewrite(lambda data: data[:-1]), "is cut short"),
-        (rewrite(lambda data: data[:10]), "is cut short"),
+        (rewrite(lambda data: data[:-1]), "is truncated"),
+        (rewrite(lambda data: data[:10]), "is truncated"),
         (rewrite(lambda data: data + b"\0"), "after the 8 tensors"),
-        (rewrite(lambda data: bytes(len(data))), "is garbled"),
+        (rewrite(lambda data: bytes(len(data))), "is corrupt"),
         (rewrite(lambda data: data[:21] + b"\x02" + data[22:]), "as int32"),
         (rewrite(lambda data: LFS_POINTER), "git lfs pull"),
         (replace_with("mlp/model.pdiparams"), "does not fit the program"),
@@ -82,7 +82,7 @@ def test_harmed_weights_are_named_and_the_program_is_still_described(models, pro
     ("program", "victim", "harm", "cause"),
     [
         ("separate/__model__", "tower/bool", Path.unlink, "missing, 1 of 5: tower/bool"),
-        ("separate/__model__", "tower/int64", rewrite(lambda data: data[:-1]), "tower/int64 is cut short"),
+        ("separate/__model__", "tower/int64", rewrite(lambda data: data[:-1]), "tower/int64 is truncated"),
         ("separate_pir/__model__.json", "linear_0.w_0", Path.unlink, "linear_0.w_0"),
         ("model_params/model", "params", Path.unlink, "the weights are missing"),
         ("free_names/ranker.bin", "values.dat", rewrite(lambda data: data[:-1]), "the weights are missing"),
@@ -90,10 +90,10 @@ def test_harmed_weights_are_named_and_the_program_is_still_described(models, pro
         ("training/ckpt.pdmodel", "ckpt.pdopt", Path.unlink, "the .pdopt file is missing"),
         ("training_pir/ckpt.json", "ckpt.pdparams", Path.unlink, "the .pdparams file is missing"),
         ("training/ckpt.pdmodel", "ckpt.pdparams", rewrite(lambda data: data[:-30]), "ckpt.pdparams cannot be read"),
-        ("cnn/model.pdmodel", "model.pdmodel", rewrite(lambda data: data[:2000]), "cut short"),
-        ("cnn_pir/model.json", "model.json", rewrite(lambda data: data[:2000]), "cut short"),
-        ("lite/x86.nb", "x86.nb", rewrite(lambda data: data[:-9]), "cut short"),
-        ("lite/x86.nb", "x86.nb", rewrite(lambda data: data[:2000]), "cut short"),
+        ("cnn/model.pdmodel", "model.pdmodel", rewrite(lambda data: data[:2000]), "truncated"),
+        ("cnn_pir/model.json", "model.json", rewrite(lambda data: data[:2000]), "truncated"),
+        ("lite/x86.nb", "x86.nb", rewrite(lambda data: data[:-9]), "truncated"),
+        ("lite/x86.nb", "x86.nb", rewrite(lambda data: data[:2000]), "truncated"),
     ],
 )
 def test_harm_to_any_layout_is_named(models, program, victim, harm, cause):
@@ -215,7 +215,7 @@ def test_the_pickles_of_a_training_program_are_companions_and_models(models, cra
 @pytest.mark.parametrize("name", ["control_flow/model.pdmodel", "control_flow_pir/model.json", "lite/arm_int8.nb"])
 @settings(max_examples=150, deadline=None)
 @given(edits=st.lists(st.tuples(st.floats(0, 1, exclude_max=True), st.integers(0, 255)), min_size=1, max_size=3))
-def test_garbled_programs_raise_only_our_errors(name, edits):
+def test_corrupt_programs_raise_only_our_errors(name, edits):
     data = bytearray((FIXTURES / name).read_bytes())
     for where, byte in edits:
         data[int(where * len(data))] = byte

@@ -48,13 +48,13 @@ def test_every_prefix_is_damaged_or_no_model_or_the_same(path):
 
 
 @pytest.mark.parametrize("path", MODELS)
-def test_a_garbled_file_raises_nothing(path):
+def test_a_corrupt_file_raises_nothing(path):
     data, rng = path.read_bytes(), random.Random(path.name)
     for _ in range(100):
-        garbled = bytearray(data)
+        corrupted = bytearray(data)
         for _ in range(rng.choice([1, 1, 4])):
-            garbled[rng.randrange(len(data))] = rng.choice([0, 0xFF, rng.randrange(256)])
-        found = facts(bytes(garbled))
+            corrupted[rng.randrange(len(data))] = rng.choice([0, 0xFF, rng.randrange(256)])
+        found = facts(bytes(corrupted))
         assert found in (None, "damaged", "refused") or isinstance(found, list)
 
 

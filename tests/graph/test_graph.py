@@ -288,7 +288,7 @@ def test_dot_goes_to_stdout_and_notes_to_stderr(cli, tmp_path):
 def test_a_failure_names_its_cause_and_writes_nothing(cli, tmp_path):
     cut = tmp_path / "cut.pte"
     cut.write_bytes((FIXTURES / "executorch/conv.pte").read_bytes()[:900])
-    assert "cut short" in cli("graph", cut, "-o", tmp_path / "out.svg", exit=2).stderr
+    assert "truncated" in cli("graph", cut, "-o", tmp_path / "out.svg", exit=2).stderr
     assert ".dot, .svg, .png or .pdf" in cli("graph", cut, "-o", tmp_path / "out.jpg", exit=2).stderr
     assert "would replace it" in cli("graph", cut, "-o", cut, "--format", "dot", exit=2).stderr
     assert list(tmp_path.iterdir()) == [cut]

@@ -57,7 +57,7 @@ def test_unnumbered_bytecode_is_version_3():
 def test_what_has_no_answer_is_an_error(tmp_path):
     with pytest.raises(modelindex.FormatError, match="has no bytecode"):
         modelindex.read_bytecode_version(TORCH / "script.pt")
-    with pytest.raises(modelindex.DamagedError, match="cut short"):
+    with pytest.raises(modelindex.DamagedError, match="truncated"):
         modelindex.is_lite_module((TORCH / "lite.ptl").read_bytes()[:-30])
     with pytest.raises(modelindex.UnreadableError, match="no such file"):
         modelindex.is_lite_module(tmp_path / "none.ptl")
@@ -102,7 +102,7 @@ def test_a_script_may_have_members_outside_its_top_folder():
     assert modelindex.inspect(rezip("script.pt", lambda members: members | {"notes.txt": b""})).status == "ok"
 
 
-def test_a_garbled_pickle_that_still_parses_fails_its_crc():
+def test_a_corrupt_pickle_that_still_parses_fails_its_crc():
     model = modelindex.inspect((TORCH / "state_dict.pt").read_bytes().replace(b"conv.weight", b"conv.weigh!"))
     assert model.error == "data.pkl: its bytes fail their CRC"
 
@@ -137,7 +137,7 @@ def test_a_tensor_gives_the_same_values_from_every_layout():
 def test_inspect_exits_by_what_it_found(cli, place):
     sound = json.loads(cli("inspect", TORCH / "lite.ptl", "--format", "json").stdout)
     assert (sound["format"], sound["bytecode_version"]) == ("torch_lite", 8)
-    assert "cut short" in cli("inspect", place("cut.pt", (TORCH / "lite.ptl").read_bytes()[:999]), exit=1).stdout
+    assert "truncated" in cli("inspect", place("cut.pt", (TORCH / "lite.ptl").read_bytes()[:999]), exit=1).stdout
     mixed = cli("inspect", TORCH / "lite.ptl", TORCH / "answers.json", exit=2)
     assert "torch_lite" in mixed.stdout
     assert "answers.json is no model" in mixed.stderr

@@ -196,7 +196,7 @@ def test_a_fleet_that_could_not_be_listed_shows_why(tmp_path, place, cli, visit,
 
 def test_a_file_that_is_cut_short_says_so(visit, fleet):
     page = visit(fleet[: fleet.index('id="data-facts-0"') + 50], ready="#failure")
-    assert "cut short" in page.inner_text("#failure")
+    assert "truncated" in page.inner_text("#failure")
 
 
 def test_a_search_by_architecture_and_an_open_model_have_a_link(visit, sql):

@@ -163,7 +163,7 @@ def test_a_cut_tar_keeps_what_came_before_and_is_unread(place, found, unread, co
     whole = tarred({"first.ptl": LITE, "second.pt": random.randbytes(1 << 20)}, compression)
     place("a.tar", whole[: len(whole) // 2])
     assert found() == {"a.tar!/first.ptl": "ok", "a.tar!/second.pt": "damaged"}
-    assert unread() == {"a.tar": "second.pt: the tar is cut short"}
+    assert unread() == {"a.tar": "second.pt: the tar is truncated"}
 
 
 def test_what_cannot_be_opened_is_never_clean(place, found, unread, cli):
@@ -268,7 +268,7 @@ def test_a_distributed_checkpoints_folder_inside_an_archive_stands_for_it(tmp_pa
     assert (model.path, model.status) == (f"{archive}!/distributed/.metadata", "ok")
 
 
-def test_a_garbled_array_of_an_npz_is_named_once():
+def test_a_corrupt_array_of_an_npz_is_named_once():
     data = bytearray(zipped({"w.npy": b"\x93NUMPY" + bytes(range(256)) * 9}))
     data[35:45] = b"\xff" * 10
     assert modelindex.inspect(bytes(data)).error.count("w.npy") == 1

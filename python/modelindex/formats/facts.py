@@ -88,7 +88,7 @@ def claim_data(folder: Folder, needed: Mapping[str, int], what: str) -> int:
         folder.claim(name)
         total += source.size
         if source.size < size:
-            faults.append(f"its {what} {name} is cut short: it has {source.size:,} of {size:,} bytes")
+            faults.append(f"its {what} {name} is truncated: it has {source.size:,} of {size:,} bytes")
     if faults:
         raise DamagedError(some(sorted(faults), 1), kind="missing-companion" if is_missing else "truncated")
     return total

@@ -67,7 +67,7 @@ def _parse(text: bytes, what: str) -> dict[str, Any]:
     except ValueError:
         document = None
     if not isinstance(document, dict):
-        raise DamagedError(f"its {what} is garbled: it is not a JSON object")
+        raise DamagedError(f"its {what} is corrupt: it is not a JSON object")
     return document
 
 

@@ -69,7 +69,7 @@ def _split(array: Source) -> tuple[_Header, Source]:
     try:
         header = msgspec.convert(ast.literal_eval(text), _Header)
     except (SyntaxError, TypeError, ValueError):
-        raise DamagedError("its header is garbled") from None
+        raise DamagedError("its header is corrupt") from None
     if len(header.shape) > MAX_RANK or not all(0 <= size < 2**63 for size in header.shape):
         raise DamagedError("no array can have its shape")
     return header, array.slice(start + size)

@@ -181,7 +181,7 @@ def decode(file: ModelFile, artifact: Artifact) -> None:
             claim_data(file.folder, walk.external, "external data")
     # The opsets follow the graph, so a file that is cut just there still parses.
     if model.ir_version >= 3 and not model.opsets:
-        raise DamagedError("it imports no opset, as every model since IR version 3 must: it may be cut short")
+        raise DamagedError("it imports no opset, as every model since IR version 3 must: it may be truncated")
     analyze_graph(artifact, main, functions=functions)
     analyze_weights(artifact, lambda: walk.read, partial(content_at, file))
 
@@ -339,7 +339,7 @@ def _place(tensor: Any, needed: int) -> tuple[str, int, int]:
     place = {pair.key: pair.value for pair in tensor.external_data}
     offset, size = place.get("offset", "0"), place.get("length", str(needed))
     if not (place.get("location") and all(text.isdecimal() and len(text) < 19 for text in (offset, size))):
-        raise DamagedError(f"tensor {tensor.name}: the place of its external data is garbled")
+        raise DamagedError(f"tensor {tensor.name}: the place of its external data is corrupt")
     return place["location"], int(offset), int(size)
 
 

@@ -32,7 +32,7 @@ def decode(file: ModelFile, artifact: Artifact) -> None:
         net = ElementTree.fromstring(file.source.read())
     except (ElementTree.ParseError, LookupError, ValueError) as error:
         kind: ErrorKind = "truncated" if getattr(error, "code", None) in _EARLY_ENDS else "corrupt"
-        raise DamagedError(f"its XML is cut short or garbled: {error}", kind=kind) from None
+        raise DamagedError(f"its XML is truncated or corrupt: {error}", kind=kind) from None
     if net.tag != "net" or not net.get("version", "").isdecimal():
         raise FormatError("it is some other XML")
     artifact.format_version = net.get("version")
@@ -78,5 +78,5 @@ def _dtype(spelling: str | None) -> str | None:
 
 def _number(text: str | None) -> int:
     if not (text and text.strip().isdecimal() and len(text) < 19):
-        raise DamagedError("its XML is garbled: a size or an offset is no number")
+        raise DamagedError("its XML is corrupt: a size or an offset is no number")
     return int(text)

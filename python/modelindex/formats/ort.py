@@ -18,7 +18,7 @@ def decode(file: ModelFile, artifact: Artifact) -> None:
     session = root_table(file.source)
     artifact.format_version = session.string(0)
     if file.source.size % 4:
-        raise DamagedError("it is cut short: a flatbuffer is whole words of 4 bytes", kind="truncated")
+        raise DamagedError("it is truncated: a flatbuffer is whole words of 4 bytes", kind="truncated")
     model = session.required_table(1)
     artifact.producer_version = model.string(3) or None
     add_property(artifact, "producer_name", model.string(2) or "")

@@ -32,7 +32,7 @@ def decode_xgboost(file: ModelFile, artifact: Artifact) -> None:
     artifact.note("layout", "ubjson" if is_ubjson else "json")
     tail = source.read(max(source.size - _WINDOW, 0))
     if not (end := (_UBJSON_END if is_ubjson else _JSON_END).search(tail)):
-        raise DamagedError("it is cut short or garbled: it does not end with XGBoost's version", kind="truncated")
+        raise DamagedError("it is truncated or corrupt: it does not end with XGBoost's version", kind="truncated")
     artifact.producer_version = ".".join(str(ord(part)) if is_ubjson else part.decode() for part in end.groups())
     for key, pattern in _XGBOOST_FACTS.items():
         if found := re.search(pattern, tail.rpartition(b"learner_model_param")[2], re.DOTALL):
@@ -54,10 +54,10 @@ def decode_lightgbm(file: ModelFile, artifact: Artifact) -> None:
     end = len(header) + sum(map(int, sizes))
     if end > file.source.size:
         raise DamagedError(
-            f"cut short: its trees need {end:,} bytes, and it has {file.source.size:,}", kind="truncated"
+            f"truncated: its trees need {end:,} bytes, and it has {file.source.size:,}", kind="truncated"
         )
     if not b"end of trees".startswith(file.source.read(end, min(12, file.source.size - end))):
-        cause = "its line ends were converted to CRLF" if b"\r\n" in header else "it is garbled"
+        cause = "its line ends were converted to CRLF" if b"\r\n" in header else "it is corrupt"
         raise DamagedError(f"{cause}: its trees do not lie where tree_sizes says")
 
 
@@ -65,6 +65,6 @@ def _lightgbm_header(source: Source) -> bytes:
     size = _WINDOW
     while not (found := re.search(rb"(?m)^(Tree=|end of trees)", head := source.read(0, min(size, source.size)))):
         if size >= source.size:
-            raise DamagedError("it is cut short before its first tree", kind="truncated")
+            raise DamagedError("it is truncated before its first tree", kind="truncated")
         size *= 8
     return head[: found.start()]

@@ -105,7 +105,7 @@ class _Header(Struct):
 
 
 def decode(text: bytes) -> Manifest:
-    """Raises ValueError if it is garbled."""
+    """Raises ValueError if it is corrupt."""
     header = msgspec.json.decode(text, type=_Header)
     unsealed = text.replace(b'"crc32": "%s"' % header.crc32.encode(), _UNSEALED, 1)
     is_sound = header.crc32 == f"{zlib.crc32(unsealed):08x}"

@@ -81,7 +81,7 @@ class Store:
                 f" {FORMAT_VERSION}: upgrade modelindex"
             ) from None
         except (ValueError, msgspec.DecodeError) as error:
-            raise self.damaged(f"the manifest of commit {commit} is garbled ({error})") from None
+            raise self.damaged(f"the manifest of commit {commit} is corrupt ({error})") from None
 
     def require_manifest(self) -> Manifest:
         manifest = self.manifest()
@@ -95,7 +95,7 @@ class Store:
         try:
             return msgspec.json.Decoder(Crawl).decode_lines(self.crawl_log(manifest))
         except msgspec.DecodeError as error:
-            raise self.damaged(f"its list of crawls is garbled ({error})") from None
+            raise self.damaged(f"its list of crawls is corrupt ({error})") from None
 
     def crawl_log(self, manifest: Manifest) -> bytes:
         return self.path(manifest.log).read_bytes() if manifest.log else b""

@@ -30,7 +30,7 @@ impl Buffer {
             return Ok(());
         }
         let cause =
-            format!("the flatbuffer is cut short or garbled: it points at bytes {position} to {end} of {total}");
+            format!("the flatbuffer is truncated or corrupt: it points at bytes {position} to {end} of {total}");
         Err(if position < 0 { Error::Damaged(cause) } else { Error::Truncated(cause) }).or_raise()
     }
 
@@ -97,7 +97,7 @@ impl Table {
         let vtable = position - i64::from(buffer.unsigned(position, 4)? as i32);
         let slots = buffer.unsigned(vtable, 2)? / 2 - 2;
         if slots < 0 {
-            return Err(garbled(format!("no field list at byte {vtable}")));
+            return Err(corrupt(format!("no field list at byte {vtable}")));
         }
         buffer.check(vtable + 4, 2 * slots)?;
         Ok(Self { buffer: buffer.clone(), position, vtable, slots })
@@ -149,7 +149,7 @@ impl Table {
     }
 
     fn required_table(&self, slot: u16) -> PyResult<Self> {
-        self.table(slot)?.ok_or_else(|| garbled(format!("the table at byte {} lacks a field", self.position)))
+        self.table(slot)?.ok_or_else(|| corrupt(format!("the table at byte {} lacks a field", self.position)))
     }
 
     fn length(&self, slot: u16) -> PyResult<i64> {
@@ -185,7 +185,7 @@ impl Table {
     fn item(&self, slot: u16, index: i64) -> PyResult<Self> {
         let (start, count) = self.extent(slot)?;
         if !(0..count).contains(&index) {
-            return Err(garbled(format!("it refers to item {index} of {count}")));
+            return Err(corrupt(format!("it refers to item {index} of {count}")));
         }
         let position = start + 4 * index;
         Self::at(&self.buffer, position + self.buffer.unsigned(position, 4)?)
@@ -230,6 +230,6 @@ fn to_python(py: Python, bits: i64, code: char) -> PyResult<Py<PyAny>> {
     }
 }
 
-fn garbled(cause: String) -> PyErr {
-    Err::<(), _>(Error::Damaged(format!("the flatbuffer is garbled: {cause}"))).or_raise().unwrap_err()
+fn corrupt(cause: String) -> PyErr {
+    Err::<(), _>(Error::Damaged(format!("the flatbuffer is corrupt: {cause}"))).or_raise().unwrap_err()
 }

@@ -101,7 +101,7 @@ impl Error {
     /// Take an error back out of a library that reads through `std::io`. Any other one is that library's verdict.
     pub fn from_reader(error: io::Error, what: &str) -> Self {
         error.downcast().unwrap_or_else(|error| {
-            let cause = format!("{what} is cut short or garbled ({error})");
+            let cause = format!("{what} is truncated or corrupt ({error})");
             if error.kind() == io::ErrorKind::UnexpectedEof { Self::Truncated(cause) } else { Self::Damaged(cause) }
         })
     }

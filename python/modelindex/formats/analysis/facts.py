@@ -21,7 +21,7 @@ def analyze_graph(
     functions: Sequence[Graph] = (),
 ) -> None:
     """For the graph that was added last, before its `functions`. It `is_final` if its runtime folds nothing."""
-    with _unless_garbled(artifact):
+    with _unless_corrupt(artifact):
         if not any(map(heavy_operators, functions)):
             row = artifact.graphs[-1 - len(functions)]
             row.macs, row.delegated_macs = count_macs(graph)
@@ -32,7 +32,7 @@ def analyze_graph(
 def analyze_calls(artifact: Artifact, graph: Graph, *, is_final: bool) -> None:
     if not calls.may_be_wasteful(graph):
         return
-    with _unless_garbled(artifact):
+    with _unless_corrupt(artifact):
         artifact.waste += calls.training_calls(graph)
         artifact.waste += calls.fake_quantization(graph)
         artifact.waste += calls.unfolded_batch_norms(graph) if is_final else ()
@@ -42,7 +42,7 @@ def analyze_weights(
     artifact: Artifact, read: Sequence[Graph] | Callable[[], set[str | None]], content: weights.Content
 ) -> None:
     """`read` is the graphs, or gives the names of the tensors that they read without building their nodes."""
-    with _unless_garbled(artifact):
+    with _unless_corrupt(artifact):
         if weights.large(artifact.tensors):
             names = read() if callable(read) else weights.names_read(read)
             artifact.waste += weights.wasted(artifact.tensors, names, content)
@@ -56,7 +56,7 @@ def content_at(file: ModelFile, tensor: Tensor) -> Source | None:
 
 
 @contextmanager
-def _unless_garbled(artifact: Artifact) -> Iterator[None]:
+def _unless_corrupt(artifact: Artifact) -> Iterator[None]:
     """Nodes that cannot be followed cost these facts alone, and the model says so."""
     try:
         yield

@@ -55,7 +55,7 @@ def identifier(source: Source) -> str:
 
 def require_size(source: Source, end: int, what: str) -> None:
     if end > source.size:
-        raise DamagedError(f"cut short: {what} ends at byte {end:,}, and there are {source.size:,}", kind="truncated")
+        raise DamagedError(f"truncated: {what} ends at byte {end:,}, and there are {source.size:,}", kind="truncated")
 
 
 def read_segments(source: Source, tables: list[Table], base: int) -> list[Extent]:

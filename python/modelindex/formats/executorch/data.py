@@ -35,7 +35,7 @@ class DataFile:
         require_size(source, _HEADER.size, "the header")
         magic, offset, size, base = _HEADER.unpack(source.read(0, _HEADER.size))
         if (identifier(source), magic) != (IDENTIFIER, b"FH01"):
-            raise DamagedError("the .ptd's header is garbled")
+            raise DamagedError("the .ptd's header is corrupt")
         require_size(source, offset + size, "the table of contents")
         root = root_table(source)
         self.old_layout = root.has(3)

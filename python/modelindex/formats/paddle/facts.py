@@ -107,7 +107,7 @@ def _claim_namesakes(file: ModelFile, names: list[str], artifact: Artifact) -> N
         if file.folder and name not in file.folder.claimed and (source := file.folder.open(name)):
             with suppress(UnreadableError):  # the model loads without it
                 if name.endswith(".info") and add_nested(artifact, name, source, "info.pkl") is None:
-                    artifact.fail(DamagedError(f"{name} is garbled: it is no pickle"))
+                    artifact.fail(DamagedError(f"{name} is corrupt: it is no pickle"))
                 file.folder.claim(name)
 
 

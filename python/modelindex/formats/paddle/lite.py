@@ -71,7 +71,7 @@ def _split(source: Source) -> _Sections:
     meta_version, version, size = _HEADER.unpack(source.read(0, _HEADER.size))
     if _HEADER.size + size > source.size:
         raise DamagedError(
-            f"the file is cut short: it has {source.size:,} bytes, but its program alone has {size:,}", kind="truncated"
+            f"the file is truncated: it has {source.size:,} bytes, but its program alone has {size:,}", kind="truncated"
         )
     text = version.partition(b"\0")[0].decode(errors="replace")  # garbage follows the NUL
     return _Sections(meta_version, text, source.slice(_HEADER.size, size), source.slice(_HEADER.size + size))
@@ -105,7 +105,7 @@ def _program(sections: _Sections) -> Program:
 
 def _type(op: Table) -> str:
     if not (kind := op.string(0)):
-        raise DamagedError("the program is garbled: an operator has no type")
+        raise DamagedError("the program is corrupt: an operator has no type")
     return kind
 
 
@@ -163,7 +163,7 @@ def _params(source: Source) -> Iterator[Table]:
     def need(end: int) -> None:
         if end > source.size:
             raise DamagedError(
-                f"the file is cut short: its parameters lack at least {end - source.size:,} bytes", kind="truncated"
+                f"the file is truncated: its parameters lack at least {end - source.size:,} bytes", kind="truncated"
             )
 
     need(_PARAMS_HEADER.size)
@@ -173,7 +173,7 @@ def _params(source: Source) -> Iterator[Table]:
         need(offset + _PARAM_HEADER.size)
         size, skip = _PARAM_HEADER.unpack(source.read(offset, _PARAM_HEADER.size))
         if skip > size:
-            raise DamagedError("the parameters are garbled: an entry starts after its end")
+            raise DamagedError("the parameters are corrupt: an entry starts after its end")
         need(offset + 4 + size)
         yield root_table(source.slice(offset + 4 + skip, size - skip))
         offset += 4 + size
@@ -184,5 +184,5 @@ def _array(param: Table) -> tuple[str, Array]:
     dtype, shape = DTYPES.get(tensor.number(3, "i")), tuple(tensor.numbers(2, "q"))
     data = tensor.blob(4) or Source(b"")
     if dtype is None or min(shape, default=0) < 0 or data.size < math.prod(shape) * (item_size(dtype) or 1):
-        raise DamagedError(f"the parameter {name} is garbled: {data.size:,} bytes cannot hold {dtype} {list(shape)}")
+        raise DamagedError(f"the parameter {name} is corrupt: {data.size:,} bytes cannot hold {dtype} {list(shape)}")
     return name, Array("tensor", dtype, shape, data=data)

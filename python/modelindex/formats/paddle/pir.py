@@ -126,7 +126,7 @@ def _json_errors_as_damage() -> Iterator[None]:
     except RecursionError:
         raise RefusedError("the program is nested too deeply to read") from None
     except ValueError as error:  # msgspec's errors, and text that is not UTF-8
-        raise DamagedError(f"the program is cut short or garbled: {error}") from None
+        raise DamagedError(f"the program is truncated or corrupt: {error}") from None
 
 
 def decode(file: ModelFile, artifact: Artifact) -> None:
@@ -137,7 +137,7 @@ def decode(file: ModelFile, artifact: Artifact) -> None:
 def parse(source: Source) -> Program:
     text = source.read().removeprefix(BOM_UTF8)
     if not text[-1024:].rstrip().endswith(b"}"):
-        raise DamagedError("the program is cut short or garbled: its JSON has no end", kind="truncated")
+        raise DamagedError("the program is truncated or corrupt: its JSON has no end", kind="truncated")
     file = _file(text)
     blocks = _blocks_in(file.program.regions)
     if not blocks:
@@ -203,7 +203,7 @@ def _port(op: _Op) -> tuple[int, Variable]:
     attributes = {each.name: _plain(each.value) for each in _attributes(op.attributes) if each.name in ("name", "col")}
     name, column, results = attributes.get("name"), attributes.get("col", 0), _values(op.outputs)
     if not (isinstance(name, str) and isinstance(column, int) and results):
-        raise DamagedError(f"the program is garbled: a {_expand(op.type)} operator lacks its name, column or result")
+        raise DamagedError(f"the program is corrupt: a {_expand(op.type)} operator lacks its name, column or result")
     return column, _variable(name, results[0].type)
 
 

@@ -40,7 +40,7 @@ def parse(source: Source) -> Program:
     types = [op.type for op in ops]
     counts = Counter(types)
     if "" in counts:
-        raise DamagedError("the program is garbled: an operator has no type")
+        raise DamagedError("the program is corrupt: an operator has no type")
 
     def of_type(wanted: set[str]) -> list[Any]:
         return [op for op, kind in zip(ops, types, strict=True) if kind in wanted] if wanted else []
@@ -48,7 +48,7 @@ def parse(source: Source) -> Program:
     for op in of_type(counts.keys() & _CONTROL_FLOW):  # a file cut between two blocks still parses
         if (body := _attribute(op, "sub_block")) is not None and not 0 <= body.block < len(blocks):
             raise DamagedError(
-                f"the program is cut short or garbled: it lacks block {body.block}, the body of {op.type}"
+                f"the program is truncated or corrupt: it lacks block {body.block}, the body of {op.type}"
             )
 
     main = {var.name: var for var in blocks[0].vars}

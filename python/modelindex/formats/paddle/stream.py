@@ -159,11 +159,11 @@ def _fault(source: Source, name: str, offset: int, variable: Variable) -> Damage
             f"{name} is a Git LFS pointer, not the weights: fetch them with `git lfs pull`", kind="lfs-pointer"
         )
     if variable.kind != "tensor":
-        return DamagedError(f"{name} is cut short or garbled within {variable.name}")
+        return DamagedError(f"{name} is truncated or corrupt within {variable.name}")
     if not any(head[:16]) and (len(head) < 21 or head[20] == 8):
         return DamagedError(
-            f"{name} is cut short: it ends at byte {source.size:,}, within {variable.name}", kind="truncated"
+            f"{name} is truncated: it ends at byte {source.size:,}, within {variable.name}", kind="truncated"
         )
     return DamagedError(
-        f"{name} is garbled, or no Paddle weights file: {variable.name} should start at byte {offset:,}"
+        f"{name} is corrupt, or no Paddle weights file: {variable.name} should start at byte {offset:,}"
     )

@@ -54,7 +54,7 @@ def add_variables(artifact: Artifact, index: Source, name: str, folder: Folder |
     try:
         entries = dict(_table(index))
     except DamagedError as error:
-        raise DamagedError(f"its {name} is cut short or garbled", kind=error.kind) from None
+        raise DamagedError(f"its {name} is truncated or corrupt", kind=error.kind) from None
     shard_count = _SCHEMA.parse("Bundle", entries.pop(b"", b""), name).shard_count
     needed: dict[str, int] = {}
     for key, value in entries.items():
@@ -79,7 +79,7 @@ def _tensor(name: str, stored: Any) -> Tensor:
 def _footer(table: Source) -> bytes:
     footer = table.read(max(table.size - _FOOTER_SIZE, 0))
     if not footer.endswith(_TABLE_MAGIC):
-        raise DamagedError("it is cut short: its table has no footer", kind="truncated")
+        raise DamagedError("it is truncated: its table has no footer", kind="truncated")
     return footer
 
 
@@ -123,4 +123,4 @@ def _varint(stream: BytesIO) -> int:
         value |= (byte[0] & 0x7F) << shift
         if byte[0] < 0x80:
             return value
-    raise DamagedError("its table is garbled: a number has no end")
+    raise DamagedError("its table is corrupt: a number has no end")

@@ -67,7 +67,7 @@ def read_zip(source: Source) -> Module:
     try:
         functions = [_function(*entry) for entry in _items(bytecode) if isinstance(entry, tuple)]
     except (TypeError, ValueError, LookupError):
-        raise DamagedError("a function of the bytecode is garbled") from None
+        raise DamagedError("a function of the bytecode is corrupt") from None
     return Module(root, str(getattr(root, "callable", "")), functions, _items(constants))
 
 
@@ -82,7 +82,7 @@ def graphs_of(module: Module, arity: Callable[[str], int | None]) -> list[Graph]
         ]
     except (TypeError, ValueError, LookupError):
         raise DamagedError(
-            "the bytecode is garbled, or is old and calls an unknown operator; the graph `modules` does not need it"
+            "the bytecode is corrupt, or is old and calls an unknown operator; the graph `modules` does not need it"
         ) from None
 
 

@@ -39,7 +39,7 @@ def build_program(
     constants: dict[str, Any],
     example_inputs: Source | None,
 ) -> ExportedProgram:
-    _ = graph.body  # so that a garbled node is found now
+    _ = graph.body  # so that a corrupt node is found now
     return ExportedProgram(
         graph=graph,
         inputs=graph.inputs,

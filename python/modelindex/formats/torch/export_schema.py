@@ -279,7 +279,7 @@ def parse(text: bytes | Raw, kind: type[T], name: str = "a graph") -> T:
             # Older exporters write a bare Infinity or NaN. Newer ones put it in quotes, and so does this.
             return msgspec.json.decode(msgspec.json.encode(json.loads(bytes(text), parse_constant=str)), type=kind)
     except (ValueError, msgspec.DecodeError) as error:
-        raise DamagedError(f"the JSON of {name} is garbled: {error}") from None
+        raise DamagedError(f"the JSON of {name} is corrupt: {error}") from None
     except RecursionError:
         raise RefusedError(f"the JSON of {name} is nested too deeply") from None
 

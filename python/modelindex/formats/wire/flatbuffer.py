@@ -13,5 +13,5 @@ T = TypeVar("T")
 def pick(items: Sequence[T], index: int, what: str) -> T:
     """An item by an index that the file gave."""
     if not 0 <= index < len(items):
-        raise DamagedError(f"the flatbuffer is garbled: it refers to {what} {index:,} of {len(items):,}")
+        raise DamagedError(f"the flatbuffer is corrupt: it refers to {what} {index:,} of {len(items):,}")
     return items[index]

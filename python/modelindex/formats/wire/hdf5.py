@@ -29,7 +29,7 @@ class Hdf5:
             raise NotListedError
         (end,), (self._root,) = self._numbers("Q", end_at), self._numbers("Q", root_at)
         if end > source.size:
-            raise DamagedError(f"cut short: it has {source.size:,} of {end:,} bytes", kind="truncated")
+            raise DamagedError(f"truncated: it has {source.size:,} of {end:,} bytes", kind="truncated")
 
     def root_names(self) -> set[str]:
         return {name for name, _ in self._children(self._messages(self._root))}
@@ -59,7 +59,7 @@ class Hdf5:
             raise NotListedError
         block = self._source.read(address, size)
         if not block.startswith(signature):
-            raise DamagedError(f"its structure is garbled at byte {address:,}")
+            raise DamagedError(f"its structure is corrupt at byte {address:,}")
         return block
 
     def _numbers(self, codes: str, address: int, signature: bytes = b"") -> tuple[Any, ...]:
@@ -139,12 +139,12 @@ class Hdf5:
             if index == wanted:
                 return self._block(at + 16, size)
             at += 16 + size + -size % 8
-        raise DamagedError(f"its structure is garbled at byte {heap:,}")
+        raise DamagedError(f"its structure is corrupt at byte {heap:,}")
 
 
 def _fields(layout: str, body: bytes, at: int = 0) -> tuple[Any, ...]:
     if not 0 <= at <= len(body) - calcsize(layout):
-        raise DamagedError("its structure is garbled: a message is too short")
+        raise DamagedError("its structure is corrupt: a message is too short")
     return unpack_from(layout, body, at)
 
 

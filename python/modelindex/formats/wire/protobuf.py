@@ -42,7 +42,7 @@ class Schema:
             return self._classes[message].FromString(data)
         except DecodeError:
             raise DamagedError(
-                f"{what} is cut short or garbled: it does not parse as protobuf", kind=_kind_of_fault(data)
+                f"{what} is truncated or corrupt: it does not parse as protobuf", kind=_kind_of_fault(data)
             ) from None
 
     def serialize(self, message: str, **fields: object) -> bytes:

@@ -11,7 +11,7 @@
 -- A checkpoint whose save was killed halfway, or a .onnx in a clone that was made without Git LFS.
 --
 -- ## Why it matters
--- The model will not load. Paddle is worse: it loads and runs a model whose last tensor is cut short.
+-- The model will not load. Paddle is worse: it loads and runs a model whose last tensor is truncated.
 --
 -- ## Remedy
 -- Copy or export the model again. If the crawl meets checkpoints while they are being written, set `grace-period` in

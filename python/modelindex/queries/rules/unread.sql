@@ -39,7 +39,7 @@ unseen (path, message, remedy, severity) AS (
     FROM files, words WHERE unread AND role <> 'artifact'
     UNION ALL
     SELECT
-        path, 'it is a link to the folder ' || link_target || ', and was not entered',
+        path, 'it is a symlink to the folder ' || link_target || ', and was not entered',
         'enter it with `' || command || ' --follow-links`',
         if(on_paths, 'warning', 'note')
     FROM (FROM files ANTI JOIN roots USING (path)), words

@@ -30,7 +30,7 @@ def parse(body: bytes, read: Callable[[Element], Page]) -> Page:
         if root.tag.rpartition("}")[2] != "Error":
             return read(root)
     except (ElementTree.ParseError, LookupError):
-        raise bad_page("is cut short, or is no XML: check the endpoint and any proxy") from None
+        raise bad_page("is truncated, or is no XML: check the endpoint and any proxy") from None
     except ValueError:
         raise bad_page("has an object without a name, a size or a time") from None
     raise bad_page(f"is an error ({from_answer(200, body.decode(errors='replace'))})")

@@ -161,7 +161,7 @@ pub(super) struct Record {
     /// When its model first had this path, in microseconds since 1970.
     #[serde(default)]
     pub since: i64,
-    /// Where a link to a folder leads, if it was not entered.
+    /// Where a symlink to a folder leads, if it was not entered.
     #[serde(default)]
     pub link_target: Option<Box<str>>,
     #[serde(default)]

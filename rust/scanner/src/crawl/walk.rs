@@ -149,7 +149,7 @@ impl Walker<'_> {
             if Some(own) == self.avoid {
                 return Ok(None);
             } else if above.contains(&own) {
-                return Ok(Some(Obstacle::Passed("a link to a folder above it".into())));
+                return Ok(Some(Obstacle::Passed("a symlink to a folder above it".into())));
             } else if is_mount_root || above.last().is_some_and(|parent| parent.0 != own.0) {
                 mount = Some(Mount { folder: path.clone(), point: path.clone() });
             }
@@ -212,7 +212,7 @@ impl Walker<'_> {
             examined = rustix::fs::statat(folder, name, AtFlags::empty());
         }
         let obstacle = match &examined {
-            Err(Errno::NOENT) if is_link => Obstacle::Unreadable("a link to a file that does not exist".into()),
+            Err(Errno::NOENT) if is_link => Obstacle::Unreadable("a symlink to a file that does not exist".into()),
             Err(Errno::NOENT) => return Child::Gone,
             Ok(stat) if kind(stat) == FileType::Directory => {
                 if !is_link || self.walk.scope.options(&path).follow_links == Some(true) {
@@ -221,8 +221,8 @@ impl Walker<'_> {
                     return Child::Gone;
                 }
                 match real_path(&path).is_some_and(|real| self.real_roots.iter().any(|root| real.starts_with(root))) {
-                    true => Obstacle::Passed("a link to a folder that is crawled under its own name".into()),
-                    false => Obstacle::Skipped("a link to a folder: --follow-links enters it".into()),
+                    true => Obstacle::Passed("a symlink to a folder that is crawled under its own name".into()),
+                    false => Obstacle::Skipped("a symlink to a folder: --follow-links enters it".into()),
                 }
             }
             _ => return Child::Seen(file(path, examined)),
@@ -279,7 +279,7 @@ fn real_path(path: &str) -> Option<PathBuf> {
     std::fs::canonicalize(to_path(path)).ok()
 }
 
-/// Where a link to a folder leads.
+/// Where a symlink to a folder leads.
 pub(super) fn link_target(path: &str) -> Option<Box<str>> {
     let is_link = super::is_local(path) && to_path(path).is_symlink();
     let target = is_link.then(|| real_path(path))?.filter(|target| target.is_dir())?;

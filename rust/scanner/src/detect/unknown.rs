@@ -38,7 +38,7 @@ pub fn fault(source: &Source, head: &[u8], name: &str) -> Result<Option<Error>> 
     } else if trust == Some(Trust::Certain) {
         Some(damaged!("the file has a model's suffix, but starts like no known format"))
     } else if Zip::new(source).is_ok_and(|zip| Archive::find(&zip, true).is_some()) {
-        Some(damaged!("a torch zip whose first bytes are garbled"))
+        Some(damaged!("a torch zip whose first bytes are corrupt"))
     } else {
         None
     })

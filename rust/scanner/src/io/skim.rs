@@ -57,7 +57,7 @@ impl Cursor {
                 return Ok(value);
             }
         }
-        Err(damaged!("garbled: a number has no end at byte {}", self.position))
+        Err(damaged!("corrupt: a number has no end at byte {}", self.position))
     }
 
     pub fn byte(&mut self, end: u64) -> Result<u8> {
@@ -78,7 +78,7 @@ impl Cursor {
     fn after(&self, size: u64, end: u64) -> Result<u64> {
         let at = self.position;
         (at.checked_add(size).filter(|&after| after <= end)).ok_or_else(|| {
-            truncated!("cut short or garbled: {size} bytes are needed at byte {at}, but it ends at {end}")
+            truncated!("truncated or corrupt: {size} bytes are needed at byte {at}, but it ends at {end}")
         })
     }
 }
@@ -104,7 +104,7 @@ impl Skimmer<'_> {
                 BYTES if number > 0 => self.input.varint(end).map(|size| (Some(size), size))?,
                 FIXED64 if number > 0 => (None, 8),
                 FIXED32 if number > 0 => (None, 4),
-                _ => return Err(damaged!("garbled: no field can start at byte {}", self.input.position - 1)),
+                _ => return Err(damaged!("corrupt: no field can start at byte {}", self.input.position - 1)),
             };
             let field_end = self.input.after(size, end)?;
             match (self.rules[kind].iter().find(|rule| rule.0 == number).map(|rule| rule.1), wire_type) {

@@ -193,7 +193,7 @@ impl Source {
     fn check(&self, offset: u64, size: u64) -> Result<()> {
         match offset.checked_add(size) {
             Some(end) if end <= self.size => Ok(()),
-            _ => Err(truncated!("cut short: {size} bytes are needed at offset {offset}, but it ends at {}", self.size)),
+            _ => Err(truncated!("truncated: {size} bytes are needed at offset {offset}, but it ends at {}", self.size)),
         }
     }
 }
@@ -430,7 +430,7 @@ impl<R: Read> Spool<R> {
         while size < end {
             let read = self.stream.read(&mut chunk).map_err(|error| Error::from_reader(error, "compressed data"))?;
             if read == 0 {
-                return Err(truncated!("compressed data is cut short: it ends after {size} bytes"));
+                return Err(truncated!("compressed data is truncated: it ends after {size} bytes"));
             }
             io::Write::write_all(&mut self.copy, &chunk[..read]).map_err(no_room)?;
             size += read as u64;

@@ -247,7 +247,7 @@ fn inflate(compressed: &[u8], size: usize) -> Result<Vec<u8>> {
     // Room to spare keeps it on its fast path to the last byte.
     let mut content = vec![0; size + 320];
     if INFLATER.with_borrow_mut(|inflater| inflater.deflate_decompress(compressed, &mut content)) != Ok(size) {
-        return Err(damaged!("its compressed data is garbled"));
+        return Err(damaged!("its compressed data is corrupt"));
     }
     content.truncate(size);
     Ok(content)
@@ -257,12 +257,12 @@ fn explain(error: rawzip::Error, what: &str) -> Error {
     match error.into_kind() {
         ErrorKind::IO(error) => Error::from_reader(error, what),
         ErrorKind::MissingEndOfCentralDirectory => no_directory(),
-        _ => damaged!("{what} is cut short or garbled"),
+        _ => damaged!("{what} is truncated or corrupt"),
     }
 }
 
 fn no_directory() -> Error {
-    truncated!("the zip has no central directory: the file is cut short")
+    truncated!("the zip has no central directory: the file is truncated")
 }
 
 fn too_many_members() -> Error {

@@ -100,6 +100,6 @@ impl<'a> Input<'a> {
     }
 
     fn cut_short(&self) -> Error {
-        truncated!("the pickle is cut short: it has no end within its {} bytes", self.source.size())
+        truncated!("the pickle is truncated: it has no end within its {} bytes", self.source.size())
     }
 }

@@ -54,7 +54,7 @@ impl Legacy {
             let storage = keys.label(key).and_then(|key| declared.remove(&key));
             let storage = storage.ok_or_else(|| damaged!("it stores a storage that its pickle does not name"))?;
             let bytes = (self.data.slice(offset + COUNT_BYTES, storage.size_bytes()))
-                .map_err(|_| truncated!("the file is cut short within storage {}", storage.key))?;
+                .map_err(|_| truncated!("the file is truncated within storage {}", storage.key))?;
             offset += COUNT_BYTES + bytes.size();
             storages.push((storage, bytes));
         }

@@ -126,7 +126,7 @@ impl Machine<'_> {
                 match opcode {
                     b'l' => Value::List(self.list(items)),
                     _ if items.len().is_multiple_of(2) => Value::Dict(self.list(items)),
-                    _ => return Err(self.garbled("a key has no value")),
+                    _ => return Err(self.corrupt("a key has no value")),
                 }
             }
 
@@ -155,7 +155,7 @@ impl Machine<'_> {
             }
             b'o' => {
                 let all = self.marked_cells()?; // OBJ
-                let count = all.length().checked_sub(1).ok_or_else(|| self.garbled("an object has no class"))?;
+                let count = all.length().checked_sub(1).ok_or_else(|| self.corrupt("an object has no class"))?;
                 let args = Value::Tuple(Span::new(all.start() + 1, count));
                 self.object(Object { callable: self.pickle.cells[all.start()], args, ..Object::default() })
             }
@@ -194,11 +194,11 @@ impl Machine<'_> {
                 if self.depth == 0 {
                     self.pickle.protocol = protocol;
                 }
-                if protocol > HIGHEST_PROTOCOL { Err(self.garbled("an unknown protocol")) } else { Ok(()) }
+                if protocol > HIGHEST_PROTOCOL { Err(self.corrupt("an unknown protocol")) } else { Ok(()) }
             }
             0x95 => self.input.skip(8),   // FRAME only tells a reader how much to buffer
             0x98 => self.top().map(drop), // READONLY_BUFFER
-            _ => Err(self.garbled("an unknown opcode")),
+            _ => Err(self.corrupt("an unknown opcode")),
         }
     }
 
@@ -212,12 +212,12 @@ impl Machine<'_> {
     fn short_line(&mut self) -> Result<Vec<u8>> {
         match self.input.line(LONGEST_KEPT)? {
             Line::Short(line) => Ok(line.to_vec()),
-            Line::Long { .. } => Err(self.garbled("a name or number of over 1,024 bytes")),
+            Line::Long { .. } => Err(self.corrupt("a name or number of over 1,024 bytes")),
         }
     }
 
     fn parsed_line<T: std::str::FromStr>(&mut self) -> Result<T> {
-        parse(&self.short_line()?).ok_or_else(|| self.garbled("a malformed number"))
+        parse(&self.short_line()?).ok_or_else(|| self.corrupt("a malformed number"))
     }
 
     fn index_line(&mut self) -> Result<u64> {
@@ -232,7 +232,7 @@ impl Machine<'_> {
             (b"01", _) => Value::True,
             (_, Some(number)) => Value::Int(number),
             _ => {
-                let bytes = literal::big_integer(digits).ok_or_else(|| self.garbled("a malformed number"))?;
+                let bytes = literal::big_integer(digits).ok_or_else(|| self.corrupt("a malformed number"))?;
                 Value::BigInt(keep(&mut self.pickle.bytes, &bytes))
             }
         })
@@ -268,7 +268,7 @@ impl Machine<'_> {
         match self.input.line(LONGEST_KEPT)? {
             Line::Short(line) => match literal::decode(line, encoding) {
                 Some(text) => Ok(Value::Text(keep(&mut self.pickle.bytes, &text))),
-                None => Err(self.garbled("a malformed string")),
+                None => Err(self.corrupt("a malformed string")),
             },
             Line::Long { offset, size } => Ok(self.payload(offset, size, encoding)),
         }
@@ -288,7 +288,7 @@ impl Machine<'_> {
     fn start_of_last(&self, count: usize) -> Result<usize> {
         match self.frame.stack.len().checked_sub(count) {
             Some(start) if start >= self.frame.floor => Ok(start),
-            _ => Err(self.garbled("too few values on the stack")),
+            _ => Err(self.corrupt("too few values on the stack")),
         }
     }
 
@@ -306,7 +306,7 @@ impl Machine<'_> {
 
     #[inline(always)]
     fn pop_mark(&mut self) -> Result<usize> {
-        let start = self.frame.marks.pop().ok_or_else(|| self.garbled("no mark on the stack"))?;
+        let start = self.frame.marks.pop().ok_or_else(|| self.corrupt("no mark on the stack"))?;
         self.frame.floor = self.frame.marks.last().copied().unwrap_or(0);
         Ok(start)
     }
@@ -345,7 +345,7 @@ impl Machine<'_> {
         if start > self.frame.floor {
             Ok(self.frame.stack[start - 1])
         } else {
-            Err(self.garbled("items with no container"))
+            Err(self.corrupt("items with no container"))
         }
     }
 
@@ -361,7 +361,7 @@ impl Machine<'_> {
 
     fn assign(&mut self, start: usize) -> Result<()> {
         let entries = match self.target(start)? {
-            _ if !(self.frame.stack.len() - start).is_multiple_of(2) => return Err(self.garbled("a key has no value")),
+            _ if !(self.frame.stack.len() - start).is_multiple_of(2) => return Err(self.corrupt("a key has no value")),
             Value::Dict(index) => &mut self.pickle.lists[index],
             Value::Object(index) => &mut self.pickle.objects[index].entries,
             other => return self.discard(other, start),
@@ -377,7 +377,7 @@ impl Machine<'_> {
         if start < self.frame.stack.len()
             && !matches!(target, Global(_) | Persistent(_) | List(_) | Bytes(_) | Payload(_))
         {
-            return Err(self.garbled("items with no container"));
+            return Err(self.corrupt("items with no container"));
         }
         self.frame.stack.truncate(start);
         Ok(())
@@ -397,7 +397,7 @@ impl Machine<'_> {
     /// joblib writes an array's bytes between the opcodes, right after the wrapper that describes them.
     fn joblib_data(&mut self, state: Value) -> Result<Value> {
         let layout =
-            numpy::joblib_layout(&self.pickle, state).ok_or_else(|| self.garbled("a malformed joblib array"))?;
+            numpy::joblib_layout(&self.pickle, state).ok_or_else(|| self.corrupt("a malformed joblib array"))?;
         let Some(size) = layout.size else { return self.nested_pickle() };
         if layout.padded {
             let padding = self.length::<1>()?;
@@ -448,7 +448,7 @@ impl Machine<'_> {
     #[inline(always)]
     fn memoized(&self, index: u64) -> Result<Value> {
         let value = self.frame.memo.get(index as usize).or_else(|| self.frame.scattered_memo.get(&index));
-        value.copied().ok_or_else(|| self.garbled("a reference to a value that was never stored"))
+        value.copied().ok_or_else(|| self.corrupt("a reference to a value that was never stored"))
     }
 
     fn global_lines(&mut self) -> Result<Value> {
@@ -458,7 +458,7 @@ impl Machine<'_> {
 
     fn stack_global(&mut self) -> Result<Value> {
         let (Value::Text(name), Value::Text(module)) = (self.pop()?, self.pop()?) else {
-            return Err(self.garbled("a global whose name is no short string"));
+            return Err(self.corrupt("a global whose name is no short string"));
         };
         Ok(self.import(Global::new(&escape(self.pickle.raw(module)), &escape(self.pickle.raw(name)))))
     }
@@ -491,8 +491,8 @@ impl Machine<'_> {
     }
 
     #[cold]
-    fn garbled(&self, fault: &str) -> Error {
-        damaged!("the pickle is garbled: {fault} at byte {}", self.input.position().saturating_sub(1))
+    fn corrupt(&self, fault: &str) -> Error {
+        damaged!("the pickle is corrupt: {fault} at byte {}", self.input.position().saturating_sub(1))
     }
 }
 

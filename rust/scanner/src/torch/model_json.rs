@@ -55,7 +55,7 @@ pub fn read(archive: &Archive, _: &Pickles, model: &mut Model) -> Result<()> {
     model.note("layout", "model_json");
     model.mobile_optimized = Some(false);
     let definition: Definition = serde_json::from_slice(&archive.read("model.json")?.read_all()?)
-        .map_err(|error| damaged!("model.json is garbled at line {} column {}", error.line(), error.column()))?;
+        .map_err(|error| damaged!("model.json is corrupt at line {} column {}", error.line(), error.column()))?;
     model.producer_version = definition.producer_version.clone();
     if let Some(file) = &definition.main_module.torchscript_arena {
         script::list_methods(code::functions(&archive.read(&file.key)?.read_all()?), model);

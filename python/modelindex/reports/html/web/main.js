@@ -24,6 +24,6 @@ async function showPageContent() {
 }
 
 showPageContent().catch((error) => {
-  const advice = "This report could not be shown. The file may be cut short, or the browser older than mid-2024.";
+  const advice = "This report could not be shown. The file may be truncated, or the browser older than mid-2024.";
   Object.assign(byId("failure"), { hidden: false, textContent: `${advice} (${error})` });
 });

@@ -116,7 +116,7 @@ impl Archive {
             (Content::Packed(ends), _) => Ok(ends.open()),
             (Content::Zipped, Some(zip)) => zip.open_lazily(&zip.entries()[member.number]),
             (Content::Faulty(error), _) => Err(*error.clone()),
-            _ => Err(damaged!("a link to a file that is not in the archive")),
+            _ => Err(damaged!("a symlink to a file that is not in the archive")),
         }
     }
 

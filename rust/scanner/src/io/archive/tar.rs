@@ -93,10 +93,10 @@ fn list<R: Read>(
 pub(super) fn explain(error: io::Error) -> Error {
     error.downcast().unwrap_or_else(|error| match error.kind() {
         io::ErrorKind::UnexpectedEof => cut_short(),
-        _ => damaged!("the tar is cut short or garbled"),
+        _ => damaged!("the tar is truncated or corrupt"),
     })
 }
 
 pub(super) fn cut_short() -> Error {
-    truncated!("the tar is cut short")
+    truncated!("the tar is truncated")
 }

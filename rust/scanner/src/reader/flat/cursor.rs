@@ -49,7 +49,7 @@ impl Cursor {
     }
 
     pub fn cut_short(&self) -> Error {
-        truncated!("its header is cut short or garbled: it runs past the file's {} bytes", grouped(self.size))
+        truncated!("its header is truncated or corrupt: it runs past the file's {} bytes", grouped(self.size))
     }
 
     fn explain(&self, error: Error) -> Error {

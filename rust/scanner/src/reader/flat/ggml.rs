@@ -69,7 +69,7 @@ fn add_tensors(input: &mut Cursor, model: &mut Model, alignment: u64, has_float3
         let size = (elements(&shape) / block_elements).saturating_mul(block_bytes);
         let start = input.position().next_multiple_of(alignment);
         if size > i128::from(input.size) - i128::from(start) {
-            return Err(truncated!("cut short: it ends within the tensor {name}"));
+            return Err(truncated!("truncated: it ends within the tensor {name}"));
         }
         input.skip(start + size as u64 - input.position())?;
         memory::reserve((tensors.len() * 2 * size_of::<Tensor>()) as u64)?;

@@ -166,7 +166,7 @@ impl Header {
 
     fn name(&mut self) -> Result<Text> {
         let name = self.string(LONGEST_NAME)?;
-        name.ok_or_else(|| damaged!("its header is garbled: a name has more than {} bytes", grouped(LONGEST_NAME)))
+        name.ok_or_else(|| damaged!("its header is corrupt: a name has more than {} bytes", grouped(LONGEST_NAME)))
     }
 
     fn string(&mut self, longest: u64) -> Result<Option<Text>> {
@@ -220,7 +220,7 @@ impl Header {
             4..=6 => Ok(4),
             10..=12 => Ok(8),
             _ => Err(damaged!(
-                "its header is garbled: an unknown type of value before byte {}",
+                "its header is corrupt: an unknown type of value before byte {}",
                 grouped(self.input.position())
             )),
         }

@@ -93,7 +93,7 @@ fn grouped(number: impl ToString) -> String {
 
 fn cut_short(needed: i128, present: i128) -> crate::Error {
     crate::error::truncated!(
-        "cut short: its tensors need {} bytes, and it has {}",
+        "truncated: its tensors need {} bytes, and it has {}",
         grouped(needed),
         grouped(present.max(0))
     )

@@ -71,7 +71,7 @@ pub fn read(source: &Source, model: &mut Model) -> Result<Result<Vec<u64>>> {
     memory::reserve(size * GROWTH)?;
     let header = str::from_utf8(&bytes).ok().and_then(|text| serde_json::from_str::<Header>(text).ok());
     let Header { mut entries, mut properties, count } =
-        header.ok_or_else(|| damaged!("its header is garbled: it is not a JSON table of tensors"))?;
+        header.ok_or_else(|| damaged!("its header is corrupt: it is not a JSON table of tensors"))?;
     if count > limits::TENSORS {
         return Err(refused!("it names more than {} tensors", grouped(limits::TENSORS)));
     }

@@ -20,7 +20,7 @@ const GROWTH: u64 = 4;
 /// The tensors of each shard. JSON of another kind has none.
 pub struct Index {
     shards: BTreeMap<Text, Vec<Text>>,
-    is_garbled: bool,
+    is_corrupt: bool,
 }
 
 impl Index {
@@ -33,12 +33,12 @@ impl Index {
             let bytes = source.read_all()?;
             memory::reserve(source.size() * GROWTH)?;
             let parsed = serde_json::from_slice::<Json>(&bytes);
-            let is_garbled = parsed.as_ref().is_err_and(|error| !error.is_data());
+            let is_corrupt = parsed.as_ref().is_err_and(|error| !error.is_data());
             let mut shards = BTreeMap::<_, Vec<_>>::new();
             for (tensor, shard) in parsed.into_iter().flat_map(|json| json.weight_map) {
                 shards.entry(shard).or_default().push(tensor);
             }
-            Ok(Self { shards, is_garbled })
+            Ok(Self { shards, is_corrupt })
         })
     }
 }
@@ -50,8 +50,8 @@ pub fn read_index(source: &Source, name: &str, folder: Option<&mut Folder>, mode
     (model.format, model.framework) = (format, framework);
     let index =
         folder.as_ref().map_or_else(|| Index::read(source).map(Into::into), |it| it.parse_index(name, source))?;
-    if index.is_garbled {
-        return Err(damaged!("the shard index is cut short or garbled: it is not JSON"));
+    if index.is_corrupt {
+        return Err(damaged!("the shard index is truncated or corrupt: it is not JSON"));
     }
     let Some(folder) = folder.filter(|_| !index.shards.is_empty()) else { return Ok(()) };
     let names = folder.names("")?;
