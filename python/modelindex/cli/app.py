@@ -22,7 +22,7 @@ from modelindex.errors import ModelIndexError
 from modelindex.paths import is_url, shown
 
 COMMANDS = {
-    "crawl": "Index the models under folders, reading only what changed.",
+    "crawl": "Index the models under folders, incrementally.",
     "query": "Answer SQL or a saved query from the warehouse.",
     "check": "Flag damaged, unloadable, unoptimized and outdated models.",
     "report": "Write the fleet as one offline web page.",
