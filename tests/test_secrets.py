@@ -88,7 +88,7 @@ def onnx(metadata):
         return bytes([number << 3 | 2, len(content)]) + content
 
     pairs = (field(14, field(1, key.encode()) + field(2, value.encode())) for key, value in metadata.items())
-    graph = b"\x0a\x0c\x0a\x01x\x12\x01y\x22\x04Relu\x12\x01g"
+    graph = b"\x0a\x0c\x0a\x01x\x12\x01y\x22\x04Relu\x12\x01g" + field(11, field(1, b"x"))
     return b"\x08\x06" + field(7, graph) + b"\x42\x02\x10\x0b" + b"".join(pairs)
 
 

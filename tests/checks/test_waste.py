@@ -69,6 +69,18 @@ def test_a_weight_is_a_copy_only_if_every_element_agrees(shape, dtype, monkeypat
     assert [(row.name, row.cause) for row in found] == [("copy", "first"), ("transposed", "first")]
 
 
+def test_zeroed_matrices_are_stepped_over():
+    reads = []
+
+    def zeros(offset, size):
+        reads.append(offset)
+        return bytes(size)
+
+    tensors = [Tensor(name, "float32", [1024, 1024]) for name in "ab"]
+    assert list(weights.wasted(tensors, set("ab"), lambda _: Source.from_callback(4 << 20, zeros))) == []
+    assert 0 < len(reads) <= 3 * len(tensors)
+
+
 def test_a_model_that_could_not_be_searched_is_not_passed_in_silence(tmp_path):
     whole, stripped = FIXTURES / "torch/lite.ptl", tmp_path / "stripped.ptl"
     with zipfile.ZipFile(whole) as source, zipfile.ZipFile(stripped, "w") as target:

@@ -1,6 +1,5 @@
 """The options that a warehouse remembers, the remedies that use them, and the one dialect of globs."""
 
-import gzip
 import io
 import json
 import re
@@ -98,12 +97,12 @@ def zip_of(name, content):
     return packed.getvalue()
 
 
-PACKED_MODEL = gzip.compress((Path(__file__).parents[1] / "fixtures/executorch/conv.pt2").read_bytes())
+PAST_A_LIMIT = b"\x80\x02N." * 100_001
 SEVEN_ZIP = b"7z\xbc\xaf\x27\x1c" + bytes(99)
 TROUBLES = {
-    "refused model": ("x.pt2.gz", PACKED_MODEL),
+    "refused model": ("x.pkl", PAST_A_LIMIT),
     "refused archive": ("x.7z", SEVEN_ZIP),
-    "refused member": ("x.zip", zip_of("x.pt2.gz", PACKED_MODEL)),
+    "refused member": ("x.zip", zip_of("x.pkl", PAST_A_LIMIT)),
     "refused archive in an archive": ("x.zip", zip_of("x.7z", SEVEN_ZIP)),
 }
 

@@ -103,7 +103,8 @@ def plain(argument):
 )
 def test_the_nodes_are_those_that_the_rows_count_and_are_read_only_on_request(path):
     model, graphs = graphs_in(path)
-    assert not any("body" in vars(graph) for graph in graphs)
+    needs_nodes = path in ("executorch/lowered.etrecord", "paddle/lite/x86.nb")  # to find their cost and waste
+    assert any("body" in vars(graph) for graph in graphs) == needs_nodes
     nodes = Counter((graph.name, node.operator, node.delegate) for graph in graphs for node in graph.walk())
     assert nodes == {(row.graph, row.name, row.delegate): row.count for row in model.operators}
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from functools import partial
 from itertools import chain
 from math import prod
-from typing import NamedTuple, TypeVar
+from typing import Literal, NamedTuple, TypeVar
 from zlib import crc32
 
 from modelindex._native import Source, item_size
@@ -59,7 +59,7 @@ def _duplicates(tensors: Iterable[Tensor], content: Content) -> Iterator[Waste]:
     stored = [tensor for tensor in tensors if tensor.shape and tensor.shape[0] > 1]
     for alike in _collisions(stored, lambda tensor: (tensor.dtype, size_of(tensor))):
         groups = [[matrix for tensor in alike if (matrix := _Matrix.of(tensor, content(tensor)))]]
-        for key in (first_element, last_element, _Matrix.samples, _Matrix.checksums):
+        for key in (first_element, last_element, _Matrix.is_varied, _Matrix.samples, _Matrix.checksums):
             groups = [found for group in groups for found in _collisions(group, key)]
         for (first, *_), *others in groups:
             for other, *_ in others:
@@ -83,6 +83,12 @@ class _Matrix(NamedTuple):
 
     def element(self, index: int) -> bytes:
         return self.data.read(index % (self.rows * self.columns) * self.width, self.width)
+
+    def is_varied(self) -> Literal[True] | None:
+        """One read spares a zeroed or constant matrix the many that its samples would cost."""
+        middle = self.data.size // self.width // 2 * self.width
+        block = self.data.read(middle, min(LARGE_BYTES, self.data.size - middle))
+        return block[self.width :] != block[: -self.width] or None
 
     def samples(self) -> frozenset[tuple[bytes, ...]] | None:
         """Equal for a matrix and its transpose."""
