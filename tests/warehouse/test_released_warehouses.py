@@ -42,6 +42,7 @@ def test_it_takes_new_crawls_and_compactions(answers, sql, tmp_path, place):
     assert_whole(answers, sql)
 
 
+@pytest.mark.parametrize("answers", ["1"], indirect=True)
 def test_check_says_which_models_an_older_release_read(answers, sql, tmp_path, place):
     ((root, sound),) = sql("SELECT roots[1], ok FROM crawls WHERE crawl_id = last_crawl()")
     place("new.pt")
