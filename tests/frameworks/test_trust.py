@@ -67,7 +67,9 @@ def test_verify_runs_a_files_code_only_with_trust(runnable, tmp_path):
     traces = [tmp_path / "called", runnable / "written"]
     assert [verdict.result for verdict in modelindex.verify(jobs=1)] == ["skipped", "loaded", "skipped"]
     assert not any(trace.exists() for trace in traces)
-    assert {verdict.result for verdict in modelindex.verify(jobs=1, trust=True)} == {"loaded"}
+    policy = tmp_path / "modelindex.toml"
+    policy.write_text("weights-only = false")
+    assert {verdict.result for verdict in modelindex.verify(jobs=1, trust=True, config=policy)} == {"loaded"}
     assert all(trace.exists() for trace in traces)
 
 
