@@ -22,13 +22,15 @@ export WEED ?= $(SERVICES)/bin/weed
 
 NATIVE := python/modelindex/_native.abi3.so
 
-.PHONY: build demo test test-browser test-frameworks test-minimums test-services lint docs fixtures
+.PHONY: build environments demo test test-browser test-frameworks test-minimums test-services lint docs fixtures
 
 # Python may be told to write no bytecode, and would then compile the package at every start.
 build: $(NATIVE)
 	@$(BIN)/python -m compileall -q python
 
 demo: export MODELINDEX_WAREHOUSE := target/demo/warehouse
+environments: $(FRAMEWORK_PYTHON) $(RUNTIME_PYTHON) $(LOADER_PYTHON) $(WEED)
+
 demo: build
 	@rm -rf target/demo && python tools/demo_fleet.py target/demo/models
 	modelindex crawl target/demo/models
