@@ -42,9 +42,9 @@ def test_dots_after_a_link_lead_where_the_system_leads(tmp_path, place, sql):
     assert spell(f"{tmp_path}/runs/../latest/./last.pt") == f"{tmp_path}/latest/last.pt"
 
 
-def test_a_folder_with_a_name_that_is_not_utf8_is_explained(tmp_path, place, cli):
+def test_a_folder_with_a_name_that_is_not_utf8_is_inspected(tmp_path, place, cli):
     place(os.fsdecode(b"models/caf\xe9.pt"))
-    assert "is a folder" in cli("inspect", tmp_path / "models", exit=2).stderr
+    assert r"caf\xe9.pt" in cli("inspect", tmp_path / "models").stdout
 
 
 def test_an_exclude_may_hold_bytes_that_are_not_utf8(tmp_path, place):
