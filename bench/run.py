@@ -159,8 +159,13 @@ class Bench:
 
     def queries(self) -> None:
         fleet = self.fleet(100_000)
-        fresh = self.input("fresh", lambda path: modelindex.crawl(fleet, path))
-        aged = self.input("aged", lambda path: crawl_for_a_year(fleet, path, self.seed))
+        self._time_queries("100,000 models", self.input("fresh", lambda path: modelindex.crawl(fleet, path)))
+
+    def history(self) -> None:
+        fleet = self.fleet(100_000)
+        self._time_queries("After 365 crawls", self.input("aged", lambda it: crawl_for_a_year(fleet, it, self.seed)))
+
+    def _time_queries(self, heading: str, warehouse: Path) -> None:
         commands = {"start-up: `query 'SELECT 1'`": ["query", "SELECT 1"]}
         for name, saved in saved_queries().items():
             needed = [f"--param={key}=aten::conv2d" for key, it in saved.parameters.items() if it.default is None]
@@ -169,12 +174,7 @@ class Bench:
         commands["`check --runtime torch-lite==1.10`"] = ["check", "--runtime", "torch-lite==1.10"]
         commands["`report`"] = ["report", "-o", str(self.scratch / "report.html")]
         commands["`export`"] = ["export"]
-
-        def row(name: str, arguments: list[str]) -> list[str]:
-            costs = race({path.name: [MODELINDEX, *arguments, "-w", path] for path in (fresh, aged)})
-            return [name, *costs["fresh"].cells(), f"{costs['aged'].seconds:.3f}"]
-
-        table(["100,000 models", *COST_HEADINGS, "After 365 crawls s"], (row(*item) for item in commands.items()))
+        cost_table(heading, race({name: [MODELINDEX, *words, "-w", warehouse] for name, words in commands.items()}))
 
 
 def find(root: Path) -> list[object]:
@@ -193,7 +193,7 @@ def crawl_for_a_year(fleet: Path, warehouse: Path, seed: int) -> None:
 
 
 def main() -> None:
-    groups = ["baselines", "scale", "cold", "commands", "large", "api", "queries"]
+    groups = ["baselines", "scale", "cold", "commands", "large", "api", "queries", "history"]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("scratch", type=Path)
     parser.add_argument("--only", nargs="+", choices=groups, default=groups)
