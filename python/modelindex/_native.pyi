@@ -1,6 +1,7 @@
 """The Rust scanner. Facts cross this border as MessagePack, and a crawl's rows as Arrow columns."""
 
 from collections.abc import Callable, Sequence
+from os import PathLike
 from typing import Any, Protocol, final
 
 __version__: str
@@ -175,7 +176,20 @@ class Pickles:
 class Batch:
     """Rows of one table."""
 
+    def __new__(cls, rows: object) -> Batch:
+        """From any object with `__arrow_c_array__`."""
     def __arrow_c_array__(self, requested_schema: object = None) -> tuple[object, object]: ...
+    def __len__(self) -> int: ...
+    @property
+    def columns(self) -> list[str]: ...
+
+@final
+class ParquetWriter:
+    """A new file for batches with the columns of `like`. A fault of the disk is an OSError."""
+
+    def __new__(cls, path: PathLike[str], like: Batch) -> ParquetWriter: ...
+    def write_row_group(self, batches: list[Batch]) -> None: ...
+    def close(self) -> None: ...
 
 @final
 class Listing:
