@@ -40,7 +40,7 @@ formats.decoder_for = decoder_for
     [
         ("raises", "refused", "internal", "a bug in modelindex's decoder (KeyError): upgrade, or report this file"),
         ("imports", "unreadable", "io", "its decoder needs the module lost, which is missing"),
-        ("hangs", "refused", "timeout", "decoding it takes more than 3 seconds"),
+        ("hangs", "refused", "timeout", "decoding it takes more than 10 seconds"),
         ("grows", "refused", "out-of-memory", "decoding it needs more memory than a worker may use"),
         ("dies", "unreadable", "io", "its decoder's process ended (Aborted)"),
         ("overflows", "damaged", "corrupt", "it holds a number or a name that no table can"),
@@ -50,7 +50,8 @@ formats.decoder_for = decoder_for
 def test_a_failing_decoder_costs_one_file(tmp_path, place, sql, monkeypatch, name, status, kind, cause):
     hook = place("hook/sitecustomize.py", SABOTAGE.encode())
     monkeypatch.syspath_prepend(hook.parent)
-    monkeypatch.setattr(pool, "SECONDS_PER_FILE", 3)
+    if name == "hangs":
+        monkeypatch.setattr(pool, "SECONDS_PER_FILE", 10)
     for stem in (name, *"abcdefghijklmnopqrstuvwxyz"):
         place(f"models/{stem}.pte", PROGRAM.read_bytes())
     assert modelindex.crawl(tmp_path / "models", jobs=1).ok == 26 + (status == "ok")

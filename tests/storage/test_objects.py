@@ -13,6 +13,7 @@ import pytest
 from fleets import FIXTURES, copy_fleet, rows_below, write_checkpoint
 from modelindex.storage import cloud
 from modelindex.storage.cloud import client, retries
+from modelindex.storage.objects import ObjectFolder
 from servers import KEY, REGION, SECRET, STALL, dask_cluster
 
 pytestmark = [pytest.mark.services, pytest.mark.usefixtures("proxy")]
@@ -313,3 +314,20 @@ def test_a_paddle_folder_or_prefix_in_a_bucket_stands_for_its_model(upload):
     for given in (f"{url}/mlp/", program.removesuffix(".pdmodel")):
         model = modelindex.inspect(given)
         assert (model.path, model.status) == (program, "ok")
+
+
+def test_a_companion_is_fetched_once_and_needs_no_question_from_the_decoder(upload, proxy, monkeypatch):
+    files = {f"{copy}/{name}": path for copy in "abc" for name, path in files_of(FIXTURES / "paddle/mlp").items()}
+    url, proxy.latency, questions = upload(files), 0.3, []
+    monkeypatch.setattr(ObjectFolder, "_open", lambda _, name: questions.append(name))
+    assert modelindex.crawl(url, jobs=1).ok == 3
+    assert (len(proxy.requests), questions) == (1 + len(files), [])
+
+
+def test_a_model_with_a_file_for_each_variable_fetches_them_together(upload, proxy):
+    files = files_of(FIXTURES / "paddle/separate_pir")
+    url, proxy.latency = upload(files), 0.1
+    assert modelindex.inspect(f"{url}/__model__.json").tensor_count == len(files) - 1
+    assert proxy.most_in_flight >= len(files) - 3
+    assert sum(line.startswith("HEAD") for line in proxy.requests) <= 3
+    assert sum(line.startswith("GET") and not is_listing(line) for line in proxy.requests) == len(files)

@@ -78,6 +78,7 @@ class _Worker:
     def decode(self, source: Source, path: str, folder: Folder | None, nominated: bytes) -> Answer:
         seconds = SECONDS_PER_FILE + source.size / _SLOWEST_BYTES_PER_SECOND
         content = source.read() if source.size <= _SENT_WHOLE else source.size
+        at_hand = folder and folder.at_hand()
         with self._lock:
             if self._is_closed:
                 raise ModelIndexError("the crawl was stopped")
@@ -86,7 +87,7 @@ class _Worker:
             process = self._process
         try:
             with process.channel() as channel:
-                channel.send(path, folder is None, content, nominated)
+                channel.send(path, folder is None, content, at_hand, nominated)
                 return _serve(channel, source, folder, seconds)
         except FileError:
             raise

@@ -10,7 +10,7 @@ import resource
 import socket
 import sys
 import threading
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from functools import partial
 from typing import Any
 
@@ -20,6 +20,9 @@ from modelindex.crawler.frames import Channel
 from modelindex.inspection.reading import decode, explain
 from modelindex.storage.folder import Folder, ModelFile
 from modelindex.storage.local import LocalFolder
+
+_turn = threading.Lock()
+"""Held to decode what the crawl serves. Threads that all have their bytes would swap at every read, for nothing."""
 
 
 def serve(memory_bytes: int) -> None:
@@ -40,9 +43,10 @@ def serve(memory_bytes: int) -> None:
 def _answer(channel: Channel) -> None:
     with suppress(EOFError, ConnectionError), channel.socket:
         while True:
-            request = channel.receive()
+            path, is_local, content, at_hand, nominated = channel.receive()
             try:
-                answer = "done", *decode(*_open(channel, *request))
+                with nullcontext() if is_local else _turn:
+                    answer = "done", *decode(_open(_Crawl(channel, at_hand), path, is_local, content), nominated)
             except Exception as error:
                 fault = explain(error)
                 channel.send("failed", type(fault).__name__, str(fault), fault.kind)
@@ -50,17 +54,14 @@ def _answer(channel: Channel) -> None:
                 channel.send(*answer)
 
 
-def _open(
-    channel: Channel, path: str, is_local: bool, content: bytes | int, nominated: bytes
-) -> tuple[ModelFile, bytes]:
+def _open(crawl: "_Crawl", path: str, is_local: bool, content: bytes | int) -> ModelFile:
     """`content` is all of a small file, or else its size."""
     place, _, name = path.rpartition("/")
-    crawl = _Crawl(channel)
     if isinstance(content, bytes):
         source = Source(content)
     else:
         source = Source.open(path) if is_local else crawl.source(0, content)
-    return ModelFile(source, name, LocalFolder(place) if is_local else crawl), nominated
+    return ModelFile(source, name, LocalFolder(place) if is_local else crawl)
 
 
 def rebuilt(name: str, message: str, kind: errors.ErrorKind) -> errors.FileError:
@@ -72,23 +73,32 @@ def rebuilt(name: str, message: str, kind: errors.ErrorKind) -> errors.FileError
 class _Crawl(Folder):
     """The folder of a file that only the crawl can reach."""
 
-    def __init__(self, channel: Channel) -> None:
+    def __init__(self, channel: Channel, at_hand: dict[str, bytes | None] | None) -> None:
         super().__init__()
-        self._channel = channel
+        self._channel, self._at_hand = channel, at_hand
 
     def source(self, number: int, size: int) -> Source:
         return Source.from_callback(size, partial(self._ask, "read", number))
 
     def _list(self) -> list[str]:
-        return list(self._ask("list"))
+        return sorted(self._at_hand or self._ask("list"))
 
     def _open(self, name: str) -> Source | None:
+        if self._at_hand and "/" not in name:
+            if (key := name.replace("?", r"\x3f")) not in self._at_hand:
+                return None
+            if (content := self._at_hand[key]) is not None:
+                return Source(content)
         found = self._ask("open", name)
         return self.source(*found) if found else None
 
     def _ask(self, *question: object) -> Any:
-        self._channel.send(*question)
-        verdict, *reply = self._channel.receive()
+        _turn.release()
+        try:
+            self._channel.send(*question)
+            verdict, *reply = self._channel.receive()
+        finally:
+            _turn.acquire()
         if verdict == "failed":
             raise rebuilt(*reply)
         return reply[0]

@@ -37,6 +37,10 @@ class Folder(ABC):
         """Make a file that was opened a companion of the model."""
         self.claimed.add("/".join(part for part in name.split("/") if part != "."))
 
+    def at_hand(self) -> dict[str, bytes | None] | None:
+        """All names directly in it, and the content of some, if that takes no request and few bytes."""
+        return None
+
     def check_requests(self, error_kind: str | None) -> None:
         """A reader that tries several things may have taken a failed request for a wrong guess."""
         if fault := self.fault or (self.denied if error_kind else None):

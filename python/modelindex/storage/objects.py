@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import re
+from bisect import bisect, insort
 from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from copy import copy
 from datetime import datetime
 from functools import lru_cache
+from itertools import chain, islice
 from threading import Lock
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -18,6 +21,7 @@ from modelindex.storage import cloud
 from modelindex.storage.cloud.failures import DeniedError
 from modelindex.storage.cloud.failures import StoreDownError as StoreDownError
 from modelindex.storage.folder import Folder, ModelFile
+from modelindex.storage.heads import Heads
 
 if TYPE_CHECKING:
     from obstore import GetOptions
@@ -28,6 +32,11 @@ _READ_AHEAD = 256 << 10
 _GLANCE = 16 << 10
 """The read-ahead for a small object whose name promises no model."""
 _SMALL_OBJECT = 4 << 20
+_FIRST_READ = 1 << 10
+"""What the scanner asks for to recognise a file."""
+_COMPANIONS_AHEAD = 16
+_LOOKUPS_BEFORE_LISTING = 4
+_SMALL_FOLDER = 32
 
 
 class Listed(NamedTuple):
@@ -36,6 +45,10 @@ class Listed(NamedTuple):
     modified: int
     """In nanoseconds since 1970."""
     etag: str
+
+    @property
+    def read_ahead(self) -> int:
+        return _READ_AHEAD if self.size > _SMALL_OBJECT or has_model_suffix(self.url) else _GLANCE
 
 
 Folders = dict[str, list[Listed]]
@@ -77,6 +90,8 @@ class Bucket:
         self.url, self.client = url, cloud.connect(url)
         self._sizes = sizes
         self._folder = lru_cache(maxsize=64)(lambda url: _Listing(folders.get(url)))
+        self._heads = Heads[tuple[bytes, Listed]]()
+        self._ahead = ThreadPoolExecutor(_COMPANIONS_AHEAD)
 
     def walk(self, root: str) -> Iterator[list[Listed]]:
         """Every object at or below a root, in batches."""
@@ -92,7 +107,7 @@ class Bucket:
             return None
         if url in self._sizes:
             return Listed(url, self._sizes[url], 0, "")
-        if (known := self._folder(url.rpartition("/")[0]).objects) is not None:
+        if (known := self._known(url.rpartition("/")[0])) is not None:
             return known.get(url)
         key = self._key(url)
         try:
@@ -111,8 +126,43 @@ class Bucket:
                 listing.fill(found for batch in self._files(folder, "/") for found in batch)
         return listing.names
 
+    def at_hand(self, folder: str) -> dict[str, bytes | None] | None:
+        """Every name in a small folder that has been listed, with the content of each that has been fetched whole."""
+        objects = self._folder(folder).objects
+        if objects is None or len(objects) > _SMALL_FOLDER:
+            return None
+        return {url.rpartition("/")[2]: self._content(found) for url, found in objects.items()}
+
     def read(self, version: Listed, offset: int, count: int) -> tuple[bytes, Listed]:
         """Bytes of one version of an object, and that version with its ETag."""
+        size = min(version.size, _FIRST_READ + version.read_ahead)
+        if offset + count > size:
+            return self._get(version, offset, count)
+        head, fetched = self._heads.get(version[:2], size, lambda: self._get(version, 0, size))
+        return head[offset : offset + count], fetched
+
+    def fetch_ahead(self, versions: list[Listed]) -> None:
+        """A request that fails is made again by the reader who needs it."""
+        for version in versions:
+            if version.size and version[:2] not in self._heads:
+                self._ahead.submit(self.read, version, 0, 1)
+
+    def _content(self, version: Listed) -> bytes | None:
+        found = self._heads.find(version[:2]) if version.size <= _GLANCE else None
+        return found and found[0]
+
+    def _known(self, folder: str) -> dict[str, Listed] | None:
+        """A folder in which many names are looked up is listed instead, unless it takes many pages."""
+        listing = self._folder(folder)
+        listing.lookups += 1
+        if listing.objects is None and listing.lookups == _LOOKUPS_BEFORE_LISTING:
+            with listing.lock, suppress(UnreadableError):
+                pages = list(islice(self._files(folder, "/"), _LOOKUPS_BEFORE_LISTING))
+                if len(pages) < _LOOKUPS_BEFORE_LISTING:
+                    listing.fill(chain.from_iterable(pages))
+        return listing.objects
+
+    def _get(self, version: Listed, offset: int, count: int) -> tuple[bytes, Listed]:
         key = self._key(version.url)
         options: GetOptions = {"range": (offset, offset + count)}
         if version.etag:
@@ -120,7 +170,8 @@ class Bucket:
 
         def get(store: ObjectStore) -> tuple[int, str | None, bytes]:
             answer = store.get(key, options=options)
-            return answer.meta["size"], answer.meta["e_tag"], answer.bytes().to_bytes()
+            meta = answer.meta
+            return meta["size"], meta["e_tag"], answer.bytes().to_bytes()
 
         size, etag, data = self.client.call(key, get)
         if size != version.size:
@@ -156,7 +207,7 @@ class _Listing:
     """Of one folder, once a decoder has asked for it."""
 
     def __init__(self, known: list[Listed] | None) -> None:
-        self.lock = Lock()
+        self.lock, self.lookups = Lock(), 0
         self.names: list[str] = []
         self.objects: dict[str, Listed] | None = None
         if known:
@@ -171,21 +222,40 @@ class ObjectFolder(Folder):
     def __init__(self, bucket: Bucket, url: str) -> None:
         super().__init__()
         self._bucket, self._url = bucket, url
+        self._opened: list[Listed] = []
+        self._read: set[str] = set()
+
+    def at_hand(self) -> dict[str, bytes | None] | None:
+        return self._bucket.at_hand(self._url)
 
     def source(self, version: Listed, is_companion: bool = False) -> Source:
+        pinned = ""
+
         def read(offset: int, count: int) -> bytes:
-            nonlocal version
+            nonlocal version, pinned
             if self.fault:  # its retries are spent, and an archive would ask once for each member
                 raise self.fault
+            if is_companion and version.url not in self._read:
+                self._read_on(version)
             try:
                 data, version = self._bucket.read(version, offset, count)
+                if version.etag != (pinned := pinned or version.etag):  # a head that another reader fetched
+                    raise UnreadableError("the object changed while it was read")
             except UnreadableError as error:
                 self._note(error, is_companion)
                 raise
             return data
 
-        is_promising = version.size > _SMALL_OBJECT or has_model_suffix(version.url)
-        return Source.from_callback(version.size, read, _READ_AHEAD if is_promising else _GLANCE)
+        if is_companion:
+            insort(self._opened, version)
+        return Source.from_callback(version.size, read, version.read_ahead)
+
+    def _read_on(self, version: Listed) -> None:
+        """A reader that goes on to a second companion is likely to go through all that it has opened."""
+        if self._read:
+            start = bisect(self._opened, version)
+            self._bucket.fetch_ahead(self._opened[start : start + _COMPANIONS_AHEAD])
+        self._read.add(version.url)
 
     def _list(self) -> list[str]:
         try:
