@@ -16,6 +16,7 @@ Size = int
 Crc = int
 Hash = int
 Message = str
+TensorRole = Literal["parameter", "buffer", "ema", "optimizer", "other"]
 
 Role = Literal["artifact", "companion", "archive", "other", "skipped"]
 VerificationResult = Literal["loaded", "ran", "refused", "failed", "crashed", "stopped"]
@@ -88,7 +89,7 @@ class Tensor(Struct):
     inf_count: int | None = None
     zero_tail_bytes: int | None = None
     """Its bytes that lie in the run of zeros that ends its file, by `--checksum`. NULL in a zip."""
-    role: Literal["parameter", "buffer", "ema", "optimizer", "other"] | None = None
+    role: TensorRole | None = None
     """A pickled module says which are buffers. Elsewhere the name decides."""
 
 

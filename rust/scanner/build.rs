@@ -9,7 +9,8 @@ const TYPES: &[[&str; 4]] = &[
     ["str", "Text", "Str", "|it| it.as_str()"],
     ["Message", "String", "Str", "|it| it.as_str()"],
     ["ErrorKind", "Text", "Str", "|it| it.as_str()"],
-    ["Status", "Status", "Str", "|it| it.name()"],
+    ["Status", "Status", "Word", "|it| it.name()"],
+    ["TensorRole", "super::roles::Role", "Word", "|it| it.name()"],
     ["bool", "bool", "Flag", "|it| *it"],
     ["int", "i64", "Int", "|it| *it"],
     ["float", "f64", "Real", "|it| *it"],
@@ -19,6 +20,9 @@ const TYPES: &[[&str; 4]] = &[
     ["list[int]", "Shape", "Dimensions", "|it| it.as_slice()"],
     ["list[str]", "Vec<Text>", "Texts", "|it| it.as_slice()"],
 ];
+
+/// Columns of text that has few distinct values.
+const REPEATING: &[&str] = &["dtype", "device", "format", "framework", "key", "kind", "graph", "member"];
 
 /// The columns of `artifacts` that describe the file, and so come from the crawl.
 const FROM_THE_CRAWL: &[(&str, &str)] = &[
@@ -98,6 +102,7 @@ fn translate((name, kind): (&str, &str)) -> (String, String) {
     let Some([_, rust, builder, convert]) = TYPES.iter().find(|row| row[0] == plain) else {
         panic!("{name}: add the type {plain} to TYPES in build.rs")
     };
+    let builder = if REPEATING.contains(&name) { "Word" } else { builder };
     let (rust, value) = match optional {
         Some(_) => (format!("Option<{rust}>"), format!("row.{name}.as_ref()")),
         None => (rust.to_string(), format!("Some(&row.{name})")),

@@ -5,13 +5,10 @@ from contextlib import suppress
 from pathlib import Path
 from threading import Lock
 
-import pyarrow as pa
-import pyarrow.parquet as pq
+from modelindex._native import Batch, ParquetWriter
 
 _ROW_GROUP = 60_000
 """Each table holds up to this many rows in memory. DuckDB reads a row group at a time, so fewer would slow it."""
-_REPEATING = ["dtype", "device", "format", "framework", "status", "role", "change", "key", "kind", "graph", "member"]
-_FILTERED = ["entry"]
 
 
 class PartWriter:
@@ -20,14 +17,14 @@ class PartWriter:
     def __init__(self, folder: Path) -> None:
         self._folder = folder
         self._lock = Lock()
-        self._pending: dict[str, list[pa.RecordBatch]] = defaultdict(list)
-        self._idle: dict[str, list[pq.ParquetWriter]] = defaultdict(list)
+        self._pending: dict[str, list[Batch]] = defaultdict(list)
+        self._idle: dict[str, list[ParquetWriter]] = defaultdict(list)
         self._names: dict[str, list[str]] = defaultdict(list)
         self.columns: dict[str, str] = {}
 
     def write(self, table: str, batch: object) -> None:
         with self._lock:
-            self._pending[table].append(pa.record_batch(batch))
+            self._pending[table].append(Batch(batch))
             if sum(map(len, self._pending[table])) < _ROW_GROUP:
                 return
             batches = self._pending.pop(table)
@@ -47,24 +44,16 @@ class PartWriter:
             with suppress(OSError):
                 self.close()
 
-    def _write_group(self, table: str, batches: list[pa.RecordBatch]) -> None:
+    def _write_group(self, table: str, batches: list[Batch]) -> None:
         with self._lock:
-            writer = self._idle[table].pop() if self._idle[table] else self._open(table, batches[0].schema)
+            writer = self._idle[table].pop() if self._idle[table] else self._open(table, batches[0])
         try:
-            writer.write_table(pa.Table.from_batches(batches))
+            writer.write_row_group(batches)
         finally:
             with self._lock:
                 self._idle[table].append(writer)
 
-    def _open(self, table: str, schema: pa.Schema) -> pq.ParquetWriter:
+    def _open(self, table: str, like: Batch) -> ParquetWriter:
         self._names[table].append(f"{table}.{len(self._names[table])}.parquet")
-        self.columns[table] = " ".join(schema.names)
-        return pq.ParquetWriter(
-            self._folder / self._names[table][-1],
-            schema,
-            compression="snappy",
-            use_dictionary=_REPEATING,
-            write_statistics=_FILTERED,
-            store_schema=False,
-            column_encoding={field.name: "DELTA_BINARY_PACKED" for field in schema if field.type == pa.int64()},
-        )
+        self.columns[table] = " ".join(like.columns)
+        return ParquetWriter(self._folder / self._names[table][-1], like)

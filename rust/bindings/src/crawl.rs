@@ -5,40 +5,11 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{RecvTimeoutError, channel};
 use std::time::Duration;
 
-use arrow_array::ffi::to_ffi;
-use arrow_array::{Array, RecordBatch, StructArray};
-use pyo3::exceptions::PyRuntimeError;
 use pyo3::prelude::*;
-use pyo3::types::PyCapsule;
-use scanner::crawl::{self, Ledger, Policy, Scope, Stamp, Tables, Walk};
+use scanner::crawl::{self, Ledger, Policy, Scope, Stamp, Walk};
 
-use crate::errors::{OrRaise, UsageError, WarehouseError, to_msgpack};
-
-#[pyclass(frozen, module = "modelindex._native")]
-pub struct Batch(RecordBatch);
-
-#[pymethods]
-impl Batch {
-    #[pyo3(signature = (requested_schema = None))]
-    fn __arrow_c_array__<'py>(
-        &self,
-        py: Python<'py>,
-        requested_schema: Option<Bound<PyAny>>,
-    ) -> PyResult<(Bound<'py, PyCapsule>, Bound<'py, PyCapsule>)> {
-        drop(requested_schema);
-        let (array, schema) = to_ffi(&StructArray::from(self.0.clone()).into_data()).map_err(internal)?;
-        Ok((
-            PyCapsule::new_with_value(py, schema, c"arrow_schema")?,
-            PyCapsule::new_with_value(py, array, c"arrow_array")?,
-        ))
-    }
-}
-
-pub type Batches = HashMap<&'static str, Batch>;
-
-pub fn batches(tables: Tables) -> Batches {
-    tables.into_iter().map(|(name, rows)| (name, Batch(rows))).collect()
-}
+use crate::errors::{OrRaise, UsageError, WarehouseError, internal, to_msgpack};
+use crate::parquet::{Batches, batches};
 
 #[pyclass(module = "modelindex._native")]
 pub struct Listing {
@@ -179,8 +150,4 @@ impl Plan {
             ))
         })
     }
-}
-
-pub fn internal(error: impl ToString) -> PyErr {
-    PyRuntimeError::new_err(error.to_string())
 }

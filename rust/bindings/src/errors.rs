@@ -1,5 +1,6 @@
 //! Rust's errors as the exceptions of `modelindex.errors`, and the MessagePack that facts cross the border in.
 
+use pyo3::exceptions::PyRuntimeError;
 use pyo3::prelude::*;
 use scanner::Error;
 use scanner::rows::model::Status;
@@ -37,6 +38,10 @@ pub fn from_python(py: Python, error: PyErr) -> Error {
         Ok(kind) if error.is_instance_of::<FileError>(py) => Error::of_kind(&kind.to_string(), cause),
         _ => Error::Unreadable(cause),
     }
+}
+
+pub fn internal(error: impl ToString) -> PyErr {
+    PyRuntimeError::new_err(error.to_string())
 }
 
 pub fn to_msgpack(value: &impl serde::Serialize) -> PyResult<Vec<u8>> {

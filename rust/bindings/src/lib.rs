@@ -4,6 +4,7 @@ mod crawl;
 mod errors;
 mod flatbuffer;
 mod mend;
+mod parquet;
 mod pickles;
 mod process;
 mod reader;
@@ -23,12 +24,14 @@ mod _native {
     use scanner::{Found, secrets};
 
     #[pymodule_export]
-    use super::crawl::{Batch, Listing, Plan};
+    use super::crawl::{Listing, Plan};
     use super::errors::{OrRaise, to_msgpack};
     #[pymodule_export]
     use super::flatbuffer::{Table, root_table};
     #[pymodule_export]
     use super::mend::{distrust_ledger, rebuild_ledger};
+    #[pymodule_export]
+    use super::parquet::{Batch, ParquetWriter};
     #[pymodule_export]
     use super::pickles::Pickles;
     #[pymodule_export]

@@ -8,8 +8,8 @@ use scanner::reader::{Cache, Content, Directory, Facts, File};
 use scanner::text::Text;
 use scanner::{Error, Model, crawl};
 
-use crate::crawl::batches;
 use crate::errors::{FileError, OrRaise, from_msgpack, from_python, to_msgpack};
+use crate::parquet::batches;
 use crate::source::{Archive, Source};
 
 struct Host<'a> {

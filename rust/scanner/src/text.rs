@@ -11,7 +11,8 @@ pub type Text = compact_str::CompactString;
 /// A backslash that would read as an escape is itself escaped, so that [`unescape`] gives the same bytes back.
 #[inline]
 pub fn escape(bytes: &[u8]) -> Cow<'_, str> {
-    if memchr::memchr(b'\\', bytes).is_none()
+    // Names are too short for a call of memchr to pay.
+    if !bytes.iter().fold(false, |found, &byte| found | (byte == b'\\'))
         && let Ok(text) = str::from_utf8(bytes)
     {
         return Cow::Borrowed(text);

@@ -1,16 +1,15 @@
 //! Rows into Arrow columns. `build.rs` makes a model's tables from Python's `modelindex.schema`.
 
 use std::collections::BTreeMap;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 
 use arrow_array::builder::{
-    ArrayBuilder, BooleanBuilder, Float64Builder, Int64Builder, ListBuilder, MapBuilder, StringBuilder,
+    ArrayBuilder, BooleanBuilder, Float64Builder, Int32Builder, Int64Builder, ListBuilder, MapBuilder, StringBuilder,
     TimestampMicrosecondBuilder, UInt64Builder,
 };
 use arrow_array::cast::AsArray;
 use arrow_array::types::TimestampMicrosecondType;
-use arrow_array::{Array, ArrayRef, RecordBatch, new_null_array};
+use arrow_array::{Array, ArrayRef, DictionaryArray, RecordBatch, StringArray, new_null_array};
 use nix::unistd::User;
 
 use super::ledger::{Record, Role, Stamp};
@@ -25,27 +24,19 @@ pub type Tables = Vec<(&'static str, RecordBatch)>;
 trait Column: Default {
     type Value<'a>;
 
-    fn with_room(_rows: usize, _first: &Self::Value<'_>) -> Self {
-        Self::default()
-    }
-
     fn push(&mut self, value: Option<Self::Value<'_>>);
 
     fn into_array(self) -> ArrayRef;
 }
 
 macro_rules! columns {
-    ($($builder:ty: $value:ty = |$column:ident, $given:ident| $push:expr, |$rows:pat_param, $first:pat_param| $new:expr;)*) => {$(
+    ($($builder:ty: $value:ty = |$column:ident, $given:ident| $push:expr;)*) => {$(
         impl Column for $builder {
             type Value<'a> = $value;
 
-            fn with_room($rows: usize, $first: &Self::Value<'_>) -> Self {
-                $new
-            }
-
             #[inline(always)]
-            fn push(&mut self, $given: Option<Self::Value<'_>>) {
-                let $column = self;
+            fn push(&mut self, value: Option<Self::Value<'_>>) {
+                let ($column, Some($given)) = (&mut *self, value) else { return self.append_null() };
                 $push;
             }
 
@@ -66,18 +57,37 @@ type Texts = ListBuilder<StringBuilder>;
 type Dimensions = ListBuilder<Int64Builder>;
 
 columns! {
-    Int: i64 = |column, value| column.append_option(value), |rows, _| Int::with_capacity(rows);
-    Real: f64 = |column, value| column.append_option(value), |rows, _| Real::with_capacity(rows);
-    Hash: u64 = |column, value| column.append_option(value), |rows, _| Hash::with_capacity(rows);
-    Flag: bool = |column, value| column.append_option(value), |rows, _| Flag::with_capacity(rows);
-    Str: &'a str = |column, value| column.append_option(value),
-        |rows, first| Str::with_capacity(rows, rows * (first.len() * 2).min(48));
-    Texts: &'a [Text] = |column, texts| column.append_option(texts.map(|texts| texts.iter().map(Some))),
-        |_, _| Texts::default();
-    Dimensions: &'a [i64] = |column, shape| {
-        shape.unwrap_or_default().iter().for_each(|&size| column.values().append_value(size));
-        column.append(shape.is_some())
-    }, |rows, _| Dimensions::with_capacity(Int::with_capacity(rows * 2), rows);
+    Int: i64 = |column, value| column.append_value(value);
+    Real: f64 = |column, value| column.append_value(value);
+    Hash: u64 = |column, value| column.append_value(value);
+    Flag: bool = |column, value| column.append_value(value);
+    Str: &'a str = |column, value| column.append_value(value);
+    Texts: &'a [Text] = |column, texts| column.append_value(texts.iter().map(Some));
+    Dimensions: &'a [i64] = |column, shape| column.append_value(shape.iter().copied().map(Some));
+}
+
+/// Text that mostly repeats the row before. Each run is one value of a dictionary, which spares copying and hashing it.
+#[derive(Default)]
+struct Word {
+    keys: Int32Builder,
+    runs: Vec<Text>,
+}
+
+impl Column for Word {
+    type Value<'a> = &'a str;
+
+    #[inline(always)]
+    fn push(&mut self, word: Option<&str>) {
+        let Some(word) = word else { return self.keys.append_null() };
+        if self.runs.last().is_none_or(|last| last != word) {
+            self.runs.push(word.into());
+        }
+        self.keys.append_value(self.runs.len() as i32 - 1);
+    }
+
+    fn into_array(mut self) -> ArrayRef {
+        Arc::new(DictionaryArray::new(self.keys.finish(), Arc::new(StringArray::from_iter_values(self.runs))))
+    }
 }
 
 impl Column for Time {
@@ -127,18 +137,17 @@ struct Lazy<C> {
 
 impl<C: Column> Lazy<C> {
     #[inline(always)]
-    fn push(&mut self, value: Option<C::Value<'_>>, last_size: &AtomicUsize) {
+    fn push(&mut self, value: Option<C::Value<'_>>) {
         match (&mut self.builder, value) {
             (Some(builder), value) => builder.push(value),
             (None, None) => self.nulls += 1,
-            (None, Some(first)) => self.start(first, last_size.load(Relaxed)),
+            (None, Some(first)) => self.start(first),
         }
     }
 
-    /// Batches are alike, so room for a little more than the last one saves the copies of growing.
     #[cold]
-    fn start(&mut self, first: C::Value<'_>, last_size: usize) {
-        let builder = self.builder.insert(C::with_room(last_size.min(1 << 16) * 5 / 4, &first));
+    fn start(&mut self, first: C::Value<'_>) {
+        let builder = self.builder.insert(C::default());
         (0..self.nulls).for_each(|_| builder.push(None));
         builder.push(Some(first));
     }
@@ -160,19 +169,13 @@ macro_rules! table {
         }
 
         impl $table {
-            fn last_size() -> &'static AtomicUsize {
-                static ROWS: AtomicUsize = AtomicUsize::new(0);
-                &ROWS
-            }
-
             #[allow(clippy::map_clone, clippy::option_as_ref_deref, reason = "build.rs writes one form for all types")]
             pub fn push(&mut self, $row: $kind) {
-                $(self.$column.push($value.into(), Self::last_size());)*
+                $(self.$column.push($value.into());)*
             }
 
             fn finish(self) -> RecordBatch {
                 let columns = [$((stringify!($column), self.$column.into_array(), true),)*];
-                Self::last_size().store(columns[0].1.len(), Relaxed);
                 // A batch may wait long for its row group, and its builders may have had room for far more.
                 let columns = columns.map(|(name, mut array, nullable)| {
                     if array.len() < 1 << 12 {
@@ -191,14 +194,14 @@ table!(Files, |record: &Record| {
     path: Str = record.path.as_str(),
     size_bytes: Int = record.stamp.map(|stamp| stamp.size as i64),
     modified_at: Time = record.stamp,
-    role: Str = role_name(record),
+    role: Word = role_name(record),
     artifact: Str = record.owner.as_deref(),
     note: Str = record.note.as_deref().map(|note| crate::secrets::mask_text(note.into())).as_deref(),
     unread: Flag = record.unread,
     error_kind: Str = record.error_kind.as_deref(),
     link_target: Str = record.link_target.as_deref(),
     file_id: Str = record.stamp.map(|stamp| stamp.file_id()).as_deref(),
-    owner: Str = record.stamp.and_then(|stamp| stamp.user).map(user_name).as_deref(),
+    owner: Word = record.stamp.and_then(|stamp| stamp.user).map(user_name).as_deref(),
     settings: Pairs = record.settings.as_slice(),
 });
 
@@ -214,7 +217,7 @@ pub(super) struct Change<'a> {
 table!(Changes, |row: &Change| {
     crawl_id: Int = row.crawl_id,
     path: Str = row.path,
-    change: Str = row.change,
+    change: Word = row.change,
     moved_from: Str = row.moved_from,
     entry: Int = row.entry,
     previous_entry: Int = row.previous_entry,

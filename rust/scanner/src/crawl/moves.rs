@@ -30,11 +30,11 @@ impl Evidence {
 /// Of a local file.
 pub(super) fn sample(path: &str) -> Option<u64> {
     let (file, metadata) = super::is_local_file(path).then(|| open_file(&to_path(path)).ok())??;
-    sample_of_file(&file, metadata.len())
+    sample_of_file(&file, metadata.len(), true)
 }
 
-pub(super) fn sample_of_file(file: &std::fs::File, size: u64) -> Option<u64> {
-    prefetch(file, size);
+pub(super) fn sample_of_file(file: &std::fs::File, size: u64, is_slow: bool) -> Option<u64> {
+    prefetch(file, size, is_slow);
     hash_blocks(size, |block, offset| file.read_exact_at(block, offset).ok())
 }
 

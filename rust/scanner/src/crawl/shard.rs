@@ -150,7 +150,7 @@ impl Shard<'_> {
             Some(bytes) => sample_of_bytes(bytes),
             // Its CRCs cover all of its weights.
             None if model.content_fingerprint.is_some() && !model.members.is_empty() => None,
-            None => sample_of_file(local.as_ref()?, stamp.size),
+            None => sample_of_file(local.as_ref()?, stamp.size, self.reader.latency.is_high()),
         });
 
         if checksum && outcome.role == Role::Other && outcome.facts.model.is_none() && may_go_with_model(path, stamp) {

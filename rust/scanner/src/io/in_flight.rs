@@ -44,7 +44,7 @@ impl Latency {
         result
     }
 
-    fn is_high(&self) -> bool {
+    pub fn is_high(&self) -> bool {
         self.score.load(Relaxed) >= SLOW_SCORE
     }
 

@@ -20,15 +20,15 @@ fn ends(size: u64) -> impl Iterator<Item = u64> {
     (1..=SAMPLES).map(move |number| (u128::from(size) * u128::from(number) / u128::from(SAMPLES)) as u64)
 }
 
-/// Have the kernel fetch the blocks all at once, and nothing around them: its read-ahead may be megabytes for each.
+/// Have the kernel fetch nothing around the blocks, since its read-ahead may be megabytes, and from a slow disk all at once.
 #[cfg(target_os = "linux")]
-pub fn prefetch(file: &File, size: u64) {
+pub fn prefetch(file: &File, size: u64, is_slow: bool) {
     use rustix::fs::{Advice, fadvise};
     let _ = fadvise(file, 0, None, Advice::Random);
-    for end in ends(size) {
+    for end in ends(size).filter(|_| is_slow) {
         let _ = fadvise(file, end.saturating_sub(SAMPLE_BYTES), SAMPLE_BYTES.try_into().ok(), Advice::WillNeed);
     }
 }
 
 #[cfg(not(target_os = "linux"))]
-pub fn prefetch(_: &File, _: u64) {}
+pub fn prefetch(_: &File, _: u64, _: bool) {}

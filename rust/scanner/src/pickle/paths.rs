@@ -32,7 +32,7 @@ pub fn find_tensors(
     pickle: &Pickle,
     root: Value,
     prefix: &str,
-    mut found: impl FnMut(&str, Within, Leaf) -> Result<()>,
+    mut found: impl FnMut(&str, Within, &Leaf) -> Result<()>,
 ) -> Result<()> {
     let marks = vec![Mark::Open; pickle.cells.len() + pickle.lists.len() + pickle.objects.len()];
     let mut search = Search {
@@ -46,7 +46,7 @@ pub fn find_tensors(
     };
     let (mut next, mut steps, mut name_bytes) = (Some(Child { value: root, within: Within::Model }), 0, 0);
     while let Some(Child { value, within }) = next {
-        match leaf(pickle, value, &mut steps) {
+        match &leaf(pickle, value, &mut steps) {
             Some(leaf) => {
                 search.leaves += 1;
                 name_bytes += search.name.len();
@@ -62,6 +62,7 @@ pub fn find_tensors(
     Ok(())
 }
 
+#[inline(always)]
 fn leaf(pickle: &Pickle, value: Value, steps: &mut u64) -> Option<Leaf> {
     if let Some(tensor) = pickle.tensor(value) {
         return Some(Leaf::Tensor(tensor));

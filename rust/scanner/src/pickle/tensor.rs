@@ -91,6 +91,7 @@ impl Pickle {
         })
     }
 
+    #[inline]
     pub fn tensor(&self, value: Value) -> Option<Tensor> {
         let (kind, args, _) = self.rebuilder(value)?;
         match (kind, args) {

@@ -8,8 +8,8 @@ use crate::pickle::legacy::Legacy;
 use crate::pickle::tensor::{self, Storage};
 use crate::pickle::{Encoding, Known, Leaf, Payload, Pickle, Value, Within, find_tensors, numpy, training};
 use crate::rows::dtype;
-use crate::rows::model::Tensor;
-use crate::rows::roles::BUFFER;
+use crate::rows::model::{Shape, Tensor};
+use crate::rows::roles::Role;
 use crate::rows::totals::element_count;
 use crate::rows::values::{Content, Counter, Part, Run};
 use crate::text::Text;
@@ -88,30 +88,26 @@ impl<'a> Weights<'a> {
             training::describe(self.pickle, root, model);
         }
         let listed = find_tensors(self.pickle, root, prefix, |name, within, leaf| {
-            let row = match leaf {
+            let mut row = Tensor::default();
+            match leaf {
                 Leaf::Tensor(tensor) => {
                     if !tensor.indices.is_empty() || !tensor.is_dense() {
-                        self.place(&tensor, model);
+                        self.place(tensor, model);
                     }
-                    self.tensor_row(tensor)
+                    self.fill_row(tensor, &mut row)
                 }
-                Leaf::Composite(composite) => self.composite_row(composite, model),
+                Leaf::Composite(composite) => self.composite_row(composite, model).map(|it| row = it),
                 Leaf::Array(number, array) => {
-                    self.place_array(&array, model);
-                    self.array_row(number, array)
+                    self.place_array(array, model);
+                    self.array_row(*number, array).map(|it| row = it)
                 }
-                Leaf::Persistent(id) => return persistent(name, id, model),
-            };
-            // A row is large, so it is finished in its place.
-            match row {
-                Ok(row) => add(model, row)?,
-                Err(error) => return Err(error.within(&format!("tensor {name}"))),
+                Leaf::Persistent(id) => return persistent(name, *id, model),
             }
-            let row = model.tensors.last_mut().expect("it was just added");
+            .map_err(|error| error.within(&format!("tensor {name}")))?;
             row.name = Some(name.into());
             row.optimizer_state = within == Within::Optimizer;
-            row.role = (within == Within::Buffers).then_some(BUFFER);
-            Ok(())
+            row.role = (within == Within::Buffers).then_some(Role::Buffer);
+            add(model, row)
         });
         if matches!(listed, Err(Error::Refused(_))) {
             model.tensors = Vec::new();
@@ -127,42 +123,28 @@ impl<'a> Weights<'a> {
         }
     }
 
+    /// A row is large, so it is filled in its place.
     #[inline(always)]
-    fn tensor_row(&self, tensor: tensor::Tensor) -> Result<Tensor> {
+    fn fill_row(&self, tensor: &tensor::Tensor, row: &mut Tensor) -> Result<()> {
         let found = tensor.storage.map(|storage| self.storage(storage));
-        let dtype = tensor.dtype.clone().or_else(|| Some(Text::const_new(found??.0.dtype)));
+        row.dtype = tensor.dtype.clone().or_else(|| Some(Text::const_new(found??.0.dtype)));
+        row.shape = Some(Shape::from_slice(&tensor.shape));
         let (storage, stored) = match found {
             Some(Some((storage, stored))) if storage.device != "meta" => (storage, stored),
-            Some(None) => return Ok(Tensor { dtype, shape: Some(tensor.shape), ..Tensor::default() }),
+            Some(None) => return Ok(()),
             _ => {
-                let (size_bytes, storage_bytes, device) = (Some(0), Some(0), Some("meta".into()));
-                return Ok(Tensor {
-                    dtype,
-                    shape: Some(tensor.shape),
-                    size_bytes,
-                    storage_bytes,
-                    device,
-                    ..Tensor::default()
-                });
+                (row.size_bytes, row.storage_bytes, row.device) = (Some(0), Some(0), Some("meta".into()));
+                return Ok(());
             }
         };
-        let type_name = dtype.as_deref().unwrap_or_default();
-        let offset = tensor.offset.saturating_add(storage.view_offset);
-        let mut row = Tensor {
-            storage: Some(stored.name.clone()),
-            storage_offset: Some(offset),
-            storage_bytes: Some(stored.size as i64),
-            device: Some(storage.device.clone()),
-            fingerprint: tensor_fingerprint(
-                type_name,
-                &tensor.shape,
-                &tensor.strides,
-                offset,
-                stored.size,
-                stored.crc32,
-            ),
-            ..Tensor::default()
-        };
+        let (type_name, offset) =
+            (row.dtype.as_deref().unwrap_or_default(), tensor.offset.saturating_add(storage.view_offset));
+        row.storage = Some(stored.name.clone());
+        row.storage_offset = Some(offset);
+        row.storage_bytes = Some(stored.size as i64);
+        row.device = Some(storage.device.clone());
+        row.fingerprint =
+            tensor_fingerprint(type_name, &tensor.shape, &tensor.strides, offset, stored.size, stored.crc32);
         let item_size = dtype::item_size(type_name).unwrap_or(0) as i64;
         if !tensor.indices.is_empty() {
             row.sparse_values = (stored.size as i64).checked_div(item_size);
@@ -180,23 +162,23 @@ impl<'a> Weights<'a> {
         {
             return Err(damaged!("its shape {:?} does not fit the {} bytes of its storage", tensor.shape, stored.size));
         }
-        (row.dtype, row.shape) = (dtype, Some(tensor.shape));
-        Ok(row)
+        Ok(())
     }
 
     /// It is stored where its largest part is, so that two names of it count once.
-    fn composite_row(&self, composite: tensor::Composite, model: &mut Model) -> Result<Tensor> {
-        for part in &composite.parts {
+    fn composite_row(&self, composite: &tensor::Composite, model: &mut Model) -> Result<Tensor> {
+        let mut parts = vec![Tensor::default(); composite.parts.len()];
+        for (part, row) in composite.parts.iter().zip(&mut parts) {
             self.place(part, model);
+            self.fill_row(part, row)?;
         }
-        let parts = composite.parts.into_iter().map(|part| self.tensor_row(part)).collect::<Result<Vec<_>>>()?;
         let size = |part: &Tensor| {
             let item_size = dtype::item_size(part.dtype.as_deref()?)? as i64;
             part.size_bytes.or_else(|| element_count(part.shape.as_deref()?)?.checked_mul(item_size))
         };
         let storages: HashMap<_, _> = parts.iter().map(|part| (&part.storage, part.storage_bytes)).collect();
-        let dtype = composite.dtype.or_else(|| parts.first()?.dtype.clone());
-        let (type_name, shape) = (dtype.as_deref().unwrap_or_default(), composite.shape);
+        let dtype = composite.dtype.clone().or_else(|| parts.first()?.dtype.clone());
+        let (type_name, shape) = (dtype.as_deref().unwrap_or_default(), composite.shape.clone());
         let mix = |so_far: u64, part: &Tensor| {
             tensor_fingerprint(type_name, &shape, &[], so_far as i64, part.fingerprint?, 1)
         };
@@ -253,7 +235,7 @@ impl<'a> Weights<'a> {
         }
     }
 
-    fn array_row(&self, number: usize, array: numpy::Array) -> Result<Tensor> {
+    fn array_row(&self, number: usize, array: &numpy::Array) -> Result<Tensor> {
         let stored_size = match array.data {
             Value::Bytes(span) => Some(span.length() as u64),
             Value::Payload(index) => {
@@ -277,8 +259,8 @@ impl<'a> Weights<'a> {
                 self.pickle.size,
                 self.crc32,
             ),
-            dtype: Some(array.dtype.name),
-            shape: Some(array.shape),
+            dtype: Some(array.dtype.name.clone()),
+            shape: Some(array.shape.clone()),
             ..Tensor::default()
         })
     }

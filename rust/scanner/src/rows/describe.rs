@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 use foldhash::HashSet;
 
 use crate::rows::model::{Model, Status, Tensor};
-use crate::rows::roles::{self, EMA, PARAMETER, is_model_key, is_weight, name_of, top, words};
+use crate::rows::roles::{self, Role, is_model_key, is_weight, name_of, top, words};
 use crate::rows::totals::count_once;
 use crate::text::Text;
 
@@ -37,20 +37,20 @@ impl Model {
         }
         self.kind = Some(self.kind_of_content(name));
         let counted = self.tensors.iter().filter(|tensor| !tensor.optimizer_state).count();
-        let parameters: Vec<_> = self.tensors.iter().filter(|tensor| tensor.role == Some(PARAMETER)).collect();
+        let parameters: Vec<_> = self.tensors.iter().filter(|tensor| tensor.role == Some(Role::Parameter)).collect();
         self.model_parameter_count = match self.parameter_count {
             _ if self.kind != Some(MODEL) => None,
             Some(all) if parameters.len() < counted => count_once(&parameters).0.map(|count| count.min(all)),
             all => all,
         };
         self.dtype = main_dtype(&parameters);
-        self.layer_count = parameters.iter().filter_map(|tensor| layer_number(name_of(tensor))).max().map(|it| it + 1);
+        self.layer_count = count_layers(parameters.iter().map(|tensor| name_of(tensor)));
         let mut rows = parameters.iter().filter_map(|tensor| vocabulary(tensor));
         self.vocabulary_size = rows.next().filter(|first| rows.all(|other| other == *first));
     }
 
     fn kind_of_content(&self, file: &str) -> Text {
-        let own = || self.tensors.iter().filter(|tensor| !tensor.optimizer_state && tensor.role != Some(EMA));
+        let own = || self.tensors.iter().filter(|tensor| !tensor.optimizer_state && tensor.role != Some(Role::Ema));
         let names = || own().map(name_of);
         let has_word = |known: &[&str]| words(file).any(|word| known.contains(&word.as_str()));
         let is_general = GENERAL_FORMATS.contains(&self.format.as_deref().unwrap_or_default());
@@ -125,12 +125,22 @@ fn main_dtype(parameters: &[&Tensor]) -> Option<Text> {
     counts.into_iter().max_by_key(|&(dtype, count)| (count, dtype)).map(|(dtype, _)| dtype.clone())
 }
 
-/// 11 for `encoder.layer.11.output.weight`.
-fn layer_number(name: &str) -> Option<i64> {
-    let start = name.as_bytes().windows(2).position(|pair| pair[0] == b'.' && pair[1].is_ascii_digit())?;
-    let stack = name.as_bytes()[..start].rsplit(|&byte| byte == b'.').next()?;
-    let is_stack = matches!(stack, b"layers" | b"layer" | b"h" | b"block" | b"blocks" | b"blk");
-    is_stack.then(|| top(&name[start + 1..]).parse::<u16>().ok().map(i64::from))?
+/// 12 if the highest is `encoder.layer.11.output.weight`.
+fn count_layers<'a>(names: impl Iterator<Item = &'a str>) -> Option<i64> {
+    let (mut highest, mut last_layer) = (None, None);
+    for name in names {
+        if last_layer.is_some_and(|layer| name.starts_with(layer)) {
+            continue;
+        }
+        let is_number = |pair: &[u8]| pair[0] == b'.' && pair[1].is_ascii_digit();
+        let Some(dot) = name.as_bytes().windows(2).position(is_number) else { continue };
+        let (stack, number) = (name.as_bytes()[..dot].rsplit(|&byte| byte == b'.').next(), top(&name[dot + 1..]));
+        if matches!(stack, Some(b"layers" | b"layer" | b"h" | b"block" | b"blocks" | b"blk")) {
+            highest = highest.max(number.parse::<u16>().ok());
+        }
+        last_layer = name.get(..dot + number.len() + 2);
+    }
+    highest.map(|number| i64::from(number) + 1)
 }
 
 fn vocabulary(tensor: &Tensor) -> Option<i64> {

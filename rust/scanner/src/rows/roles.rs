@@ -1,13 +1,25 @@
 //! Which of a file's tensors are parameters, as `sum(p.numel())` counts them. Few formats say, so names decide.
 
+use serde::{Deserialize, Serialize};
+
 use crate::rows::model::Tensor;
 use crate::text::Text;
 
-pub const PARAMETER: Text = Text::const_new("parameter");
-pub const BUFFER: Text = Text::const_new("buffer");
-pub const EMA: Text = Text::const_new("ema");
-pub const OPTIMIZER: Text = Text::const_new("optimizer");
-pub const OTHER: Text = Text::const_new("other");
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Role {
+    Parameter,
+    Buffer,
+    Ema,
+    Optimizer,
+    Other,
+}
+
+impl Role {
+    pub fn name(self) -> &'static str {
+        ["parameter", "buffer", "ema", "optimizer", "other"][self as usize]
+    }
+}
 
 const ASIDE: &str = "callbacks hyper_parameters current_model_state best_ criterion loss";
 
@@ -33,17 +45,13 @@ pub fn assign(tensors: &mut [Tensor], is_wrapped: bool) {
     for tensor in tensors {
         let name = name_of(tensor);
         tensor.role = Some(if tensor.optimizer_state {
-            OPTIMIZER
+            Role::Optimizer
         } else if !model_keys.is_empty() && model_keys.binary_search_by(|key| key.as_str().cmp(top(name))).is_err() {
-            OTHER
+            Role::Other
         } else if has_plain && is_average(name) {
-            EMA
-        } else if let Some(role) = tensor.role.clone() {
-            role
-        } else if is_buffer(tensor) {
-            BUFFER
+            Role::Ema
         } else {
-            PARAMETER
+            tensor.role.unwrap_or_else(|| if is_buffer(tensor) { Role::Buffer } else { Role::Parameter })
         });
     }
 }
@@ -122,7 +130,7 @@ mod tests {
         let mut tensors: Vec<_> =
             names.split(' ').map(|name| Tensor { name: Some(name.into()), ..Tensor::default() }).collect();
         assign(&mut tensors, is_wrapped);
-        tensors.into_iter().filter_map(|tensor| tensor.role).collect::<Vec<_>>().join(" ")
+        tensors.into_iter().filter_map(|tensor| tensor.role.map(Role::name)).collect::<Vec<_>>().join(" ")
     }
 
     #[test]

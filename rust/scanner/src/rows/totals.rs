@@ -1,12 +1,12 @@
 //! What follows from a model's tensors, whichever reader listed them.
 
-use foldhash::{HashMap, HashMapExt};
-use smallvec::SmallVec;
+use foldhash::{HashSet, HashSetExt};
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
 use crate::rows::dtype::item_size;
 use crate::rows::model::{Model, Status, Tensor, hex};
-use crate::rows::{optimizer, roles};
+use crate::rows::optimizer;
+use crate::rows::roles::{Role, name_of};
 
 /// In a total: the reader knows that its tensors are not all the weights. In `tensor_count`, it voids all three.
 pub(crate) const UNKNOWN: i64 = -1;
@@ -53,14 +53,14 @@ impl Model {
             (self.tensor_count, self.parameter_count, self.weight_bytes) = (None, None, None);
             return;
         }
-        let is_weight = |tensor: &&Tensor| !tensor.optimizer_state && tensor.role != Some(roles::OTHER);
-        let mut weights: Vec<_> = self.tensors.iter().filter(is_weight).collect();
+        let is_weight = |tensor: &&Tensor| !tensor.optimizer_state && tensor.role != Some(Role::Other);
+        let weights: Vec<_> = self.tensors.iter().filter(is_weight).collect();
         let (parameters, bytes) = count_once(&weights);
         let known = |total: &i64| *total != UNKNOWN;
         self.tensor_count = Some(self.tensors.len() as i64);
         self.parameter_count = self.parameter_count.or(parameters).filter(known);
         self.weight_bytes = self.weight_bytes.or(bytes).filter(known);
-        self.weights_fingerprint = weights_fingerprint(&mut weights).map(hex);
+        self.weights_fingerprint = weights_fingerprint(&weights).map(hex);
     }
 }
 
@@ -74,27 +74,30 @@ fn element_size(tensor: &Tensor) -> Option<i64> {
 
 /// Parameters and bytes, with the tensors that share a storage counted together.
 pub(super) fn count_once(weights: &[&Tensor]) -> (Option<i64>, Option<i64>) {
-    let mut storages: HashMap<&str, SmallVec<[&Tensor; 1]>> = HashMap::with_capacity(weights.len());
     let (mut parameters, mut bytes) = (Some(0i64), Some(0i64));
-    let mut add = |views: &mut [&Tensor]| {
+    let mut add = |views: &[&Tensor]| {
         let (more_parameters, more_bytes) = count_storage(views);
         parameters = parameters.and_then(|sum| sum.checked_add(more_parameters?));
         bytes = bytes.and_then(|sum| sum.checked_add(more_bytes?));
     };
-    for &tensor in weights {
-        match &tensor.storage {
-            Some(storage) => storages.entry(storage).or_default().push(tensor),
-            None => add(&mut [tensor]),
-        }
+    let mut storages: HashSet<&str> = HashSet::with_capacity(weights.len());
+    if weights.iter().filter_map(|tensor| tensor.storage.as_deref()).all(|storage| storages.insert(storage)) {
+        weights.chunks(1).for_each(add);
+    } else {
+        let mut views = weights.to_vec();
+        views.sort_by_key(|view| (view.storage.as_deref(), place(view)));
+        views.chunk_by(|a, b| a.storage.is_some() && a.storage == b.storage).for_each(&mut add);
     }
-    storages.values_mut().for_each(|views| add(views));
     (parameters, bytes)
 }
 
+fn place(view: &Tensor) -> (Option<i64>, Option<i64>) {
+    (view.storage_offset, view.numel)
+}
+
 /// Equal views are tied, and count once. Others may overlap or repeat elements, so the storage's size caps them.
-fn count_storage(views: &mut [&Tensor]) -> (Option<i64>, Option<i64>) {
-    let place = |view: &Tensor| (view.storage_offset, view.numel);
-    views.sort_unstable_by_key(|view| place(view));
+#[inline(always)]
+fn count_storage(views: &[&Tensor]) -> (Option<i64>, Option<i64>) {
     let sum = |of: fn(&Tensor) -> Option<i64>| {
         views.chunk_by(|a, b| place(a) == place(b)).try_fold(0i64, |sum, tied| sum.checked_add(of(tied[0])?))
     };
@@ -104,11 +107,28 @@ fn count_storage(views: &mut [&Tensor]) -> (Option<i64>, Option<i64>) {
 }
 
 /// Names set the order but are not hashed: a prefix such as `module.` changes nothing, and two swapped tensors do.
-fn weights_fingerprint(weights: &mut [&Tensor]) -> Option<u64> {
+fn weights_fingerprint(weights: &[&Tensor]) -> Option<u64> {
     if weights.is_empty() || weights.iter().any(|tensor| tensor.fingerprint.is_none()) {
         return None;
     }
-    weights.sort_by_cached_key(|&tensor| tensor.name.as_deref());
-    let bytes: Vec<u8> = weights.iter().filter_map(|tensor| tensor.fingerprint).flat_map(u64::to_le_bytes).collect();
-    Some(xxh3_64(&bytes))
+    // Names differ soon after what they all start with, and numbers compare faster than text.
+    let first = name_of(weights[0]).as_bytes();
+    let shared = weights.iter().fold(&first[..first.len().min(64)], |mut shared, tensor| {
+        while !name_of(tensor).as_bytes().starts_with(shared) {
+            shared = &shared[..shared.len() - 1];
+        }
+        shared
+    });
+    let mut sorted: Vec<_> =
+        weights.iter().map(|&tensor| (lead(&name_of(tensor).as_bytes()[shared.len()..]), tensor)).collect();
+    sorted.sort_by(|a, b| a.0.cmp(&b.0).then_with(|| a.1.name.cmp(&b.1.name)));
+    let bytes: Vec<[u8; 8]> = sorted.iter().map(|(_, tensor)| tensor.fingerprint.unwrap_or(0).to_le_bytes()).collect();
+    Some(xxh3_64(bytes.as_flattened()))
+}
+
+fn lead(name: &[u8]) -> u128 {
+    let mut bytes = [0; 16];
+    let length = name.len().min(16);
+    bytes[..length].copy_from_slice(&name[..length]);
+    u128::from_be_bytes(bytes)
 }

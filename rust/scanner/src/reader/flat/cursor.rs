@@ -9,6 +9,7 @@ use crate::{Error, Result, Source};
 const WINDOW: usize = 32 << 10;
 
 pub struct Cursor {
+    source: Source,
     input: skim::Cursor,
     pub size: u64,
     pub big_endian: bool,
@@ -16,7 +17,12 @@ pub struct Cursor {
 
 impl Cursor {
     pub fn new(source: &Source) -> Self {
-        Self { input: skim::Cursor::new(source, WINDOW), size: source.size(), big_endian: false }
+        Self {
+            source: source.clone(),
+            input: skim::Cursor::new(source, WINDOW),
+            size: source.size(),
+            big_endian: false,
+        }
     }
 
     pub fn position(&self) -> u64 {
@@ -27,7 +33,31 @@ impl Cursor {
     pub fn number(&mut self, width: usize) -> Result<u64> {
         let mut bytes = [0; 8];
         self.input.fill(&mut bytes[..width], self.size).map_err(|error| self.explain(error))?;
-        Ok(if self.big_endian { u64::from_be_bytes(bytes) >> (64 - 8 * width) } else { u64::from_le_bytes(bytes) })
+        Ok(self.decode(bytes, width))
+    }
+
+    fn decode(&self, bytes: [u8; 8], width: usize) -> u64 {
+        let unused = 64 - 8 * width;
+        if self.big_endian {
+            u64::from_be_bytes(bytes) >> unused
+        } else {
+            u64::from_le_bytes(bytes) << unused >> unused
+        }
+    }
+
+    /// Each follows its length. A vocabulary has 100,000 of them, so they are stepped over a window at a time.
+    pub fn skip_texts(&mut self, mut count: u64, width: usize) -> Result<()> {
+        while count > 0 {
+            let mut end = self.number(width)?;
+            count -= 1;
+            let window = self.source.peek(self.position(), count.saturating_mul(32).min(4 * WINDOW as u64))?;
+            while let (1.., Some(&length)) = (count, window.get(end as usize..).and_then(<[u8]>::first_chunk)) {
+                end = self.decode(length, width).saturating_add(end + width as u64);
+                count -= 1;
+            }
+            self.skip(end)?;
+        }
+        Ok(())
     }
 
     pub fn words<const N: usize>(&mut self) -> Result<[u64; N]> {

@@ -199,16 +199,13 @@ impl Header {
         } else if depth == DEEPEST_ARRAY {
             return Err(refused!("its content is nested too deeply"));
         }
-        for _ in 0..count {
-            self.items += 1;
-            if self.items > MOST_ITEMS {
-                return Err(refused!("its arrays hold more than {} strings and arrays", grouped(MOST_ITEMS)));
-            } else if kind == ARRAY {
-                self.skip_array(depth + 1)?;
-            } else {
-                let size = self.input.number(self.size_width)?;
-                self.input.skip(size)?;
-            }
+        self.items += count;
+        if self.items > MOST_ITEMS {
+            return Err(refused!("its arrays hold more than {} strings and arrays", grouped(MOST_ITEMS)));
+        } else if kind == STRING {
+            self.input.skip_texts(count, self.size_width)?;
+        } else {
+            (0..count).try_for_each(|_| self.skip_array(depth + 1).map(drop))?;
         }
         Ok(count)
     }

@@ -15,6 +15,7 @@ use crate::{Model, Result, Source, limits, memory};
 
 /// A header's rows take this many times its bytes, at most.
 const GROWTH: u64 = 6;
+const USUAL_ENTRY: usize = 96;
 
 /// A dtype's name in the tables, and its bits.
 fn dtype(name: &str) -> Option<(&'static str, i128)> {
@@ -69,7 +70,7 @@ pub fn read(source: &Source, model: &mut Model) -> Result<Result<Vec<u64>>> {
     let size = source.read(0, 8)?.iter().rev().fold(0, |size, &byte| size << 8 | u64::from(byte));
     let bytes = source.read(8, size)?;
     memory::reserve(size * GROWTH)?;
-    let header = str::from_utf8(&bytes).ok().and_then(|text| serde_json::from_str::<Header>(text).ok());
+    let header = str::from_utf8(&bytes).ok().and_then(|text| Header::parse(text).ok());
     let Header { mut entries, mut properties, count } =
         header.ok_or_else(|| damaged!("its header is corrupt: it is not a JSON table of tensors"))?;
     if count > limits::TENSORS {
@@ -123,6 +124,9 @@ fn check_coverage(extents: &[(i64, i64)], tensors: &[Tensor], data_size: i128) -
 
 /// Of a key that occurs twice, the library takes the last value.
 fn keep_last<V>(pairs: &mut Vec<(Text, V)>) {
+    if pairs.is_sorted_by(|a, b| a.0 < b.0) {
+        return;
+    }
     let mut last = HashMap::with_capacity(pairs.len());
     last.extend(pairs.iter().enumerate().map(|(at, (key, _))| (key.as_str(), at)));
     if last.len() < pairs.len() {
@@ -140,9 +144,12 @@ struct Header<'a> {
     count: usize,
 }
 
-impl<'a> Deserialize<'a> for Header<'a> {
-    fn deserialize<D: Deserializer<'a>>(input: D) -> Result<Self, D::Error> {
-        input.deserialize_map(Self::default())
+impl<'a> Header<'a> {
+    fn parse(text: &'a str) -> serde_json::Result<Self> {
+        let entries = Vec::with_capacity((text.len() / USUAL_ENTRY).min(1 << 12));
+        let mut input = serde_json::Deserializer::from_str(text);
+        let header = input.deserialize_map(Self { entries, ..Self::default() })?;
+        input.end().map(|()| header)
     }
 }
 
@@ -156,7 +163,7 @@ impl<'a> Visitor<'a> for Header<'a> {
     fn visit_map<M: MapAccess<'a>>(mut self, mut map: M) -> Result<Self, M::Error> {
         while let Some(name) = map.next_key::<Text>()? {
             if name == "__metadata__" {
-                self.properties = map.next_value::<Option<Properties>>()?.unwrap_or_default().0;
+                self.properties = map.next_value::<Option<Pairs<_, _>>>()?.map_or(Vec::new(), |pairs| pairs.0);
                 continue;
             }
             self.count += 1;
@@ -175,16 +182,16 @@ impl<'a> Visitor<'a> for Header<'a> {
     }
 }
 
-#[derive(Default)]
-struct Properties(Vec<(Text, Text)>);
+/// A JSON object, in the file's order.
+pub struct Pairs<K, V>(pub Vec<(K, V)>);
 
-impl<'a> Deserialize<'a> for Properties {
+impl<'a, K: Deserialize<'a>, V: Deserialize<'a>> Deserialize<'a> for Pairs<K, V> {
     fn deserialize<D: Deserializer<'a>>(input: D) -> Result<Self, D::Error> {
-        input.deserialize_map(Self::default())
+        input.deserialize_map(Self(Vec::new()))
     }
 }
 
-impl<'a> Visitor<'a> for Properties {
+impl<'a, K: Deserialize<'a>, V: Deserialize<'a>> Visitor<'a> for Pairs<K, V> {
     type Value = Self;
 
     fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {

@@ -1,11 +1,13 @@
 //! Models in several files: `model-00001-of-00003.safetensors`, and the index that says which tensor is where.
 
+use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
 
-use foldhash::{HashMap, HashSet};
+use foldhash::{HashSet, HashSetExt};
 use serde::Deserialize;
 
 use super::grouped;
+use super::safetensors::Pairs;
 use crate::error::damaged;
 use crate::formats::{SAFETENSORS, TORCH_CHECKPOINT};
 use crate::reader::folder::Folder;
@@ -26,17 +28,24 @@ pub struct Index {
 impl Index {
     pub fn read(source: &Source) -> Result<Self> {
         #[derive(Deserialize)]
-        struct Json {
-            weight_map: HashMap<Text, Text>,
+        struct Json<'a> {
+            #[serde(borrow)]
+            weight_map: Pairs<Text, Shard<'a>>,
         }
+        #[derive(Deserialize)]
+        struct Shard<'a>(#[serde(borrow)] Cow<'a, str>);
         guarded(|| {
             let bytes = source.read_all()?;
             memory::reserve(source.size() * GROWTH)?;
-            let parsed = serde_json::from_slice::<Json>(&bytes);
+            let Ok(text) = str::from_utf8(&bytes) else {
+                return Ok(Self { shards: BTreeMap::new(), is_corrupt: true });
+            };
+            let parsed = serde_json::from_str::<Json>(text);
             let is_corrupt = parsed.as_ref().is_err_and(|error| !error.is_data());
             let mut shards = BTreeMap::<_, Vec<_>>::new();
-            for (tensor, shard) in parsed.into_iter().flat_map(|json| json.weight_map) {
-                shards.entry(shard).or_default().push(tensor);
+            for run in parsed.map_or(Vec::new(), |json| json.weight_map.0).chunk_by_mut(|a, b| a.1.0 == b.1.0) {
+                let tensors = shards.entry(Text::new(&run[0].1.0)).or_default();
+                tensors.extend(run.iter_mut().map(|(tensor, _)| std::mem::take(tensor)));
             }
             Ok(Self { shards, is_corrupt })
         })
@@ -78,7 +87,8 @@ pub fn check_against_index(name: &str, folder: &mut Folder, model: &mut Model) -
         folder.claims.push(candidate.as_str().into());
         model.note("shard_index", &candidate);
         model.note("shard_count", &index.shards.len().to_string());
-        let present: HashSet<_> = model.tensors.iter().filter_map(|tensor| tensor.name.as_ref()).collect();
+        let mut present = HashSet::with_capacity(model.tensors.len());
+        present.extend(model.tensors.iter().filter_map(|tensor| tensor.name.as_ref()));
         if let Some(lacking) = first_of(placed.iter().filter(|tensor| !present.contains(tensor)).collect()) {
             return Err(Error::WrongCompanion(format!(
                 "it lacks the tensor {lacking}, which {candidate} places in it"
