@@ -160,8 +160,8 @@ class Pickles:
 
     def __new__(cls, source: Source) -> Pickles: ...
     @staticmethod
-    def check(source: Source, name: str) -> None:
-        """Raise the damage that `inspect` would report."""
+    def check(source: Source, name: str) -> Pickles | None:
+        """Raise the damage that `inspect` would report. Gives the pickles of a plain file, which it had to parse."""
     @property
     def names(self) -> list[str]: ...
     @property
@@ -171,6 +171,8 @@ class Pickles:
         """All that `load` takes: in a zip, any member."""
     def load(self, name: str, *, verbatim: bool = False) -> object:
         """`verbatim` keeps the calls that only make a dict, a set or a list, as the file has them."""
+    def outline(self, name: str, depth: int, cut: Callable[[object, int], object]) -> object:
+        """Verbatim, with `cut(an empty one of its kind, its length)` for each container below that depth."""
 
 @final
 class Batch:
