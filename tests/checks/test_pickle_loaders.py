@@ -116,6 +116,13 @@ def test_a_runtime_file_says_it_too(tmp_path):
     ]
 
 
+def test_weights_only_is_judged_where_it_is_not_yet_the_default(tmp_path):
+    """torch 2.2.2 loads these two alone."""
+    file = write(tmp_path / "server.yaml", "extends: torch==2.2+cpu\nweights-only: true\n")
+    refused = {name for name, _, _ in problems(PICKLES / "torch", file)}
+    assert {path.name for path in (PICKLES / "torch").iterdir()} - refused == {"legacy.pt", "protocol_3.pt"}
+
+
 def test_a_trainers_files_are_judged_as_it_loads_them(tmp_path):
     files = {"rng_state_0.pth": "rng_state", "training_args.bin": "namespace", "optimizer.pt": "cuda"}
     for name, fixture in (files | {"model.pt": "rng_state", "rng_state.pth": "namespace"}).items():

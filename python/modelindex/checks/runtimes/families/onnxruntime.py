@@ -115,7 +115,7 @@ def _call(need: Need, loader: Loader) -> Iterator[Gap]:
     else:
         schema = _schema(entry)
         if loader.facts.operators is None:
-            yield condition("if it has the operators of 1.16, as earlier releases do not list their own")
+            yield condition("if onnxruntime has the operators of 1.16, as earlier releases list none")
         yield from list(_arguments(call, schema, loader)) or _kernel(call, schema, opset)
 
 
