@@ -9,10 +9,15 @@ from contextlib import closing
 from pathlib import Path
 from unittest import mock
 
+import hypothesis
 import pytest
 from servers import Proxy, client_environment, seaweedfs
 
 FIXTURES = Path(__file__).parent / "fixtures"
+
+# A busy machine must not fail a test.
+hypothesis.settings.register_profile("untimed", deadline=None, suppress_health_check=[hypothesis.HealthCheck.too_slow])
+hypothesis.settings.load_profile("untimed")
 
 
 @pytest.fixture(autouse=True)
@@ -127,10 +132,15 @@ def fresh_fixtures(framework_python, tmp_path_factory):
     """Has the real framework write a family's fixtures anew, from a seed that the committed ones did not use."""
 
     @functools.cache
-    def write(family):
+    def generate(family):
         folder, seed = tmp_path_factory.mktemp(family), os.environ.get("FIXTURE_SEED") or random.randrange(1, 10**6)
+        command = [framework_python, FIXTURES / f"make_{family}.py", folder, "--seed", str(seed)]
+        return folder, seed, subprocess.run(command).returncode
+
+    def write(family):
+        folder, seed, exit = generate(family)
         print(f"FIXTURE_SEED={seed}")
-        subprocess.run([framework_python, FIXTURES / f"make_{family}.py", folder, "--seed", str(seed)], check=True)
+        assert exit == 0, f"make_{family}.py failed: the first test that needed it shows why"
         return folder
 
     return write

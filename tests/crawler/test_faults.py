@@ -16,6 +16,20 @@ MODELS = 600
 """Enough that replacing them all has each crawl followed by a compaction."""
 KILLS = int(os.environ.get("KILLS", "8"))
 WRITERS = ("warehouse/writer.py", "transaction.py", "cleanup.py", "warehouse/folder.py")
+STOP_IN_THE_DRAFT = """
+import os, signal
+from modelindex.cli import main
+from modelindex.warehouse.transaction import Transaction
+
+def write(*arguments, real=Transaction.write, is_first=iter([True])):
+    real(*arguments)
+    if next(is_first, False):
+        os.kill(os.getpid(), signal.SIGSTOP)
+
+Transaction.write = write
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background job ignores it
+main()
+"""
 
 
 class Fleet:
@@ -34,16 +48,14 @@ class Fleet:
         (self.format,) = self.sources.keys() - {self.format}
         self.model.write_bytes(self.sources[self.format].read_bytes())
 
-    def start_crawl(self):
-        command = [sys.executable, "-m", "modelindex", "crawl", self.root]
+    def start_crawl(self, program=("-m", "modelindex")):
+        command = [sys.executable, *program, "crawl", self.root]
         return subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True)
 
     def start_writing(self):
-        """A crawl that has begun its draft."""
-        earlier, commits = set(drafts()), Store().commit_numbers()
-        crawl = self.start_crawl()
-        while set(drafts()) <= earlier and Store().commit_numbers() == commits and crawl.poll() is None:
-            time.sleep(0.001)
+        """A crawl that has begun its draft and waits for SIGCONT, so that it cannot finish before the test acts."""
+        crawl = self.start_crawl(("-c", STOP_IN_THE_DRAFT))
+        assert os.WIFSTOPPED(os.waitpid(crawl.pid, os.WUNTRACED)[1])
         return crawl
 
 
@@ -75,6 +87,7 @@ def state():
 def test_a_killed_crawl_leaves_the_old_state_or_the_new(fleet):
     fleet.change()
     crawl = fleet.start_writing()
+    crawl.send_signal(signal.SIGCONT)
     started = time.monotonic()
     crawl.communicate()
     duration, rng, moments = time.monotonic() - started, random.Random(1), {"before": 0, "compacting": 0, "after": 0}
@@ -83,6 +96,7 @@ def test_a_killed_crawl_leaves_the_old_state_or_the_new(fleet):
         old = state()
         fleet.change()
         crawl = fleet.start_writing()
+        crawl.send_signal(signal.SIGCONT)
         time.sleep(rng.uniform(0, duration))
         crawl.kill()
         crawl.communicate()
@@ -96,6 +110,7 @@ def test_ctrl_c_is_quiet_and_leaves_no_draft(fleet):
     fleet.change()
     crawl = fleet.start_writing()
     crawl.send_signal(signal.SIGINT)
+    crawl.send_signal(signal.SIGCONT)
     assert (crawl.communicate()[1].strip(), crawl.returncode) == ("", 130)
     assert (state(), drafts()) == ("torch_lite", [])
 
@@ -125,7 +140,6 @@ def test_ctrl_c_at_any_line_of_a_commit_leaves_no_draft(tmp_path, place):
 def test_of_two_crawls_at_once_one_commits_and_the_other_says_so(fleet):
     fleet.change()
     first = fleet.start_writing()
-    first.send_signal(signal.SIGSTOP)
     second = fleet.start_crawl()
     assert "another crawl is writing" in second.communicate()[1]
     first.send_signal(signal.SIGCONT)

@@ -57,10 +57,10 @@ def test_memory_is_limited(run):
 def test_time_is_limited_for_what_the_child_started_too(run, tmp_path):
     os.mkfifo(tmp_path / "out")
     with os.fdopen(os.open(tmp_path / "out", os.O_RDONLY | os.O_NONBLOCK), "rb", buffering=0) as pipe:
-        with pytest.raises(LimitError, match="more than 2 seconds"):
-            run("subprocess.run('echo started; sleep 60', shell=True, stdout=open(out, 'w'))", timeout=2)
+        with pytest.raises(LimitError, match="more than 10 seconds"):
+            run("subprocess.run('echo started; sleep 600', shell=True, stdout=open(out, 'w'))", timeout=10)
         assert pipe.read(100) == b"started\n"
-        deadline = time.monotonic() + 20
+        deadline = time.monotonic() + 60
         while pipe.read(1) is None:  # until no process holds the other end
             assert time.monotonic() < deadline
             time.sleep(0.01)

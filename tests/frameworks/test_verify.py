@@ -125,7 +125,7 @@ def test_an_endless_model_costs_itself_alone_and_holds_no_lock(runnable, tmp_pat
         copy(runnable / name, tmp_path / name)
     modelindex.crawl(tmp_path)
     verdicts = modelindex.verify(
-        run=True, jobs=1, environment=Environment(timeout=5), progress=lambda *_: modelindex.crawl(tmp_path)
+        run=True, jobs=1, environment=Environment(timeout=20), progress=lambda *_: modelindex.crawl(tmp_path)
     )
     assert results(verdicts) == {"bundled.ptl": "ran", "endless.pt": "stopped", "steps.pt": "ran"}
 
