@@ -54,6 +54,14 @@ def test_it_has_every_model_and_what_check_finds(sql):
         assert listed["total"] == len(modelindex.inspect(facts["main"] or path).tensors)
 
 
+def test_it_says_what_the_runtimes_left_open():
+    modelindex.crawl([FIXTURES / "models/sharded", FIXTURES / "pickles/torch/numpy_values.pt"])
+    assert report(runtimes=["torch==2.5"])["summary"]["notes"] == [
+        "Runtimes: torch==2.5 as torch.load(path). 1 model loads if numpy can be imported.",
+        "No named runtime judged 1 model: 1 safetensors.",
+    ]
+
+
 def test_new_findings_come_first_and_notes_last(tmp_path, place):
     place("broken.pt", b"")
     place("mended.pt", b"")

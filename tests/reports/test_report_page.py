@@ -79,7 +79,7 @@ def details(page, name):
 def test_the_top_says_what_is_new(visit, fleet):
     page = visit(fleet)
     tiles = [text.split() for text in page.locator("#totals .card").all_inner_texts()]
-    assert tiles[0] == ["Models", "34", "+1", "file", "since", "crawl", "1"]
+    assert tiles[0] == ["Models", "34", "3", "new", "or", "changed"]
     assert [tile[:2] for tile in tiles[2:]] == [["Errors", "1"], ["Warnings", "2"], ["Optimized", "67%"]]
     assert page.inner_text("#findings summary").split()[:3] == ["new", "error", "damaged"]
     assert "cut.ptl" in page.wait_for_selector("#findings [open] .finding").inner_text()
@@ -211,3 +211,10 @@ def test_a_search_by_architecture_and_an_open_model_have_a_link(visit, sql):
     page.wait_for_selector("#details[open]")
     assert "model-00001-of-00003.safetensors" in page.inner_text("#details")
     assert (page.input_value("[name=search]"), page.locator(ROWS).count()) == ("llamafor", len(llamas))
+
+
+def test_a_model_in_a_hub_cache_is_listed_by_its_name(visit, tmp_path):
+    shutil.copytree(FIXTURES / "models/sharded", tmp_path / f"models--example--tiny/snapshots/{'abcd' * 10}")
+    modelindex.crawl(tmp_path)
+    cell = visit(modelindex.report()).locator(f"{ROWS} td").first
+    assert cell.inner_text().split() == ["example/tiny", "revision", "abcdabc", "in", str(tmp_path)]

@@ -88,12 +88,18 @@ def verdict(summary: Summary) -> str:
     outcome = "Failed" if summary.failed else "Passed"
     checked = plural(summary.models, "model") if summary.models else plural(summary.model_files, "file")
     said = f"{outcome}: {found} in {checked}{f' (not shown: {aside})' if aside else ''}."
+    return " ".join([said, *gaps(summary)])
+
+
+def gaps(summary: Summary) -> Iterator[str]:
+    """What the verdict does not cover."""
     unseen = [plural(summary.skipped, "skipped path")] if summary.skipped else []
     unseen += [f"what {plural(len(summary.excluded), 'glob')} excluded"] if summary.excluded else []
     if summary.runtimes and summary.unjudged:
         formats = some(f"{count:,} {format}" for format, count in summary.unjudged.items())
-        said += f" No named runtime judged {plural(sum(summary.unjudged.values()), 'model')}: {formats}."
-    return f"{said} Not looked at: {', and '.join(unseen)}." if unseen else said
+        yield f"No named runtime judged {plural(sum(summary.unjudged.values()), 'model')}: {formats}."
+    if unseen:
+        yield f"Not looked at: {', and '.join(unseen)}."
 
 
 def upgrades(summary: Summary) -> Iterator[tuple[str, list[str]]]:

@@ -9,6 +9,7 @@ from msgspec import Struct
 
 from modelindex.checks.findings import SEVERITIES, CheckResult, Finding, Severity, Summary
 from modelindex.paths import is_within
+from modelindex.reports.findings.digest import conditions, gaps
 from modelindex.schema import Crawl
 from modelindex.text import plural
 
@@ -60,11 +61,9 @@ def footnotes(summary: Summary) -> list[str]:
     """What a reader must know to trust the list."""
     hidden = {"waived": summary.waived, "in the baseline": summary.baselined, "in the grace period": summary.spared}
     left_out = ", ".join(f"{plural(count, 'finding')} {why}" for why, count in hidden.items() if count)
-    runtimes = ", ".join(summary.runtimes)
     return [
-        f"Checked against {runtimes}."
-        if runtimes
-        else "No runtime is named, so whether the models load is not judged.",
+        conditions(summary) if summary.runtimes else "No runtime is named, so whether the models load is not judged.",
+        *gaps(summary),
         *([f"Not shown: {left_out}."] if left_out else []),
         *(notice.message for notice in summary.notices),
     ]

@@ -24,13 +24,13 @@ function showTotals({ kinds, groups, since, trend }) {
     const note = `in ${plural(affected, "model")}${since ? ` · ${count(fresh)} new` : ""}`;
     return tile(name, count(all), note, all ? severity : "good");
   };
-  const [models, { bytes, models: files }] = [modelsOf(kinds), trend.at(-1)];
-  const inFiles = (step) => plural(step, "file");
+  const [models, { bytes }] = [modelsOf(kinds), trend.at(-1)];
+  const changed = () => `${count(modelsWhere(kinds, (kind) => kind.change))} new or changed`;
   const formats = new Set(kinds.map((kind) => kind.format)).size;
   const judged = modelsWhere(kinds, (kind) => kind.optimized !== null);
   const optimized = modelsWhere(kinds, (kind) => kind.optimized);
   byId("totals").append(
-    tile("Models", count(models), before ? growth(files - before.models, inFiles) : `in ${plural(formats, "format")}`),
+    tile("Models", count(models), before ? changed() : `in ${plural(formats, "format")}`),
     tile("Storage", size(bytes), before ? growth(bytes - before.bytes, size) : "each file counted once"),
     findings("Errors", "error"),
     findings("Warnings", "warning"),

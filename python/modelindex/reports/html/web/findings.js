@@ -31,8 +31,8 @@ async function findingList(group) {
   let shown = 0;
   const item = ({ path, row, message, fix }, at, batch) => {
     const place = row === null ? el("p.path", path) : button(".plain.path", () => showDetails(row), pathParts(path));
-    const isRepeated = fix === batch[at + 1]?.fix;
-    return el(`div.finding.${group.severity}`, place, el("p", message), !isRepeated && remedy(fix));
+    const isRepeated = fix && fix === batch[at - 1]?.fix;
+    return el(`div.finding.${group.severity}`, place, el("p", message), remedy(isRepeated ? "the same" : fix));
   };
   const extend = (step) => {
     actions.before(...findings.slice(shown, shown + step).map(item));

@@ -150,8 +150,8 @@ function modelRow(row) {
   const rules = kind.groups.map((group) => tag(group.severity, group.rule));
   const line = el(
     "tr",
-    el("td", button(".plain.path", null, pathParts(models.path[row])), models.name[row] && el("p.quiet", models.name[row])),
-    el("td.wider", models.architecture[row]),
+    el("td", label(models.path[row], models.name[row])),
+    el("td.wider", models.architecture[row]?.split(/(?<=[a-z_.])(?=[A-Z])|(?<=_)/).flatMap((word) => [word, el("wbr")])),
     el("td.wide", kind.format),
     el("td.wider", kind.version),
     el("td.number", known(models.size[row], size)),
@@ -160,4 +160,11 @@ function modelRow(row) {
     el("td", el("span.tags", kind.groups.some((group) => group.isNew) && tag("new", "new"), rules)),
   );
   return Object.assign(line, { onclick: () => showDetails(row) });
+}
+
+/** A path in a Hugging Face cache is mostly a hash, so there the name leads. */
+function label(path, name) {
+  const [, cache, revision] = path.match(/^(.*)\/models--[^/]+\/snapshots\/([0-9a-f]{7})[0-9a-f]*(\/|$)/) ?? [];
+  const [first, second] = name && revision ? [name, `revision ${revision} in ${cache}`] : [pathParts(path), name];
+  return [button(".plain.path", null, first), second && el("p.quiet", second)];
 }
