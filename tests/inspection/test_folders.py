@@ -35,9 +35,38 @@ def test_a_folder_in_an_archive(tmp_path):
     assert modelindex.inspect(f"{archive}!/sharded").tensors == modelindex.inspect(MODELS / "sharded").tensors
 
 
-@pytest.mark.parametrize("name", ["model-00003-of-00003.safetensors", "generation_config.json"])
-def test_diff_sees_one_changed_byte_in_a_folder(tmp_path, name):
+def test_a_repository_in_a_hub_cache_stands_for_its_one_revision(tmp_path):
+    repository = tmp_path / "models--example--tiny"
+    revision = shutil.copytree(MODELS / "sharded", repository / "snapshots/abc")
+    assert modelindex.inspect(repository) == modelindex.inspect(revision)
+    shutil.copytree(revision, repository / "snapshots/def")
+    with pytest.raises(modelindex.FormatError, match="2 models: name one of snapshots/abc, snapshots/def"):
+        modelindex.inspect(repository)
+
+
+def test_diff_of_two_checkpoints_names_the_tensors_that_were_trained(tmp_path, cli):
+    folder = MODELS / "run/checkpoint-2"
+    later = shutil.copytree(folder, tmp_path / "checkpoint-3")
+    (later / "trainer_state.json").write_text('{"global_step": 3}')
+    assert "weights" not in {it.aspect for it in modelindex.diff(folder, later).differences}
+    weights = later / "model.safetensors"
+    weights.write_bytes(weights.read_bytes()[:-1] + b" ")
+    shown = cli("diff", folder, later, exit=1).stdout
+    assert (shown.count("other values"), "2 -> 3" in shown, "not compared" in shown) == (1, True, False)
+
+
+@pytest.mark.parametrize(
+    ("name", "aspect"), [("model-00003-of-00003.safetensors", "weights"), ("generation_config.json", "file")]
+)
+def test_diff_sees_one_changed_byte_in_a_folder(tmp_path, name, aspect):
     copy = shutil.copytree(MODELS / "sharded", tmp_path / "m")
     assert modelindex.diff(MODELS / "sharded", copy).differences == []
     (copy / name).write_bytes((copy / name).read_bytes()[:-1] + b" ")
-    assert [it.name for it in modelindex.diff(MODELS / "sharded", copy).differences] == ["content"]
+    assert [it.aspect for it in modelindex.diff(MODELS / "sharded", copy).differences] == [aspect]
+
+
+def test_a_file_shows_the_parameters_that_its_row_in_models_has(cli, sql):
+    file = MODELS / "loose/ema.pth"
+    modelindex.crawl(file)
+    ((parameters, stored),) = sql("SELECT models.parameter_count, artifacts.parameter_count FROM models, artifacts")
+    assert f"{parameters:,} parameters and {stored - parameters:,} other values" in cli("inspect", file).stdout

@@ -35,10 +35,13 @@ def inspect_folder(target: PathLike, checksum: bool) -> Artifact | None:
     """None if no file in it speaks of a model, so that a whole volume is not crawled by mistake."""
     path = spell(target)
     folder = open_folder(path)
-    if not folder or not any(_MARKER.fullmatch(name) or has_model_suffix(name) for name in folder.names()):
+    is_repository = path.rpartition("/")[2].startswith("models--")
+    if not folder or not (is_repository or any(_MARKER.fullmatch(it) or has_model_suffix(it) for it in folder.names())):
         return None
     with connect_paths(target, RootOptions(checksum=checksum)) as connection:
         models = _rows(connection, "FROM models ORDER BY model")
+        if is_repository and len(models) == 1 and models[0]["layout"] != "file":
+            path = models[0]["model"]  # its one revision in a Hugging Face cache
         # Numbered shards go by the name of the first.
         own = [it for it in models if it["model"] == path or (len(models) == 1 and "-of-" in it["model"])]
         if not own and models:

@@ -123,8 +123,10 @@ def _weights(model: Artifact) -> str | None:
     if model.tensor_count is None:
         return None
     parts = [plural(model.tensor_count, "tensor")]
-    if model.parameter_count:
-        parts.append(plural(model.parameter_count, "parameter"))
+    # `parameter_count` takes in buffers and EMA copies, which no framework counts.
+    if parameters := model.model_parameter_count or model.parameter_count:
+        rest = (model.parameter_count or 0) - parameters
+        parts.append(plural(parameters, "parameter") + f" and {plural(rest, 'other value')}" * (rest > 0))
     if model.weight_bytes:
         parts.append(size(model.weight_bytes))
     if optimizer := sum(tensor.optimizer_state for tensor in model.tensors):
