@@ -11,6 +11,7 @@ from fleets import FIXTURES
 from modelindex._native import Source
 from modelindex.formats.analysis import weights
 from modelindex.schema import Tensor
+from modelindex.warehouse.queries import run_query
 
 RULES = {
     "training-mode", "fake-quantization", "unfolded-batch-norm", "duplicate-weights", "unused-weights",
@@ -79,6 +80,12 @@ def test_zeroed_matrices_are_stepped_over():
     tensors = [Tensor(name, "float32", [1024, 1024]) for name in "ab"]
     assert list(weights.wasted(tensors, set("ab"), lambda _: Source.from_callback(4 << 20, zeros))) == []
     assert 0 < len(reads) <= 3 * len(tensors)
+
+
+def test_a_few_operators_between_delegate_calls_are_no_waste(sql):
+    modelindex.crawl(FIXTURES / "executorch")
+    assert sql("FROM waste WHERE kind = 'fragmented'")
+    assert "fragmented" not in {kind for _, _, kind, *_ in run_query(modelindex.connect(), "waste", {}).fetchall()}
 
 
 def test_a_model_that_could_not_be_searched_is_not_passed_in_silence(tmp_path):

@@ -202,6 +202,15 @@ def test_a_hub_cache_counts_each_blob_once(tmp_path):
     }
 
 
+def test_a_loose_file_in_a_hub_cache_is_named_after_its_repository(tmp_path):
+    for folder in ("models--example--voices/snapshots/abc/en", "run/snapshots/abc"):
+        copy("torch/state_dict.pt", tmp_path / folder / "amy.pt")
+    assert sorted(crawled(tmp_path, "name, layout").values()) == [
+        ("amy.pt", "file"),
+        ("example/voices/en/amy.pt", "file"),
+    ]
+
+
 @pytest.mark.parametrize("kind", ["zip", "gztar"])
 def test_an_archive_has_the_models_of_its_folder(fleet, tmp_path, kind):
     archive = shutil.make_archive(tmp_path / "all", kind, MODELS)

@@ -72,6 +72,30 @@ def test_optimizer_state_goes_but_not_that_of_the_best_the_latest_or_a_linked_ch
     assert reclaimable() == {"run/checkpoint-1/optimizer.pt": size("run/checkpoint-1/optimizer.pt")}
 
 
+def test_a_checkpoint_that_was_once_the_best_is_superseded():
+    for step, best in [(1, 1), (2, 2), (3, 2), (4, 2)]:
+        checkpoints(step, best=best)
+    assert sorted(reclaimable()) == ["run/checkpoint-1/optimizer.pt", "run/checkpoint-3/optimizer.pt"]
+
+
+def test_the_best_of_a_run_that_started_again_stays():
+    checkpoints(1, 2, 3, 10, best=10)
+    state = Path("run/checkpoint-3/trainer_state.json")
+    state.write_text(json.dumps({"global_step": 3, "best_model_checkpoint": "run/checkpoint-1"}))
+    os.utime(state, (state.stat().st_mtime + 60,) * 2)
+    assert "run/checkpoint-1/optimizer.pt" not in reclaimable()
+
+
+def test_shards_and_training_state_count_as_one_model():
+    shutil.copytree(MODELS / "sharded", "sharded")
+    checkpoints(1)
+    modelindex.crawl(".")
+    assert max(row["models"] for row in saved("dtypes")) == 2
+    assert max(row["models"] for row in saved("imports")) == 1
+    summary = modelindex.check(runtimes=["torch==2.5", "torch==2.10"]).summary
+    assert (summary.models, summary.unjudged, summary.upgrades[0].models) == (2, {"safetensors": 2}, 1)
+
+
 def test_a_checkpoint_that_cannot_resume_supersedes_nothing():
     checkpoints(1, 2)
     os.truncate("run/checkpoint-2/optimizer.pt", 500)

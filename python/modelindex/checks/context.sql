@@ -15,6 +15,10 @@ CREATE VIEW policy.unjudged AS
 SELECT path, format FROM stored.live_artifacts ANTI JOIN policy.runtimes USING (path)
 WHERE status = 'ok' AND coalesce(kind, 'model') = 'model';
 
+-- Each artifact with the model that it counts under. One that belongs to none, such as pickled data, counts by itself.
+CREATE VIEW policy.owners AS
+SELECT path, coalesce(model, path) AS model FROM stored.live_artifacts LEFT JOIN model_files USING (path);
+
 -- A path, and each folder above it.
 CREATE MACRO policy.ancestors(path) AS (
     ['/'] || [

@@ -25,12 +25,18 @@ def name_calls(connection: DuckDBPyConnection, runtimes: Iterable[Runtime]) -> d
 def count_conditions(connection: DuckDBPyConnection) -> dict[str, int]:
     """The models that load only under each condition, the commonest first."""
     rows = connection.execute(
-        """SELECT condition, count(DISTINCT path) FROM policy.conditions ANTI JOIN policy.refusals USING (path, runtime)
+        """SELECT condition, count(DISTINCT model)
+           FROM policy.conditions ANTI JOIN policy.refusals USING (path, runtime) JOIN policy.owners USING (path)
            GROUP BY condition ORDER BY 2 DESC, 1"""
     )
     return dict(rows.fetchall())
 
 
 def count_unjudged(connection: DuckDBPyConnection) -> dict[str, int]:
-    rows = connection.execute("SELECT format, count(*) FROM policy.unjudged GROUP BY format ORDER BY 2 DESC, 1")
+    """The models with weights that no runtime was asked about, each under one format of those."""
+    rows = connection.execute(
+        """SELECT format, count(*)
+           FROM (SELECT min(format) AS format FROM policy.unjudged JOIN policy.owners USING (path) GROUP BY model)
+           GROUP BY format ORDER BY 2 DESC, 1"""
+    )
     return dict(rows.fetchall())

@@ -13,21 +13,23 @@ from modelindex.checks.runtimes import Runtime, register_runtimes
 
 _COMPARED = """
     CREATE OR REPLACE TEMP TABLE compared AS
-    SELECT path,
+    SELECT path, model,
         path IN (SELECT path FROM upgrade_refusals WHERE runtime = $old) AS was_refused,
         path IN (SELECT path FROM upgrade_refusals WHERE runtime = $new) AS is_refused
     FROM (SELECT path FROM judged WHERE runtime = $old INTERSECT SELECT path FROM judged WHERE runtime = $new)
+    JOIN policy.owners USING (path)
     WHERE list_contains($scopes, 0) OR path IN (SELECT path FROM policy.matches WHERE list_contains($scopes, scope))"""
 _COUNTS = """
-    SELECT count(*), count(*) FILTER (is_refused AND NOT was_refused), count(*) FILTER (was_refused AND NOT is_refused)
+    SELECT count(DISTINCT model), count(DISTINCT model) FILTER (is_refused AND NOT was_refused),
+        count(DISTINCT model) FILTER (was_refused AND NOT is_refused)
     FROM compared"""
 _CAUSES = """
     WITH breaking AS (FROM upgrade_refusals JOIN compared USING (path) WHERE runtime = $new AND NOT was_refused),
     subjects AS (
         SELECT reason, list((subject, models) ORDER BY models DESC, subject) AS subjects
-        FROM (SELECT reason, subject, count(*) AS models FROM breaking GROUP BY ALL) GROUP BY reason
+        FROM (SELECT reason, subject, count(DISTINCT model) AS models FROM breaking GROUP BY ALL) GROUP BY reason
     )
-    SELECT reason, count(DISTINCT path) AS models, any_value(subjects), min(path), arg_min(message, (path, subject))
+    SELECT reason, count(DISTINCT model) AS models, any_value(subjects), min(path), arg_min(message, (path, subject))
     FROM breaking JOIN subjects USING (reason) GROUP BY reason ORDER BY models DESC, reason"""
 
 

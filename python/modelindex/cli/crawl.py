@@ -133,7 +133,7 @@ def _write_summary(crawl: Crawl, store: Store, format: str, stream: IO[str]) -> 
 
 def _counts(crawl: Crawl) -> dict[str, list[str]]:
     kinds = {"companion": crawl.companions, "archive": crawl.archives, "other file": crawl.other_files}
-    faults = {"damaged": crawl.damaged, "unreadable": crawl.unreadable, "refused": crawl.refused}
+    faults = {"damaged or incomplete": crawl.damaged, "unreadable": crawl.unreadable, "refused": crawl.refused}
     moved = f"{crawl.moved:,} moved, " if crawl.moved else ""
     changes = f"{crawl.added:,} added, {crawl.modified:,} modified, {moved}{crawl.unchanged:,} unchanged"
     left_out = ", ".join(plural(count, kind) for kind, count in (crawl.left_out or {}).items())
@@ -145,7 +145,7 @@ def _counts(crawl: Crawl) -> dict[str, list[str]]:
         ],
         "left out": [f"{left_out} (--enter-all reads them)"] if left_out else [],
         "formats": _nonzero(dict(sorted(crawl.formats.items(), key=lambda item: -item[1]))),
-        "status": _nonzero({"ok": crawl.ok} | faults),
+        "status": [f"{plural(crawl.ok, 'file')} ok", *_nonzero(faults)] if crawl.models else [],
         "changes": [f"{changes}; {crawl.removed:,} removed"],
     }
 

@@ -88,8 +88,10 @@ stated AS (
     FROM sizes LEFT JOIN totals USING (model) LEFT JOIN found USING (model) LEFT JOIN stated USING (model)
     LEFT JOIN known USING (model), roots
 )
--- A name that every run uses comes with the folder above it.
-SELECT * REPLACE (coalesce(name, regexp_extract(model, '(?:[^/]+/(?:(?:checkpoints|weights)/)?(?:\d+|final|artifacts'
+-- A name in a Hugging Face cache starts with the repository. One that every run uses comes with the folder above it.
+SELECT * REPLACE (coalesce(name, CASE WHEN contains(model, '/snapshots/') THEN nullif(replace(
+    regexp_extract(model, '/models--([^/]+)/snapshots/[^/]+/', 1), '--', '/'), '') || regexp_extract(model, '/snapshots/[^/]+(/.*)', 1)
+END, regexp_extract(model, '(?:[^/]+/(?:(?:checkpoints|weights)/)?(?:\d+|final|artifacts'
     || '|\w*model|best|last|latest|(?:checkpoint|epoch|(?:global_)?step)[-_=]?\d[^/]*)(?:\.[^/]*)?|[^/]*)$')) AS name)
 FROM (
     SELECT model, name, layout, format, parameter_count, dtype, weight_bytes, size_bytes,

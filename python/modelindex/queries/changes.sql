@@ -1,4 +1,4 @@
--- The models that a crawl found added, modified, moved or removed.
+-- The model files that a crawl found added, modified, moved or removed.
 -- $crawl = last: the crawl's number
 SELECT change, path, moved_from
 FROM changes

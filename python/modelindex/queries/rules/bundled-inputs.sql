@@ -18,5 +18,5 @@ SELECT
     'it holds ' || format_bytes(size_bytes) || ' of bundled inputs' AS message,
     'run `modelindex fix FILE -o OUT`, or bundle `torch.utils.bundled_inputs.bundle_randn(...)` in their place' AS fix,
     {strip_inputs: true} AS conversion
-FROM saved_query('waste')
+FROM saved_query('_waste')
 WHERE kind = 'bundled-inputs' AND size_bytes >= 4096

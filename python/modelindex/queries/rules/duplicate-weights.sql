@@ -27,5 +27,5 @@ SELECT
     END AS fix,
     if(size_bytes < least(weight_bytes / 100, 1 << 20), 'note', 'warning') AS severity,
     {deduplicate: format IN ('torchscript', 'torch_lite')} AS conversion
-FROM saved_query('waste')
+FROM saved_query('_waste')
 WHERE kind = 'duplicate-weights'

@@ -24,5 +24,5 @@ SELECT
             THEN 'export the result of `torch.ao.quantization.convert` or `convert_fx`'
         ELSE 'export the result of `convert_pt2e`'
     END AS fix
-FROM saved_query('waste')
+FROM saved_query('_waste')
 WHERE kind = 'fake-quantization'

@@ -13,12 +13,8 @@
 --
 -- ## Remedy
 -- Replace the operators that break the graph by ones that the backend takes. `max-delegate-calls` sets a target's own limit.
-WITH methods AS (
-    SELECT path, max(calls) AS calls, arg_max(graph, calls) AS graph
-    FROM (SELECT path, graph, sum(calls) AS calls FROM delegates GROUP BY ALL HAVING sum(calls) >= 10)
-    GROUP BY path
-), breaks AS (
-    SELECT path, listed FROM saved_query('waste') WHERE kind = 'fragmented'
+WITH breaks AS (
+    SELECT path, listed FROM saved_query('_waste') WHERE kind = 'fragmented'
 ), recorded AS (
     SELECT regexp_replace(path, '[^/]*$', '') || value AS path, min(listed) AS listed
     FROM metadata JOIN breaks USING (path)
@@ -34,7 +30,7 @@ SELECT
         'lower it without `per_op_mode`, so that the partitioner joins neighbouring operators',
         'replace those operators by ones that the backend takes, or let the partitioner take more kinds'
     ) AS fix
-FROM methods
+FROM saved_query('_fragmented')
 SEMI JOIN (FROM artifacts WHERE status = 'ok') USING (path)
 ANTI JOIN (FROM policy.budgets WHERE budget = 'max-delegate-calls') USING (path)
 LEFT JOIN breaks USING (path)

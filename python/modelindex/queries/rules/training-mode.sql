@@ -24,5 +24,5 @@ SELECT
         ELSE 'call `.eval()` and export it again; batch norm must track running statistics'
     END AS fix,
     if(is_curable, 'warning', 'error') AS severity
-FROM (SELECT *, format = 'torchscript' AND by_attribute AS is_curable FROM saved_query('waste'))
+FROM (SELECT *, format = 'torchscript' AND by_attribute AS is_curable FROM saved_query('_waste'))
 WHERE kind = 'training-mode'

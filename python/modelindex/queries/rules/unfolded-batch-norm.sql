@@ -25,6 +25,6 @@ SELECT
             || 'or let `XnnpackPartitioner()` take the batch norms too'
         ELSE 'run `modelindex fix FILE -o OUT --optimize` on the model as it was before `optimize_for_mobile`'
     END AS fix
-FROM saved_query('waste')
+FROM saved_query('_waste')
 ANTI JOIN (FROM artifacts WHERE NOT mobile_optimized AND prepacked IS NULL) USING (path)
 WHERE kind = 'unfolded-batch-norm'

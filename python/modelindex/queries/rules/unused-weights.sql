@@ -23,5 +23,5 @@ SELECT
         ELSE 'delete them from the module before the export'
     END AS fix,
     if(size_bytes < least(weight_bytes / 100, 1 << 20), 'note', 'warning') AS severity
-FROM saved_query('waste')
+FROM saved_query('_waste')
 WHERE kind = 'unused-weights'
