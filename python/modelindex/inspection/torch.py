@@ -45,8 +45,7 @@ def read_pickle(target: Target, member: str | None = None) -> object:
     By default that is the saved object; `member` is a glob for another pickle of the file, such as `*/bytecode.pkl`.
     """
     file = open_model(target)
-    Pickles.check(file.source, file.name)
-    pickles = Pickles(file.source)
+    pickles = Pickles.check(file.source, file.name) or Pickles(file.source)
     names = [pickles.main] if member is None and pickles.main else select_pickles(pickles, member)
     if len(names) > 1:
         raise UsageError(f"{len(names)} pickles match; name one of them: {some(names, 6)}")

@@ -5,7 +5,6 @@ from __future__ import annotations
 import re
 from bisect import bisect, insort
 from collections.abc import Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from copy import copy
 from datetime import datetime
@@ -87,6 +86,8 @@ class Buckets:
 
 class Bucket:
     def __init__(self, url: str, sizes: dict[str, int], folders: Folders) -> None:
+        from concurrent.futures import ThreadPoolExecutor  # every decoder process would pay for it
+
         self.url, self.client = url, cloud.connect(url)
         self._sizes = sizes
         self._folder = lru_cache(maxsize=64)(lambda url: _Listing(folders.get(url)))

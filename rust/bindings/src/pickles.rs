@@ -1,6 +1,7 @@
 //! A pickle's values as Python objects: plain containers, and the stand-ins of `modelindex.stubs`.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, VecDeque};
+use std::mem::{Discriminant, discriminant};
 
 use pyo3::IntoPyObjectExt;
 use pyo3::exceptions::PyKeyError;
@@ -32,8 +33,8 @@ impl Pickles {
     }
 
     #[staticmethod]
-    fn check(py: Python, source: &Source, name: &str) -> PyResult<()> {
-        py.detach(|| guarded(|| streams::check(&source.0, name))).or_raise()
+    fn check(py: Python, source: &Source, name: &str) -> PyResult<Option<Self>> {
+        Ok(py.detach(|| guarded(|| streams::check(&source.0, name))).or_raise()?.map(Self))
     }
 
     #[getter]
@@ -51,28 +52,58 @@ impl Pickles {
     }
 
     #[pyo3(signature = (name, *, verbatim = false))]
-    fn load<'py>(&self, py: Python<'py>, name: &str, verbatim: bool) -> PyResult<Bound<'py, PyAny>> {
+    fn load<'py>(&self, py: Python<'py>, name: &str, verbatim: bool) -> Converted<'py> {
+        self.convert(py, name, verbatim, None)
+    }
+
+    fn outline<'py>(&self, py: Python<'py>, name: &str, depth: usize, cut: Bound<'py, PyAny>) -> Converted<'py> {
+        self.convert(py, name, true, Some((depth, cut)))
+    }
+}
+
+impl Pickles {
+    fn convert<'py>(
+        &self,
+        py: Python<'py>,
+        name: &str,
+        verbatim: bool,
+        limit: Option<(usize, Bound<'py, PyAny>)>,
+    ) -> Converted<'py> {
         let stream = py
             .detach(|| guarded(|| self.0.read(name)))
             .or_raise()?
             .ok_or_else(|| PyKeyError::new_err(name.to_owned()))?;
         let (stubs, pickle) = (py.import("modelindex.stubs")?, &stream.pickle);
+        let root = pickle.root().or_raise()?;
+        let outline =
+            limit.map(|(depth, cut)| Outline { open: opened(pickle, root, depth), cut, cuts: HashMap::new() });
         let mut converter = Converter {
             py,
             stubs,
             stream: &stream,
             pickle,
             verbatim,
+            outline,
             made: HashMap::new(),
             depth: 0,
             bytes_read: 0,
             key_items: 0,
         };
-        converter.convert(pickle.root().or_raise()?)
+        converter.convert(root)
     }
 }
 
 type Converted<'py> = PyResult<Bound<'py, PyAny>>;
+type Identity = (Discriminant<Value>, usize);
+
+/// What is converted of a pickle that is shown to some depth.
+struct Outline<'py> {
+    open: HashMap<Identity, usize>,
+    /// Makes the stand-in for any other container, from an empty one of its kind and its length.
+    cut: Bound<'py, PyAny>,
+    /// By kind and length, or by class: a million records share a few.
+    cuts: HashMap<Identity, Bound<'py, PyAny>>,
+}
 
 struct Converter<'py, 'a> {
     py: Python<'py>,
@@ -81,7 +112,8 @@ struct Converter<'py, 'a> {
     pickle: &'a Pickle,
     /// Keep the calls that only make a dict, a set or a list, as the file has them.
     verbatim: bool,
-    made: HashMap<(std::mem::Discriminant<Value>, usize), Bound<'py, PyAny>>,
+    outline: Option<Outline<'py>>,
+    made: HashMap<Identity, Bound<'py, PyAny>>,
     depth: usize,
     bytes_read: u64,
     key_items: usize,
@@ -97,6 +129,14 @@ impl<'py> Converter<'py, '_> {
             Value::Float(bits) => return f64::from_bits(bits).into_bound_py_any(py),
             _ => {}
         }
+        if let Some(cut) = self.cut(value)? {
+            return Ok(cut);
+        }
+        self.whole(value)
+    }
+
+    /// The value itself is never cut.
+    fn whole(&mut self, value: Value) -> Converted<'py> {
         if let Some(made) = identity(value).and_then(|identity| self.made.get(&identity)) {
             return Ok(made.clone());
         }
@@ -107,6 +147,44 @@ impl<'py> Converter<'py, '_> {
         let made = self.make(value)?;
         self.depth -= 1;
         Ok(self.remember(value, made))
+    }
+
+    /// An empty container is shown as it is, and so are tensors and other objects that stand for one value.
+    fn cut(&mut self, value: Value) -> PyResult<Option<Bound<'py, PyAny>>> {
+        let (py, pickle) = (self.py, self.pickle);
+        let Some(outline) = &mut self.outline else { return Ok(None) };
+        let class = pickle.object(value).map(|object| object.callable);
+        let length = match (class, pickle.object(value)) {
+            (Some(Value::Global(_)), Some(object)) if is_plain_call(pickle, value, object) => {
+                pickle.items(object.args).len()
+                    + object.items.len()
+                    + object.entries.len()
+                    + usize::from(object.state != Value::None)
+            }
+            (None, _) => pickle.items(value).len() + pickle.entries(value).len() / 2,
+            _ => 0,
+        };
+        if length == 0 || identity(value).is_some_and(|identity| outline.open.contains_key(&identity)) {
+            return Ok(None);
+        }
+        let key = class.and_then(identity).unwrap_or((discriminant(&value), length));
+        if let Some(cut) = outline.cuts.get(&key) {
+            return Ok(Some(cut.clone()));
+        }
+        let empty = match (value, class.and_then(|class| pickle.global(class))) {
+            (_, Some(class)) => {
+                let class = self.stubs.call_method1("Global", (class.module(), class.name()))?;
+                self.stubs.call_method1("Object", (class,))?
+            }
+            (Value::Tuple(_), _) => PyTuple::empty(py).into_any(),
+            (Value::List(_), _) => PyList::empty(py).into_any(),
+            (Value::Set(_), _) => PySet::empty(py)?.into_any(),
+            (Value::FrozenSet(_), _) => PyFrozenSet::empty(py)?.into_any(),
+            _ => PyDict::new(py).into_any(),
+        };
+        let cut = outline.cut.call1((empty, length))?;
+        outline.cuts.insert(key, cut.clone());
+        Ok(Some(cut))
     }
 
     /// A container is remembered before it is filled, so that a cycle leads back to it.
@@ -184,7 +262,7 @@ impl<'py> Converter<'py, '_> {
         let stub = self.remember(value, stub);
         stub.setattr("callable", self.convert(object.callable)?)?;
         let args = match object.args {
-            Value::Tuple(_) => self.convert(object.args)?,
+            Value::Tuple(_) => self.whole(object.args)?,
             other => PyTuple::new(self.py, [self.convert(other)?])?.into_any(),
         };
         stub.setattr("args", args)?;
@@ -274,8 +352,48 @@ impl<'py> Converter<'py, '_> {
     }
 }
 
+fn is_plain_call(pickle: &Pickle, value: Value, object: &Object) -> bool {
+    pickle.known(object.callable) != Known::Encode
+        && pickle.tensor(value).is_none()
+        && pickle.array(value).or_else(|| pickle.scalar(value)).is_none()
+}
+
+/// The containers whose contents may show within `depth` levels, each with the levels that remain below it.
+/// Keys and the items of sets are whole, since they are compared.
+fn opened(pickle: &Pickle, root: Value, depth: usize) -> HashMap<Identity, usize> {
+    const WHOLE: usize = usize::MAX;
+    let (mut open, mut queue) = (HashMap::new(), VecDeque::from([(root, depth)]));
+    while let Some((value, levels)) = queue.pop_front() {
+        let Some(identity) = identity(value) else { continue };
+        if open.get(&identity).is_some_and(|&known| known >= levels) {
+            continue;
+        }
+        open.insert(identity, levels);
+        let below = if levels == WHOLE { WHOLE } else { levels.saturating_sub(1) };
+        let mut reach = |value: Value, levels: usize| {
+            if levels > 0 && !matches!(value, Value::Text(_) | Value::Bytes(_)) && self::identity(value).is_some() {
+                queue.push_back((value, levels));
+            }
+        };
+        let is_set = matches!(value, Value::Set(_) | Value::FrozenSet(_));
+        pickle.items(value).iter().for_each(|&item| reach(item, if is_set { WHOLE } else { below }));
+        let object = pickle.object(value);
+        let kwargs = object.map_or(&[][..], |object| pickle.entries(object.kwargs));
+        for entry in pickle.entries(value).chunks_exact(2).chain(kwargs.chunks_exact(2)) {
+            reach(entry[0], WHOLE);
+            reach(entry[1], below);
+        }
+        pickle.persistent_id(value).into_iter().for_each(|id| reach(id, below));
+        if let Some(object) = object {
+            reach(object.args, levels);
+            object.items.iter().chain([&object.callable, &object.state]).for_each(|&part| reach(part, below));
+        }
+    }
+    open
+}
+
 /// What tells a value from its equals, for those that can be shared.
-fn identity(value: Value) -> Option<(std::mem::Discriminant<Value>, usize)> {
+fn identity(value: Value) -> Option<Identity> {
     let index = match value {
         Value::Tuple(span) | Value::FrozenSet(span) | Value::Text(span) | Value::Bytes(span) | Value::BigInt(span) => {
             Some(span.start()).filter(|_| span.length() > 0)?
@@ -284,5 +402,5 @@ fn identity(value: Value) -> Option<(std::mem::Discriminant<Value>, usize)> {
         Value::Payload(index) | Value::Global(index) | Value::Persistent(index) => index,
         Value::None | Value::False | Value::True | Value::Int(_) | Value::Float(_) => return None,
     };
-    Some((std::mem::discriminant(&value), index))
+    Some((discriminant(&value), index))
 }

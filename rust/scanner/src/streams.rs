@@ -12,7 +12,7 @@ use crate::rows::model::Status;
 use crate::text::Text;
 use crate::torch::archive::Archive;
 use crate::torch::tar;
-use crate::{Error, Found, Result, Source, limits, scan};
+use crate::{Error, Found, Model, Result, Source, limits, scan};
 
 /// Where the bytes of each storage are, by its key.
 type Storages = foldhash::HashMap<Text, Source>;
@@ -54,13 +54,20 @@ enum Content {
 }
 
 /// The verdict of the scan, which `inspect` gives too. A file that is too large to index can still be shown.
-pub fn check(source: &Source, name: &str) -> Result<()> {
-    match scan(source, name)? {
-        Found::Model(model) if matches!(model.status, Status::Damaged | Status::Unreadable) => {
-            Err(Error::of_kind(&model.error_kind.unwrap_or_default(), model.error.unwrap_or_default()))
+/// The pickles of a plain file come with it, so that they are not parsed again.
+pub fn check(source: &Source, name: &str) -> Result<Option<Streams>> {
+    let (fault, streams) = match recognize(source, &source.peek(0, HEAD_BYTES)?, name) {
+        Kind::Pickle(first) => {
+            (plain::read(source, &first, name, &mut Model::default()).err(), Some(Streams::of_plain(source, *first)))
         }
-        _ => Ok(()),
-    }
+        _ => match scan(source, name)? {
+            Found::Model(Model { error: Some(error), error_kind, .. }) => {
+                (Some(Error::of_kind(&error_kind.unwrap_or_default(), error)), None)
+            }
+            _ => (None, None),
+        },
+    };
+    fault.filter(|error| matches!(error.status(), Status::Damaged | Status::Unreadable)).map_or(Ok(streams), Err)
 }
 
 impl Streams {
@@ -89,17 +96,23 @@ impl Streams {
                 let stream = |name: &str| (name.into(), Stream::alone(Pickle::read(&members[name])));
                 (vec![stream("sys_info"), stream("pickle")], "pickle".into())
             }
-            Kind::Pickle(first) => {
-                let following: Vec<_> = plain::following(source, &first).take(limits::PICKLE_STREAMS).collect();
-                let streams = std::iter::once(*first).chain(following).map(Stream::alone);
-                ((0..).map(plain::stream_name).zip(streams).collect(), plain::stream_name(0))
-            }
+            Kind::Pickle(first) => return Ok(Self::of_plain(source, *first)),
             _ => (Vec::new(), String::new()),
         };
+        Ok(Self::of_streams(streams, &main))
+    }
+
+    fn of_plain(source: &Source, first: Pickle) -> Self {
+        let following: Vec<_> = plain::following(source, &first).take(limits::PICKLE_STREAMS).collect();
+        let streams = std::iter::once(first).chain(following).map(Stream::alone);
+        Self::of_streams((0..).map(plain::stream_name).zip(streams).collect(), &plain::stream_name(0))
+    }
+
+    fn of_streams(streams: Vec<(String, Stream)>, main: &str) -> Self {
         let (names, streams): (Vec<_>, _) = streams.into_iter().map(|(name, stream)| (name, Arc::new(stream))).unzip();
         // A file that breaks off before its main pickle is explained by the one that broke.
         let main = names.iter().find(|name| **name == main).or(names.last()).cloned();
-        Ok(Self { names, main, content: Content::Pickles(streams) })
+        Self { names, main, content: Content::Pickles(streams) }
     }
 
     fn of_zip(zip: Zip) -> Self {

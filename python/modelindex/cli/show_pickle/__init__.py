@@ -1,3 +1,4 @@
+import gc
 import os
 import sys
 from typing import Annotated, Literal
@@ -7,7 +8,7 @@ from typer import Argument, Option
 from modelindex._native import Pickles
 from modelindex.cli import FAILED
 from modelindex.cli.output import Output, complain
-from modelindex.cli.show_pickle.tree import json_value, tree
+from modelindex.cli.show_pickle.tree import Cut, json_value, tree
 from modelindex.errors import DamagedError, FormatError, RefusedError
 from modelindex.inspection.torch import select_pickles
 from modelindex.paths import is_url, spell
@@ -34,25 +35,27 @@ def show_pickle(
       modelindex show-pickle 'model.pt@*/data.pkl' --depth 2
     """
     sys.setrecursionlimit(_FRAMES)
+    gc.disable()  # it would search millions of values again and again, and all are needed to the end
     path, pattern = _split(target)
-    file, is_damaged = open_model(path), False
+    file, parsed, is_damaged = open_model(path), None, False
     try:
-        Pickles.check(file.source, file.name)
+        parsed = Pickles.check(file.source, file.name)
     except DamagedError as error:
         complain(f"{path} is damaged: {error}")
         is_damaged = True
     try:
-        pickles = Pickles(file.source)
+        pickles = parsed or Pickles(file.source)
         names = select_pickles(pickles, pattern)
     except (DamagedError, FormatError, RefusedError) as error:
         raise type(error)(f"{path}: {error}") from None
     values = {}
     for name in names:
         try:
-            values[name] = pickles.load(name, verbatim=True)
+            values[name] = pickles.outline(name, depth, Cut) if depth else pickles.load(name, verbatim=True)
         except (DamagedError, RefusedError) as error:
             complain(f"{path}@{name}: {error}")
             is_damaged |= isinstance(error, DamagedError)
+    del parsed, pickles  # the parsed form is as large as the values
     with output.open() as stream:
         if output.format == "table":
             for name, value in values.items():

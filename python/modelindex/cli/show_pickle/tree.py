@@ -5,10 +5,9 @@ and not with the paths through it.
 """
 
 import math
-from collections import Counter
-from collections.abc import Iterator, Sized
+from collections.abc import Iterable, Iterator, Sized
 from dataclasses import dataclass, field
-from itertools import chain
+from itertools import chain, repeat
 
 from modelindex._native import item_size
 from modelindex.stubs import Array, Global, Object, Payload, PersistentId
@@ -22,7 +21,7 @@ _NUMBERS = {"bool", "int8", "uint8", *(f"{kind}{bits}" for kind in ("int", "uint
 _TEXTS = (str, bytes)
 _CONTAINERS = (list, tuple, dict, set, frozenset, Object, PersistentId)
 
-Children = list[tuple[object, object]]
+Children = Iterable[tuple[object, object]]
 
 
 @dataclass(frozen=True)
@@ -35,14 +34,23 @@ class _Field:
 _UNNAMED = _Field()
 
 
+class Cut:
+    """A container below the depth that is shown, whose contents were never converted."""
+
+    def __init__(self, kind: object, count: int) -> None:
+        opening, closing = _brackets(kind)
+        self.json = {"$cut": f"{opening}...{closing}"}
+        self.text = f"{opening}... {plural(count, 'item')}{closing}" if isinstance(kind, Sized) else self.json["$cut"]
+
+
 def _children(value: object) -> Children:
     match value:
         case dict():
-            return list(value.items())
+            return value.items()
         case set() | frozenset():
             return [(_UNNAMED, item) for item in sorted(value, key=_atom)]
         case list() | tuple():
-            return [(_UNNAMED, item) for item in value]
+            return zip(repeat(_UNNAMED), value)
         case PersistentId():
             return [(_UNNAMED, value.value)]
         case Object():
@@ -55,8 +63,14 @@ def _children(value: object) -> Children:
     return []
 
 
+def _is_empty(value: object) -> bool:
+    return not (value if isinstance(value, Sized) else _children(value))
+
+
 def _atom(value: object) -> str:
     match value:
+        case Cut():
+            return value.text
         case Array():
             return _array(value)
         case Payload():
@@ -85,25 +99,28 @@ class _Walk:
 
     root: object
     depth: int | None
-    visits: Counter[int] = field(default_factory=Counter)
+    shared: set[int] = field(default_factory=set)
     numbers: dict[int, int] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         """Level by level, and no deeper than is shown."""
         values, level = [self.root], 0
+        seen = set()
         while values:
             below: list[object] = []
             is_last = self.is_cut(level)
             for value in values:
                 if isinstance(value, _CONTAINERS) or (isinstance(value, _TEXTS) and len(value) > _LONGEST_TEXT):
-                    self.visits[id(value)] += 1
-                    if not is_last and self.visits[id(value)] == 1:
-                        below.extend(chain.from_iterable(_children(value)))
+                    if id(value) in seen:
+                        self.shared.add(id(value))
+                    elif not is_last:
+                        below += value if isinstance(value, list) else chain.from_iterable(_children(value))
+                    seen.add(id(value))
             values, level = below, level + 1
 
     def label(self, value: object) -> tuple[int | None, bool]:
         """A shared value's number, and whether it has been written already."""
-        if self.visits[id(value)] < 2:
+        if id(value) not in self.shared:
             return None, False
         written = id(value) in self.numbers
         return self.numbers.setdefault(id(value), len(self.numbers) + 1), written
@@ -115,8 +132,8 @@ class _Walk:
 class _Tree(_Walk):
     def lines(self, value: object, level: int, before: str, after: str) -> Iterator[str]:
         start = _INDENT * level + before
-        shared = self.visits[id(value)] > 1
-        flat = self.flat(value, level, _LONGEST_REPEATED if shared else max(_WIDTH - len(start), 40))
+        room = _LONGEST_REPEATED if id(value) in self.shared else max(_WIDTH - len(start), 40)
+        flat = self.flat(value, level, room)
         if flat is not None or not isinstance(value, _CONTAINERS):
             yield f"{start}{flat or _atom(value)}{after}"
             return
@@ -126,22 +143,22 @@ class _Tree(_Walk):
             return
         opening, closing = _brackets(value)
         yield f"{start}{f'&{number} ' if number else ''}{opening}"
+        indent = _INDENT * (level + 1)
         for key, child in _children(value):
-            yield from self.lines(child, level + 1, self.prefix(key), ",")
+            if isinstance(child, _CONTAINERS):
+                yield from self.lines(child, level + 1, self.prefix(key), ",")
+            else:
+                yield f"{indent}{self.prefix(key)}{_atom(child)},"
         yield f"{_INDENT * level}{closing}{after}"
 
     def flat(self, value: object, level: int, room: int) -> str | None:
         """The value on one line, if it fits."""
         if not isinstance(value, _CONTAINERS):
-            return text if len(text := _atom(value)) <= room else None
+            return text if len(text := _atom(value)) <= room or type(value) is Cut else None
         opening, closing = _brackets(value)
         count = len(value) if isinstance(value, Sized) else len(value.args) if isinstance(value, Object) else 1
-        if self.is_cut(level) and (count or _children(value)):
-            return (
-                f"{opening}... {plural(count, 'item')}{closing}"
-                if isinstance(value, Sized)
-                else f"{opening}...{closing}"
-            )
+        if self.is_cut(level) and not _is_empty(value):
+            return Cut(value, count).text
         room -= len(opening) + len(closing)
         if room < 3 * count:
             return None
@@ -186,8 +203,12 @@ def tree(value: object, depth: int | None = None) -> Iterator[str]:
 
 class _Json(_Walk):
     def convert(self, value: object, level: int) -> object:
-        if isinstance(value, _CONTAINERS) and self.is_cut(level) and _children(value):
-            return {"$cut": "...".join(_brackets(value))}
+        if type(value) is Cut:
+            return value.json
+        if value is None or type(value) is bool or (type(value) is str and len(value) <= _LONGEST_TEXT):
+            return value
+        if isinstance(value, _CONTAINERS) and self.is_cut(level) and not _is_empty(value):
+            return Cut(value, 0).json
         is_small = isinstance(value, tuple) and len(value) <= 8 and all(type(item) in (int, bool) for item in value)
         number, written = (None, False) if is_small else self.label(value)
         if written:
