@@ -90,6 +90,14 @@ pub fn name_hint() -> String {
     format!("://|{SHAPES}")
 }
 
+/// Whatever has the hint of a text has that of a name, or one of these words. The full hint is slow to start.
+static WORDS: LazyLock<Regex> =
+    LazyLock::new(|| compile("(?i:pass|pwd|pat|secret|key|credential|auth|cookie|token|bearer|wandb login|curl )"));
+
+fn has_text_hint(text: &[u8]) -> bool {
+    NAMES.hint.is_match(text) || (WORDS.is_match(text) && TEXTS.hint.is_match(text))
+}
+
 struct Masker {
     hint: Regex,
     rules: LazyLock<Vec<(Regex, String)>>,
@@ -124,17 +132,20 @@ impl Masker {
 }
 
 pub fn mask_text(mut text: String) -> String {
-    TEXTS.mask(&mut text);
+    if has_text_hint(text.as_bytes()) {
+        TEXTS.mask(&mut text);
+    }
     text
 }
 
 impl Model {
     pub fn mask_secrets(&mut self) {
         self.error = self.error.take().map(mask_text);
-        self.producer_version.iter_mut().chain(&mut self.format_version).for_each(|text| TEXTS.mask(text));
+        let versions = self.producer_version.iter_mut().chain(&mut self.format_version);
+        versions.filter(|text| has_text_hint(text.as_bytes())).for_each(|text| TEXTS.mask(text));
         for row in &mut self.metadata {
-            let entry = format!(".{}\n{}", row.key, row.value).into_bytes();
-            if !TEXTS.hint.is_match(&entry) {
+            let entry = [".", &row.key, "\n", &row.value].concat().into_bytes();
+            if !has_text_hint(&entry) {
                 continue;
             }
             if ENTRY.0.is_match(&entry) && !ENTRY.1.is_match(&entry) {

@@ -18,7 +18,7 @@ const SPARE_IDS: i64 = 1 << 14;
 pub(super) struct Rows<'a> {
     last_entry: AtomicI64,
     /// The batches that no thread is adding to, each with its size.
-    idle: Mutex<Vec<(ModelRows, usize)>>,
+    idle: Mutex<Vec<(Box<ModelRows>, usize)>>,
     write: &'a (dyn Fn(Tables) + Sync),
 }
 

@@ -7,7 +7,7 @@ use std::time::{Duration, SystemTime};
 
 use rayon::{ThreadPool, ThreadPoolBuilder};
 use serde::{Deserialize, Serialize};
-use xxhash_rust::xxh3::{Xxh3Default, xxh3_64};
+use xxhash_rust::xxh3::xxh3_64;
 
 use super::archive::{Contents, Place};
 use super::columns::Tables;
@@ -29,7 +29,7 @@ use crate::{Error, Model, Result, Source, has_model_suffix, hub, memory};
 /// The kernel stamps files by a clock that ticks at least this often.
 const CLOCK_TICK: Duration = Duration::from_millis(11);
 /// For each job. Most of an object's time is spent waiting.
-const OBJECTS_IN_FLIGHT: usize = 32;
+const OBJECTS_IN_FLIGHT: usize = 64;
 const MEMORY_PER_FILE: u64 = 16 << 20;
 
 #[derive(Serialize, Deserialize)]
@@ -309,7 +309,7 @@ fn wait_for_the_clock(stamp: &Stamp) {
 
 /// Tells an edit that kept the size and the mtime from a `chmod`.
 fn digest(model: &Model) -> u64 {
-    let mut hasher = Xxh3Default::new();
+    let mut hasher = Gathered(Vec::with_capacity(1 << 14));
     (&model.format, model.status, &model.error, &model.content_fingerprint).hash(&mut hasher);
     if model.content_fingerprint.is_none() {
         (&model.format_version, &model.producer_version, &model.members, &model.imports, &model.operators)
@@ -317,4 +317,17 @@ fn digest(model: &Model) -> u64 {
         model.tensors.iter().for_each(|tensor| (&tensor.name, &tensor.dtype, &tensor.shape).hash(&mut hasher));
     }
     hasher.finish()
+}
+
+/// Hashes all at once, which is far quicker than a few bytes at a time.
+struct Gathered(Vec<u8>);
+
+impl Hasher for Gathered {
+    fn write(&mut self, bytes: &[u8]) {
+        self.0.extend_from_slice(bytes);
+    }
+
+    fn finish(&self) -> u64 {
+        xxh3_64(&self.0)
+    }
 }

@@ -1,18 +1,18 @@
 //! A window that moves forward over a source, and can jump over what need not be read.
 
-use std::borrow::Cow;
-
 use crate::error::truncated;
 use crate::{Error, Result, Source};
 
 const FIRST_WINDOW: u64 = 1 << 10;
+const FIRST_WINDOW_IN_MEMORY: u64 = 16 << 10;
 const LARGEST_WINDOW: u64 = 1 << 20;
 
 pub struct Input<'a> {
     source: &'a Source,
-    window: Cow<'a, [u8]>,
+    window: Vec<u8>,
     window_start: u64,
-    at: usize,
+    /// Narrow, so that adding to it needs no check.
+    at: u32,
     /// Doubles while the pickle is read straight through, and starts again after a jump.
     next_window: u64,
 }
@@ -24,27 +24,34 @@ pub enum Line<'a> {
 
 impl<'a> Input<'a> {
     pub fn new(source: &'a Source) -> Self {
-        let window = Cow::Borrowed(source.in_memory().unwrap_or_default());
-        Self { source, window, window_start: 0, at: 0, next_window: FIRST_WINDOW }
+        let next_window = if source.in_memory().is_some() { FIRST_WINDOW_IN_MEMORY } else { FIRST_WINDOW };
+        Self { source, window: Vec::new(), window_start: 0, at: 0, next_window }
     }
 
     pub fn position(&self) -> u64 {
-        self.window_start + self.at as u64
+        self.window_start + u64::from(self.at)
+    }
+
+    fn unread(&self) -> &[u8] {
+        &self.window[self.at as usize..]
     }
 
     #[inline(always)]
-    pub fn take(&mut self, size: usize) -> Result<&[u8]> {
-        if self.window.len() - self.at < size {
-            self.refill(size as u64)?;
+    pub fn take(&mut self, size: u32) -> Result<&[u8]> {
+        loop {
+            let (start, end) = (self.at as usize, self.at as usize + size as usize);
+            if end <= self.window.len() {
+                self.at = end as u32;
+                return Ok(&self.window[start..end]);
+            }
+            self.refill(size.into())?;
         }
-        self.at += size;
-        Ok(&self.window[self.at - size..self.at])
     }
 
     #[inline(always)]
     pub fn array<const N: usize>(&mut self) -> Result<[u8; N]> {
         let mut bytes = [0; N];
-        bytes.copy_from_slice(self.take(N)?);
+        bytes.copy_from_slice(self.take(N as u32)?);
         Ok(bytes)
     }
 
@@ -54,11 +61,11 @@ impl<'a> Input<'a> {
     }
 
     pub fn skip(&mut self, size: u64) -> Result<()> {
-        if size <= (self.window.len() - self.at) as u64 {
-            self.at += size as usize;
+        if size <= self.unread().len() as u64 {
+            self.at += size as u32;
         } else if size <= self.source.size() - self.position() {
             self.window_start = self.position() + size;
-            (self.window, self.at, self.next_window) = (Cow::default(), 0, FIRST_WINDOW);
+            (self.window, self.at, self.next_window) = (Vec::new(), 0, FIRST_WINDOW);
         } else {
             return Err(self.cut_short());
         }
@@ -69,18 +76,18 @@ impl<'a> Input<'a> {
     pub fn line(&mut self, longest: usize) -> Result<Line<'_>> {
         let offset = self.position();
         loop {
-            let unread = self.window.len() - self.at;
-            match memchr::memchr(b'\n', &self.window[self.at..]) {
+            let unread = self.unread().len();
+            match memchr::memchr(b'\n', self.unread()) {
                 Some(length) if length <= longest && self.position() == offset => {
-                    return Ok(Line::Short(&self.take(length + 1)?[..length]));
+                    return Ok(Line::Short(&self.take(length as u32 + 1)?[..length]));
                 }
                 Some(length) => {
-                    self.at += length + 1;
+                    self.at += length as u32 + 1;
                     return Ok(Line::Long { offset, size: self.position() - 1 - offset });
                 }
                 None if unread <= longest => self.refill(unread as u64 + 1)?,
                 None => {
-                    self.at += unread;
+                    self.at += unread as u32;
                     self.refill(1)?;
                 }
             }
@@ -93,7 +100,7 @@ impl<'a> Input<'a> {
         if needed > self.source.size() - position {
             return Err(self.cut_short());
         }
-        self.window = self.source.peek(position, needed.max(self.next_window))?;
+        self.window = self.source.peek(position, needed.max(self.next_window))?.into_owned();
         (self.window_start, self.at) = (position, 0);
         self.next_window = (self.next_window * 4).min(LARGEST_WINDOW);
         Ok(())

@@ -74,17 +74,29 @@ impl Machine<'_> {
         self.frame.stack.reserve(64);
         self.frame.memo.reserve(self.pickle.cells.capacity() / 2);
         loop {
-            self.pickle.opcodes += 1;
-            if self.pickle.opcodes.is_multiple_of(1 << 12) {
-                self.check_memory()?;
+            self.check_memory()?;
+            let mut count = 0;
+            let ended = self.run_a_while(&mut count);
+            self.pickle.opcodes += count;
+            if ended? {
+                return self.pop();
             }
+        }
+    }
+
+    /// Whether it has come to STOP.
+    #[inline(always)]
+    fn run_a_while(&mut self, count: &mut usize) -> Result<bool> {
+        while *count < 1 << 12 {
+            *count += 1;
             let opcode = self.input.byte()?;
             self.pickle.seen[usize::from(opcode)] = true;
             match opcode {
-                b'.' => return self.pop(), // STOP
+                b'.' => return Ok(true),
                 _ => self.step(opcode)?,
             }
         }
+        Ok(false)
     }
 
     /// Run one opcode. The comments are `pickletools`' names.
@@ -205,19 +217,19 @@ impl Machine<'_> {
     #[inline(always)]
     fn length<const N: usize>(&mut self) -> Result<u64> {
         let mut bytes = [0; 8];
-        bytes[..N].copy_from_slice(self.input.take(N)?);
+        bytes[..N].copy_from_slice(self.input.take(N as u32)?);
         Ok(u64::from_le_bytes(bytes))
     }
 
-    fn short_line(&mut self) -> Result<Vec<u8>> {
+    fn short_line(&mut self) -> Result<&[u8]> {
         match self.input.line(LONGEST_KEPT)? {
-            Line::Short(line) => Ok(line.to_vec()),
-            Line::Long { .. } => Err(self.corrupt("a name or number of over 1,024 bytes")),
+            Line::Short(line) => Ok(line),
+            Line::Long { offset, size } => Err(corrupt("a name or number of over 1,024 bytes", offset + size)),
         }
     }
 
     fn parsed_line<T: std::str::FromStr>(&mut self) -> Result<T> {
-        parse(&self.short_line()?).ok_or_else(|| self.corrupt("a malformed number"))
+        parse(self.short_line()?).ok_or_else(|| self.corrupt("a malformed number"))
     }
 
     fn index_line(&mut self) -> Result<u64> {
@@ -225,7 +237,7 @@ impl Machine<'_> {
     }
 
     fn decimal_integer(&mut self) -> Result<Value> {
-        let line = self.short_line()?;
+        let line = self.short_line()?.to_vec();
         let digits = &plain_number(&line);
         Ok(match (&line[..], parse(digits)) {
             (b"00", _) => Value::False,
@@ -240,7 +252,7 @@ impl Machine<'_> {
 
     fn binary_integer<const N: usize>(&mut self) -> Result<Value> {
         let size = self.length::<N>()?;
-        let bytes = self.input.take(size as usize)?;
+        let bytes = self.input.take(size as u32)?;
         if bytes.len() > 8 {
             let number = Value::BigInt(keep(&mut self.pickle.bytes, bytes));
             return self.check_memory().map(|()| number);
@@ -256,7 +268,7 @@ impl Machine<'_> {
         if size > LONGEST_KEPT as u64 {
             return self.step_over(size, encoding);
         }
-        let (start, bytes) = (self.input.position() as usize, self.input.take(size as usize)?);
+        let (start, bytes) = (self.input.position() as usize, self.input.take(size as u32)?);
         let span = match self.strings_stay {
             true => Span::new(IN_SOURCE + start, bytes.len()),
             false => keep(&mut self.pickle.bytes, bytes),
@@ -294,7 +306,10 @@ impl Machine<'_> {
 
     #[inline(always)]
     fn top(&self) -> Result<Value> {
-        Ok(self.frame.stack[self.start_of_last(1)?])
+        match self.frame.stack.last() {
+            Some(&value) if self.frame.stack.len() > self.frame.floor => Ok(value),
+            _ => Err(self.corrupt("too few values on the stack")),
+        }
     }
 
     #[inline(always)]
@@ -314,8 +329,7 @@ impl Machine<'_> {
     #[inline(always)]
     fn cells(&mut self, start: usize) -> Span {
         let span = Span::new(self.pickle.cells.len(), self.frame.stack.len() - start);
-        // Tuples are too short to be worth a call of memcpy.
-        self.frame.stack[start..].iter().for_each(|&item| self.pickle.cells.push(item));
+        self.pickle.cells.extend_from_slice(&self.frame.stack[start..]);
         self.frame.stack.truncate(start);
         span
     }
@@ -452,8 +466,9 @@ impl Machine<'_> {
     }
 
     fn global_lines(&mut self) -> Result<Value> {
-        let (module, name) = (self.short_line()?, self.short_line()?);
-        Ok(self.import(Global::new(&escape(&module), &escape(&name))))
+        let module = Text::new(escape(self.short_line()?));
+        let global = Global::new(&module, &escape(self.short_line()?));
+        Ok(self.import(global))
     }
 
     fn stack_global(&mut self) -> Result<Value> {
@@ -492,8 +507,12 @@ impl Machine<'_> {
 
     #[cold]
     fn corrupt(&self, fault: &str) -> Error {
-        damaged!("the pickle is corrupt: {fault} at byte {}", self.input.position().saturating_sub(1))
+        corrupt(fault, self.input.position().saturating_sub(1))
     }
+}
+
+fn corrupt(fault: &str, position: u64) -> Error {
+    damaged!("the pickle is corrupt: {fault} at byte {position}")
 }
 
 fn parse<T: std::str::FromStr>(line: &[u8]) -> Option<T> {

@@ -52,6 +52,7 @@ impl Storage {
 
 impl Tensor {
     /// How many of the storage's elements the view reaches over.
+    #[inline(always)]
     pub fn extent(&self) -> Option<i64> {
         if self.shape.contains(&0) {
             return Some(0);
@@ -61,6 +62,7 @@ impl Tensor {
     }
 
     /// Whether the view has each element of its extent once.
+    #[inline(always)]
     pub fn is_dense(&self) -> bool {
         self.extent().map(|extent| extent - self.offset) == element_count(&self.shape) || self.shape.contains(&0)
     }
@@ -85,13 +87,13 @@ impl Pickle {
         Some(Storage {
             dtype,
             key: self.label(key)?,
-            device: self.label(device)?,
+            device: if self.text(device) == b"cpu" { Text::const_new("cpu") } else { self.label(device)? },
             elements: elements as u64,
             view_offset,
         })
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn tensor(&self, value: Value) -> Option<Tensor> {
         let (kind, args, _) = self.rebuilder(value)?;
         match (kind, args) {

@@ -9,17 +9,12 @@ const EPOCHS: &[&str] = &["epoch", "current_epoch"];
 const STEPS: &[&str] = &["global_step", "global_steps", "step", "iteration", "iter", "iter_num", "num_updates"];
 const RATES: &[&str] = &["learning_rate", "lr", "lr0", "base_lr"];
 const ARGUMENTS: &[&str] = &["hyper_parameters", "hparams", "args", "train_args", "config", "cfg", "opt"];
+
 /// What `state_dict` gives for an optimizer, a scheduler and a gradient scaler, and what trainers save of their RNGs.
-const STATE_KEYS: &[&str] = &[
-    "param_groups",
-    "last_epoch",
-    "_growth_tracker",
-    "random_state",
-    "rng_state",
-    "torch_manual_seed",
-    "cpu",
-    "LR_Scheduler",
-];
+fn is_state_key(key: &[u8]) -> bool {
+    matches!(key, b"param_groups" | b"last_epoch" | b"_growth_tracker" | b"LR_Scheduler")
+        || matches!(key, b"random_state" | b"rng_state" | b"torch_manual_seed" | b"cpu")
+}
 
 pub fn describe(pickle: &Pickle, root: Value, model: &mut Model) {
     let fields = |value| match pickle.object(value) {
@@ -35,7 +30,7 @@ pub fn describe(pickle: &Pickle, root: Value, model: &mut Model) {
     let is_arguments = ["Arguments", "Namespace", "Config"].iter().any(|end| root_type.ends_with(end))
         && pickle.get(top, "learning_rate").is_some();
     let is_dict = top == root && !entries.is_empty();
-    if is_arguments || (is_dict && STATE_KEYS.iter().any(|key| pickle.get(top, key).is_some())) {
+    if is_arguments || (is_dict && entries.iter().step_by(2).any(|&key| is_state_key(pickle.text(key)))) {
         model.kind = Some(TRAINING_STATE);
     } else if pickle.object(root).is_some_and(|state_dict| pickle.get(state_dict.state, "_metadata").is_some())
         && root_type == "collections.OrderedDict"

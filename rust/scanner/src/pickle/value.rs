@@ -118,7 +118,7 @@ impl Pickle {
         &self.persistent_ids
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn raw(&self, span: Span) -> &[u8] {
         let (bytes, start) = match span.start().checked_sub(IN_SOURCE) {
             Some(start) => (self.source.in_memory().unwrap_or_default(), start),

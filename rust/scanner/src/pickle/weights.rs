@@ -88,26 +88,27 @@ impl<'a> Weights<'a> {
             training::describe(self.pickle, root, model);
         }
         let listed = find_tensors(self.pickle, root, prefix, |name, within, leaf| {
-            let mut row = Tensor::default();
             match leaf {
-                Leaf::Tensor(tensor) => {
-                    if !tensor.indices.is_empty() || !tensor.is_dense() {
-                        self.place(tensor, model);
-                    }
-                    self.fill_row(tensor, &mut row)
-                }
-                Leaf::Composite(composite) => self.composite_row(composite, model).map(|it| row = it),
-                Leaf::Array(number, array) => {
-                    self.place_array(array, model);
-                    self.array_row(*number, array).map(|it| row = it)
-                }
+                Leaf::Tensor(tensor) if tensor.indices.is_empty() && tensor.is_dense() => {}
+                Leaf::Tensor(tensor) => _ = self.place(tensor, model),
+                Leaf::Composite(composite) => composite.parts.iter().for_each(|part| _ = self.place(part, model)),
+                Leaf::Array(_, array) => self.place_array(array, model),
                 Leaf::Persistent(id) => return persistent(name, *id, model),
             }
-            .map_err(|error| error.within(&format!("tensor {name}")))?;
+            let row = new_row(model)?;
+            let filled = match leaf {
+                Leaf::Tensor(tensor) => self.fill_row(tensor, row),
+                Leaf::Composite(composite) => self.composite_row(composite).map(|it| *row = it),
+                Leaf::Array(number, array) => self.array_row(*number, array).map(|it| *row = it),
+                Leaf::Persistent(_) => Ok(()),
+            };
             row.name = Some(name.into());
             row.optimizer_state = within == Within::Optimizer;
             row.role = (within == Within::Buffers).then_some(Role::Buffer);
-            add(model, row)
+            filled.map_err(|error| {
+                model.tensors.pop();
+                error.within(&format!("tensor {name}"))
+            })
         });
         if matches!(listed, Err(Error::Refused(_))) {
             model.tensors = Vec::new();
@@ -123,7 +124,6 @@ impl<'a> Weights<'a> {
         }
     }
 
-    /// A row is large, so it is filled in its place.
     #[inline(always)]
     fn fill_row(&self, tensor: &tensor::Tensor, row: &mut Tensor) -> Result<()> {
         let found = tensor.storage.map(|storage| self.storage(storage));
@@ -166,10 +166,9 @@ impl<'a> Weights<'a> {
     }
 
     /// It is stored where its largest part is, so that two names of it count once.
-    fn composite_row(&self, composite: &tensor::Composite, model: &mut Model) -> Result<Tensor> {
+    fn composite_row(&self, composite: &tensor::Composite) -> Result<Tensor> {
         let mut parts = vec![Tensor::default(); composite.parts.len()];
         for (part, row) in composite.parts.iter().zip(&mut parts) {
-            self.place(part, model);
             self.fill_row(part, row)?;
         }
         let size = |part: &Tensor| {
@@ -270,13 +269,15 @@ fn add_part(model: &mut Model, content: Content) {
     model.places.parts.push(Part { tensor: model.tensors.len(), content });
 }
 
+/// A row is large, so it is filled in its place.
 #[inline(always)]
-pub fn add(model: &mut Model, tensor: Tensor) -> Result<()> {
-    if model.tensors.len() == limits::TENSORS {
+pub fn new_row(model: &mut Model) -> Result<&mut Tensor> {
+    let count = model.tensors.len();
+    if count == limits::TENSORS {
         return Err(refused!("it names more than {} tensors", limits::TENSORS));
     }
-    model.tensors.push(tensor);
-    Ok(())
+    model.tensors.resize_with(count + 1, Tensor::default);
+    Ok(&mut model.tensors[count])
 }
 
 /// `pickle.dump` of a tensor writes its storage as a whole legacy stream, whose imports are the file's too.

@@ -76,7 +76,7 @@ fn list_parameters(
         let name = format!("{prefix}{}", parameter.name);
         let tensor = tensors.get(number(&parameter.tensor_id)? as usize);
         let tensor = tensor.ok_or_else(|| damaged!("model.json has no tensor for {name}"))?;
-        weights::add(model, Tensor { name: Some(name.into()), ..row(archive, tensor)? })?;
+        *weights::new_row(model)? = Tensor { name: Some(name.into()), ..row(archive, tensor)? };
     }
     for child in &module.submodules {
         list_parameters(archive, tensors, child, &format!("{prefix}{}.", child.name), model)?;

@@ -64,7 +64,7 @@ pub fn read(source: &Source, model: &mut Model) -> Result<()> {
             device: stored.and_then(|stored| stored.device.clone()),
             ..Tensor::default()
         };
-        weights::add(model, row)
+        weights::new_row(model).map(|new| *new = row)
     })
 }
 

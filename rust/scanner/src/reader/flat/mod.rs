@@ -3,6 +3,7 @@
 mod cursor;
 mod ggml;
 mod gguf;
+mod json;
 mod safetensors;
 mod shards;
 

@@ -1,12 +1,9 @@
 //! safetensors: a u64, that many bytes of JSON, and then the tensors end to end.
 
-use std::borrow::Cow;
-use std::fmt;
-
 use foldhash::{HashMap, HashMapExt};
-use serde::de::{Deserializer, MapAccess, Visitor};
-use serde::{Deserialize, de};
+use jiter::{Jiter, Peek};
 
+use super::json::{Malformed, Parsed, object, sizes};
 use super::{add_property, cut_short, elements, grouped, tensor};
 use crate::error::{damaged, refused};
 use crate::rows::model::{Shape, Tensor};
@@ -18,7 +15,7 @@ const GROWTH: u64 = 6;
 const USUAL_ENTRY: usize = 96;
 
 /// A dtype's name in the tables, and its bits.
-fn dtype(name: &str) -> Option<(&'static str, i128)> {
+fn dtype(name: &str) -> Option<(&'static str, u8)> {
     Some(match name {
         "F32" => ("float32", 32),
         "F16" => ("float16", 16),
@@ -57,12 +54,19 @@ fn framework(format: &str) -> Option<&str> {
     }
 }
 
-#[derive(Deserialize)]
-struct Entry<'a> {
-    #[serde(borrow)]
-    dtype: Cow<'a, str>,
+/// Tensors and properties keep the file's order.
+#[derive(Default)]
+struct Header {
+    entries: Vec<(Text, Entry)>,
+    properties: Vec<(Text, Text)>,
+    count: usize,
+}
+
+struct Entry {
+    /// Its name and bits, or else the name that the file gives.
+    dtype: Result<(&'static str, u8), Box<str>>,
     shape: Shape,
-    data_offsets: (i64, i64),
+    extent: (i64, i64),
 }
 
 /// The inner result is each tensor's offset, or how the tensors fail to cover the file.
@@ -70,9 +74,8 @@ pub fn read(source: &Source, model: &mut Model) -> Result<Result<Vec<u64>>> {
     let size = source.read(0, 8)?.iter().rev().fold(0, |size, &byte| size << 8 | u64::from(byte));
     let bytes = source.read(8, size)?;
     memory::reserve(size * GROWTH)?;
-    let header = str::from_utf8(&bytes).ok().and_then(|text| Header::parse(text).ok());
     let Header { mut entries, mut properties, count } =
-        header.ok_or_else(|| damaged!("its header is corrupt: it is not a JSON table of tensors"))?;
+        Header::parse(&bytes).map_err(|_| damaged!("its header is corrupt: it is not a JSON table of tensors"))?;
     if count > limits::TENSORS {
         return Err(refused!("it names more than {} tensors", grouped(limits::TENSORS)));
     }
@@ -84,7 +87,7 @@ pub fn read(source: &Source, model: &mut Model) -> Result<Result<Vec<u64>>> {
         }
         add_property(model, &["safetensors.", key].concat(), value);
     }
-    let extents: Vec<_> = entries.iter().map(|(_, entry)| entry.data_offsets).collect();
+    let extents: Vec<_> = entries.iter().map(|(_, entry)| entry.extent).collect();
     let mut tensors = Vec::with_capacity(entries.len());
     for (name, entry) in entries {
         tensors.push(row(name, entry)?);
@@ -94,10 +97,12 @@ pub fn read(source: &Source, model: &mut Model) -> Result<Result<Vec<u64>>> {
     Ok(check_coverage(&extents, &model.tensors, (source.size() - 8 - size).into()).map(|()| offsets))
 }
 
-fn row(name: Text, Entry { dtype: given, shape, data_offsets: (start, end) }: Entry) -> Result<Tensor> {
-    let (dtype, bits) = dtype(&given)
-        .ok_or_else(|| damaged!("tensor {name} has the dtype {given:.40}, which safetensors 0.8 refuses as unknown"))?;
-    if elements(&shape).saturating_mul(bits) != i128::from(end - start) * 8 {
+#[inline(always)]
+fn row(name: Text, Entry { dtype, shape, extent: (start, end) }: Entry) -> Result<Tensor> {
+    let (dtype, bits) = dtype.map_err(|given| {
+        damaged!("tensor {name} has the dtype {given:.40}, which safetensors 0.8 refuses as unknown")
+    })?;
+    if elements(&shape).saturating_mul(bits.into()) != i128::from(end - start) * 8 {
         return Err(damaged!("tensor {name}: its shape {shape:?} does not fit its {} bytes", grouped(end - start)));
     }
     Ok(tensor(name, Text::const_new(dtype), shape, Some(end - start)))
@@ -136,72 +141,50 @@ fn keep_last<V>(pairs: &mut Vec<(Text, V)>) {
     }
 }
 
-/// Tensors and properties keep the file's order.
-#[derive(Default)]
-struct Header<'a> {
-    entries: Vec<(Text, Entry<'a>)>,
-    properties: Vec<(Text, Text)>,
-    count: usize,
-}
-
-impl<'a> Header<'a> {
-    fn parse(text: &'a str) -> serde_json::Result<Self> {
-        let entries = Vec::with_capacity((text.len() / USUAL_ENTRY).min(1 << 12));
-        let mut input = serde_json::Deserializer::from_str(text);
-        let header = input.deserialize_map(Self { entries, ..Self::default() })?;
-        input.end().map(|()| header)
-    }
-}
-
-impl<'a> Visitor<'a> for Header<'a> {
-    type Value = Self;
-
-    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.write_str("tensors")
-    }
-
-    fn visit_map<M: MapAccess<'a>>(mut self, mut map: M) -> Result<Self, M::Error> {
-        while let Some(name) = map.next_key::<Text>()? {
+impl Header {
+    fn parse(bytes: &[u8]) -> Parsed<Self> {
+        let entries = Vec::with_capacity((bytes.len() / USUAL_ENTRY).min(1 << 12));
+        let (mut header, mut json) = (Self { entries, ..Self::default() }, Jiter::new(bytes));
+        object(&mut json, |name, json| {
             if name == "__metadata__" {
-                self.properties = map.next_value::<Option<Pairs<_, _>>>()?.map_or(Vec::new(), |pairs| pairs.0);
-                continue;
+                return properties(json).map(|found| header.properties = found);
             }
-            self.count += 1;
-            if self.count > limits::TENSORS {
-                map.next_value::<de::IgnoredAny>()?;
-                continue;
+            header.count += 1;
+            match header.count > limits::TENSORS {
+                true => json.next_skip()?,
+                false => header.entries.push((name, entry(json)?)),
             }
-            let entry: Entry = map.next_value()?;
-            let (start, end) = entry.data_offsets;
-            if entry.shape.len() > limits::TENSOR_RANK || entry.shape.iter().chain([&start, &end]).any(|&it| it < 0) {
-                return Err(de::Error::custom("no tensor"));
-            }
-            self.entries.push((name, entry));
-        }
-        Ok(self)
+            Ok(())
+        })?;
+        json.finish()?;
+        Ok(header)
     }
 }
 
-/// A JSON object, in the file's order.
-pub struct Pairs<K, V>(pub Vec<(K, V)>);
-
-impl<'a, K: Deserialize<'a>, V: Deserialize<'a>> Deserialize<'a> for Pairs<K, V> {
-    fn deserialize<D: Deserializer<'a>>(input: D) -> Result<Self, D::Error> {
-        input.deserialize_map(Self(Vec::new()))
+#[inline(always)]
+fn entry(json: &mut Jiter) -> Parsed<Entry> {
+    let (mut kind, mut shape, mut offsets) = (None, None, None);
+    let mut next = json.next_object()?;
+    while let Some(key) = next {
+        let is_repeated = match key {
+            "dtype" => kind.replace(json.next_str().map(|given| dtype(given).ok_or_else(|| given.into()))?).is_some(),
+            "shape" => shape.replace(sizes(json)?).is_some(),
+            "data_offsets" => offsets.replace(sizes(json)?).is_some(),
+            _ => json.next_skip().map(|()| false)?,
+        };
+        next = if is_repeated { return Err(Malformed) } else { json.next_key()? };
+    }
+    match (kind, shape, offsets.as_deref()) {
+        (Some(dtype), Some(shape), Some(&[start, end])) => Ok(Entry { dtype, shape, extent: (start, end) }),
+        _ => Err(Malformed),
     }
 }
 
-impl<'a, K: Deserialize<'a>, V: Deserialize<'a>> Visitor<'a> for Pairs<K, V> {
-    type Value = Self;
-
-    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.write_str("texts")
+fn properties(json: &mut Jiter) -> Parsed<Vec<(Text, Text)>> {
+    let mut found = Vec::new();
+    match json.peek()? {
+        Peek::Null => json.known_null()?,
+        _ => object(json, |key, json| Ok(json.next_str().map(|value| found.push((key, value.into())))?))?,
     }
-
-    fn visit_map<M: MapAccess<'a>>(mut self, mut map: M) -> Result<Self, M::Error> {
-        while let Some(pair) = map.next_entry()? {
-            self.0.push(pair);
-        }
-        Ok(self)
-    }
+    Ok(found)
 }

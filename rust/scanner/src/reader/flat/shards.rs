@@ -1,13 +1,13 @@
 //! Models in several files: `model-00001-of-00003.safetensors`, and the index that says which tensor is where.
 
-use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
 
 use foldhash::{HashSet, HashSetExt};
-use serde::Deserialize;
+use jiter::Jiter;
+use serde::de::IgnoredAny;
 
 use super::grouped;
-use super::safetensors::Pairs;
+use super::json::{Parsed, object};
 use crate::error::damaged;
 use crate::formats::{SAFETENSORS, TORCH_CHECKPOINT};
 use crate::reader::folder::Folder;
@@ -27,29 +27,34 @@ pub struct Index {
 
 impl Index {
     pub fn read(source: &Source) -> Result<Self> {
-        #[derive(Deserialize)]
-        struct Json<'a> {
-            #[serde(borrow)]
-            weight_map: Pairs<Text, Shard<'a>>,
-        }
-        #[derive(Deserialize)]
-        struct Shard<'a>(#[serde(borrow)] Cow<'a, str>);
         guarded(|| {
             let bytes = source.read_all()?;
             memory::reserve(source.size() * GROWTH)?;
-            let Ok(text) = str::from_utf8(&bytes) else {
-                return Ok(Self { shards: BTreeMap::new(), is_corrupt: true });
-            };
-            let parsed = serde_json::from_str::<Json>(text);
-            let is_corrupt = parsed.as_ref().is_err_and(|error| !error.is_data());
-            let mut shards = BTreeMap::<_, Vec<_>>::new();
-            for run in parsed.map_or(Vec::new(), |json| json.weight_map.0).chunk_by_mut(|a, b| a.1.0 == b.1.0) {
-                let tensors = shards.entry(Text::new(&run[0].1.0)).or_default();
-                tensors.extend(run.iter_mut().map(|(tensor, _)| std::mem::take(tensor)));
-            }
-            Ok(Self { shards, is_corrupt })
+            Ok(match weight_map(&bytes) {
+                Ok(shards) => Self { shards, is_corrupt: false },
+                Err(_) => {
+                    Self { shards: BTreeMap::new(), is_corrupt: serde_json::from_slice::<IgnoredAny>(&bytes).is_err() }
+                }
+            })
         })
     }
+}
+
+fn weight_map(bytes: &[u8]) -> Parsed<BTreeMap<Text, Vec<Text>>> {
+    let (mut shards, mut json) = (BTreeMap::<Text, Vec<Text>>::new(), Jiter::new(bytes));
+    object(&mut json, |key, json| match key.as_str() {
+        "weight_map" => object(json, |tensor, json| {
+            let shard = json.next_str()?;
+            match shards.get_mut(shard) {
+                Some(tensors) => tensors.push(tensor),
+                None => _ = shards.insert(shard.into(), vec![tensor]),
+            }
+            Ok(())
+        }),
+        _ => Ok(json.next_skip()?),
+    })?;
+    json.finish()?;
+    Ok(shards)
 }
 
 /// An index is no model. It stands for one that is incomplete, unless a shard claims it and says so itself.
