@@ -1,9 +1,9 @@
-//! Any tar, zip or compressed stream, and the readers that step over protobuf fields and GGUF strings.
+//! Any tar, zip or compressed stream, and the reader that steps over protobuf fields.
 
 #![no_main]
 
 use scanner::io::archive::Archive;
-use scanner::io::skim::{self, Rule};
+use scanner::io::skim::{self, Field, Kind};
 use scanner::{Source, scan};
 
 libfuzzer_sys::fuzz_target!(|data: &[u8]| {
@@ -16,8 +16,7 @@ libfuzzer_sys::fuzz_target!(|data: &[u8]| {
             }
         }
     }
-    let rules =
-        vec![(1, Rule::Message(0)), (5, Rule::Message(0)), (7, Rule::Message(0)), (8, Rule::Keep), (9, Rule::Size)];
-    let _ = skim::protobuf(&source, &[rules], 0);
-    let _ = skim::strings(&source, 1000, 8, false);
+    let kinds = [(1, Kind::Int64), (4, Kind::Float), (7, Kind::Message(0)), (8, Kind::String), (9, Kind::Span)];
+    let fields = kinds.map(|(number, kind)| Field { number, kind, is_repeated: true, is_short: false });
+    let _ = skim::protobuf(&source, &[fields.into()], 0);
 });

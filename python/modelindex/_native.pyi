@@ -94,12 +94,14 @@ def tensor_fingerprint(
 ) -> int | None:
     """`Tensor.fingerprint` for a view of `size` stored bytes with this CRC."""
 
-def skim_protobuf(source: Source, rules: list[list[tuple[int, int]]], root: int) -> bytes:
-    """A protobuf with only the fields that `rules[root]` lists, each as its number and what becomes of it.
+@final
+class Protobuf:
+    """Reads the messages of a schema, which `formats/wire/protobuf.py` makes and explains."""
 
-    -1 keeps it, -2 replaces its bytes by their number, -3 keeps it if it is short, and any other is the index of a
-    nested message's rules.
-    """
+    def __new__(cls, messages: Sequence[tuple[Callable[..., object], Sequence[object]]]) -> Protobuf:
+        """Each message's class, which is called with the values of its fields, and those fields."""
+    def read(self, source: Source, root: int) -> Any:
+        """The message of that index, which fills the source."""
 
 def item_size(dtype: str) -> int | None:
     """Bytes per element."""

@@ -8,16 +8,16 @@ from typing import Any
 from modelindex.errors import FormatError
 from modelindex.formats.facts import UNKNOWN, claim_data, claim_if_present
 from modelindex.formats.graph import Graph, Value, add_graph, add_ports
-from modelindex.formats.wire.skim import SkimmingSchema
+from modelindex.formats.wire.protobuf import Schema
 from modelindex.schema import Artifact, Tensor
 from modelindex.storage.folder import Folder, ModelFile
 
-_SCHEMA = SkimmingSchema(
+_SCHEMA = Schema(
     Model={"version": (1, "int32"), "description": (2, "Description"), "program": (502, "Program")},
     Description={
         "inputs": (1, "Feature[]"),
         "outputs": (10, "Feature[]"),
-        "functions_size": (20, "size"),
+        "functions": (20, "Span"),
         "metadata": (100, "Metadata"),
     },
     Metadata={"properties": (100, "Property[]")},
@@ -62,7 +62,7 @@ def decode(file: ModelFile, artifact: Artifact) -> None:
         return
     model = _SCHEMA.skim("Model", file.source, "the model")
     description = model.description
-    if not (description.inputs or description.outputs or description.functions_size):
+    if not (description.inputs or description.outputs or description.functions.size):
         raise FormatError("it is some other protobuf")
     artifact.format_version = str(model.version)
     properties = {pair.key: pair.value for pair in description.metadata.properties}
@@ -78,9 +78,7 @@ def decode(file: ModelFile, artifact: Artifact) -> None:
 
 
 def _values(features: Any) -> list[Value]:
-    return [
-        Value(each.name, _PORT_DTYPES.get(each.type.array.dtype), each.type.array.shape[:] or None) for each in features
-    ]
+    return [Value(it.name, _PORT_DTYPES.get(it.type.array.dtype), list(it.type.array.shape) or None) for it in features]
 
 
 def _decode_compiled(file: ModelFile, artifact: Artifact) -> None:

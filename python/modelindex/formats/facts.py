@@ -31,7 +31,7 @@ def add_property(artifact: Artifact, key: str, value: object) -> None:
 
 def constant(name: str | None, dtype: str | None, shape: list[int]) -> Tensor:
     """The row of a value that a graph stores. Shapes, axes, flags and scalars are its arguments, and no weights."""
-    if len(shape) > MAX_RANK or min(shape, default=0) < 0 or max([count := prod(shape), *shape]) >= 2**56:
+    if len(shape) > MAX_RANK or min(sizes := [count := prod(shape), *shape]) < 0 or max(sizes) >= 2**56:
         raise DamagedError(f"tensor {name}: no tensor can have its shape")
     is_scalar = count == 1 and len(shape) != 1  # a bias may have the shape [1]
     is_argument = is_scalar or (count <= _LONGEST_ARGUMENT and dtype in ("bool", "int32", "int64", "string"))

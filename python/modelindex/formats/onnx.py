@@ -1,18 +1,18 @@
 """ONNX: a protobuf whose weights, inline or in files beside it, are stepped over."""
 
 from collections import ChainMap, Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import cache, cached_property, partial
 from typing import Any
 
 from modelindex._native import Source, escape
 from modelindex.errors import DamagedError, FormatError
-from modelindex.formats.analysis.facts import analyze_graph, analyze_weights, content_at
+from modelindex.formats.analysis.facts import analyze_graph, analyze_weights, content_in
 from modelindex.formats.analysis.shapes import infer_shapes
 from modelindex.formats.facts import add_property, check_names, check_size, claim_data, constant
 from modelindex.formats.graph import Body, Graph, Node, Value, add_graph, subgraph, unpack_literal
 from modelindex.formats.onnx_calls import distinct_calls, qualified
-from modelindex.formats.wire.skim import SkimmingSchema
+from modelindex.formats.wire.protobuf import Schema
 from modelindex.schema import Artifact, Tensor
 from modelindex.storage.folder import ModelFile
 
@@ -58,31 +58,32 @@ _MESSAGES: dict[str, dict[str, tuple[int, str]]] = {
         "int": (3, "int64[]"),
         "tensor": (5, "Tensor[]"),
         "graph": (6, "Graph[]"),
-        "floats": (7, "size"),
+        "floats": (7, "Span"),
         "graphs": (11, "Graph[]"),
         "sparse": (22, "Sparse[]"),
     },
     "Tensor": {
         "dims": (1, "int64[]"),
         "data_type": (2, "int32"),
-        "floats": (4, "size"),
-        "int32s": (5, "size"),
-        "int64s": (7, "size"),
+        "floats": (4, "Span"),
+        "int32s": (5, "Span"),
+        "int64s": (7, "Span"),
         "name": (8, "string"),
-        "raw": (9, "size"),
-        "doubles": (10, "size"),
-        "uint64s": (11, "size"),
+        "raw": (9, "Span"),
+        "doubles": (10, "Span"),
+        "uint64s": (11, "Span"),
         "external_data": (13, "Pair[]"),
         "is_external": (14, "int32"),
     },
     "Sparse": {"values": (1, "Tensor"), "indices": (2, "Tensor"), "dims": (3, "int64[]")},
     "Value": {"name": (1, "string"), "type": (2, "Type")},
     "Type": {"tensor": (1, "TensorType")},
-    "TensorType": {"elem_type": (1, "int32"), "shape": (2, "Shape")},
+    "TensorType": {"elem_type": (1, "int32"), "shape": (2, "Shape|None")},
     "Shape": {"dims": (1, "Dimension[]")},
     "Dimension": {"value": (1, "int64[]"), "symbol": (2, "string")},
 }
-_SCHEMA = SkimmingSchema(**_MESSAGES)
+_SCHEMA = Schema(**_MESSAGES)
+_OTHER_KINDS = {"sequence": 4, "map": 5, "sparse_tensor": 8, "optional": 9}
 # What only a graph's nodes need.
 _MORE_FIELDS = {
     "Node": {"name": (3, "string"), "properties": (9, "Pair[]")},
@@ -95,7 +96,7 @@ _MORE_FIELDS = {
         "type": (20, "int32"),
     },
     "Tensor": {"floats": (4, "float[]?"), "int32s": (5, "int32[]?"), "int64s": (7, "int64[]?"), "raw": (9, "bytes?")},
-    "Type": {"sequence": (4, "Any"), "map": (5, "Any"), "sparse_tensor": (8, "Any"), "optional": (9, "Any")},
+    "Type": {kind: (number, "Any|None") for kind, number in _OTHER_KINDS.items()},
 }
 _ZEROS = {1: 0.0, 2: 0, 3: "", 6: [], 7: [], 8: []}
 """By an attribute's type. A writer may leave out a value that is its field's default."""
@@ -183,7 +184,7 @@ def decode(file: ModelFile, artifact: Artifact) -> None:
     if model.ir_version >= 3 and not model.opsets:
         raise DamagedError("it imports no opset, as every model since IR version 3 must: it may be truncated")
     analyze_graph(artifact, main, functions=functions)
-    analyze_weights(artifact, lambda: walk.read, partial(content_at, file))
+    analyze_weights(artifact, lambda: walk.read, content_in(file), walk.heads)
 
 
 class _Walk:
@@ -196,22 +197,24 @@ class _Walk:
         """The bytes that are needed of each file."""
         self.read: set[str | None] = set()
         """The names that nodes read or graphs return."""
+        self.heads: dict[str | None, bytes] = {}
 
     def graph(self, graph: Any, calls: Counter[str], outer: set[str]) -> Counter[str]:
         """`outer` has the values of the graphs around it. ONNX Runtime sorts the nodes, so their order is free."""
         self.tensors += [self._tensor(stored, stored.name) for stored in graph.initializers]
         self.tensors += [self._sparse_tensor(stored, stored.values.name) for stored in graph.sparse_initializers]
-        nodes = list(graph.nodes)
-        made = [*_initializer_names(graph).union(value.name for value in graph.inputs), *_made_by(nodes)]
-        read = {name for node in nodes for name in node.inputs}.union(value.name for value in graph.outputs)
+        made = [*_initializer_names(graph).union(value.name for value in graph.inputs), *_made_by(graph.nodes)]
+        read = {name for node in graph.nodes for name in node.inputs}
+        read.update(value.name for value in graph.outputs)
         self.read |= read
-        check_names(made, read - {""}, outer)
-        return self.nodes(nodes, calls, outer.union(made))
+        read.discard("")
+        check_names(made, read, outer)
+        return self.nodes(graph.nodes, calls, outer.union(made))
 
-    def nodes(self, nodes: Iterable[Any], calls: Counter[str], scope: set[str]) -> Counter[str]:
-        for node in nodes:
-            operator = qualified(node.domain, node.op_type)
-            calls[operator] += 1
+    def nodes(self, nodes: Sequence[Any], calls: Counter[str], scope: set[str]) -> Counter[str]:
+        operators = [qualified(node.domain, node.op_type) if node.domain else node.op_type for node in nodes]
+        calls.update(operators)
+        for node, operator in zip(nodes, operators, strict=True):
             if operator in _STATISTICS:
                 self.untrained.update(node.inputs[_STATISTICS[operator]])
             for attribute in node.attributes:
@@ -229,13 +232,14 @@ class _Walk:
             self.tensors.append(self._tensor(attribute.tensor[0], name))
         elif attribute.sparse:
             self.tensors.append(self._sparse_tensor(attribute.sparse[0], name))
-        elif attribute.floats:
-            self.tensors.append(constant(name, "float32", [attribute.floats // 4]))
+        elif attribute.floats.size:
+            self.tensors.append(constant(name, "float32", [attribute.floats.size // 4]))
 
     def _tensor(self, stored: Any, name: str) -> Tensor:
         dtype, bits = DTYPES.get(stored.data_type, (None, 0))
-        row = constant(name, dtype, stored.dims[:])
-        needed, size = ((row.numel or 0) * (bits or 0) + 7) // 8, stored.raw or stored.floats or stored.doubles
+        row = constant(name, dtype, list(stored.dims))
+        data = stored.raw if stored.raw.size else stored.floats if stored.floats.size else stored.doubles
+        needed, size = ((row.numel or 0) * (bits or 0) + 7) // 8, data.size
         if stored.is_external:
             location, offset, size = _place(stored, needed)
             self.external[location] = max(self.external.get(location, 0), offset + size)
@@ -243,16 +247,18 @@ class _Walk:
             check_size(row, size or needed, needed)
         elif size and bits:
             check_size(row, size, needed, exactly=True)
-            row.storage = f"@{at}" if (at := stored.raw_at or stored.floats_at or stored.doubles_at) else None
+            if data.offset:
+                row.storage = f"@{data.offset}"
+                self.heads[row.storage] = data.head
         elif bits:  # a varint may take a single byte for a whole element
-            check_size(row, (stored.int32s or stored.int64s or stored.uint64s) * ((bits + 7) // 8), needed)
+            check_size(row, (stored.int32s.size or stored.int64s.size or stored.uint64s.size) * -(-bits // 8), needed)
         row.size_bytes = needed or size
         return row
 
     def _sparse_tensor(self, stored: Any, name: str) -> Tensor:
         values, indices = self._tensor(stored.values, name), self._tensor(stored.indices, name)
         size = (values.size_bytes or 0) + (indices.size_bytes or 0)
-        return Tensor(name, values.dtype, stored.dims[:], values.numel, size)
+        return Tensor(name, values.dtype, list(stored.dims), values.numel, size)
 
 
 class _NodeReader:
@@ -281,7 +287,7 @@ class _NodeReader:
         for typed in (*graph.types, *graph.outputs, *graph.inputs):
             if typed.name not in outer or typed in graph.inputs:  # a body may return a value from around it
                 value = values[typed.name] = ports.get(typed.name) or _value(typed)
-                value.kind = next((field.name for field, _ in typed.type.ListFields()), "tensor")
+                value.kind = next((kind for kind in _OTHER_KINDS if getattr(typed.type, kind)), "tensor")
         stored = [(tensor, tensor.dims) for tensor in graph.initializers]
         stored += [(sparse.values, sparse.dims) for sparse in graph.sparse_initializers]
         weights = [_store(values.maps[0].setdefault(each.name, Value(each.name)), each, dims) for each, dims in stored]
@@ -308,12 +314,12 @@ class _NodeReader:
 
 
 @cache
-def _full_schema() -> SkimmingSchema:
-    return SkimmingSchema(Any={}, **{name: fields | _MORE_FIELDS.get(name, {}) for name, fields in _MESSAGES.items()})
+def _full_schema() -> Schema:
+    return Schema(Any={}, **{name: fields | _MORE_FIELDS.get(name, {}) for name, fields in _MESSAGES.items()})
 
 
 def _store(value: Value, tensor: Any, dims: Any) -> Value:
-    value.dtype, value.shape, value.stored = DTYPES.get(tensor.data_type, (None,))[0], dims[:], value.name
+    value.dtype, value.shape, value.stored = DTYPES.get(tensor.data_type, (None,))[0], list(dims), value.name
     if value.dtype in ("bool", "int32", "int64", "float32") and dims == tensor.dims:
         value.literal = (
             unpack_literal(value.dtype, tensor.raw) or [*tensor.floats, *tensor.int32s, *tensor.int64s] or None
@@ -345,5 +351,5 @@ def _place(tensor: Any, needed: int) -> tuple[str, int, int]:
 
 def _value(typed: Any) -> Value:
     tensor = typed.type.tensor
-    shape = [dim.symbol or max([-1, *dim.value]) for dim in tensor.shape.dims] if tensor.HasField("shape") else None
+    shape = [dim.symbol or max([-1, *dim.value]) for dim in tensor.shape.dims] if tensor.shape else None
     return Value(typed.name, DTYPES.get(tensor.elem_type, (None,))[0], shape)

@@ -3,13 +3,13 @@
 Most files declare the types of their ports and weights only. The others follow from the operators, where that is sure.
 """
 
-from collections import ChainMap
+from collections import ChainMap, defaultdict
 from collections.abc import Iterable, Mapping, MutableMapping
 from functools import cached_property
 from typing import Any
 
 Types = MutableMapping[str, int]
-"""Element types by the names of values."""
+"""Element types by the names of values. Any other name is unknown."""
 
 _UNKNOWN, _ABSENT, _UINT8, _INT32, _INT64, _BOOL = 0, -1, 2, 6, 7, 9
 _AS_FIRST_INPUT = """
@@ -62,7 +62,7 @@ def qualified(domain: str, name: str) -> str:
 def distinct_calls(model: Any, dtypes: Mapping[int, str]) -> list[str]:
     """Of the graph, its subgraphs and the functions that they call. A domain that is not imported has opset 0."""
     walk = _Walk(model)
-    walk.graph(model.graph, {})
+    walk.graph(model.graph, defaultdict(int))
     opsets = {opset.domain or "ai.onnx": opset.version for opset in model.opsets}
     names = {**dtypes, _ABSENT: "-"}
 
@@ -94,19 +94,17 @@ class _Walk:
         self.nodes(graph.nodes, types, declared)
 
     def nodes(self, nodes: Iterable[Any], types: Types, declared: Mapping[str, int]) -> None:
-        """A repeated field is sliced: iterating over one ends in an IndexError, which costs more than the copy."""
-        types[""] = _ABSENT
+        types[""], type_of = _ABSENT, types.__getitem__
         for node in nodes:
-            domain, name = node.domain, node.op_type
-            inputs = tuple([types.get(value, _UNKNOWN) for value in node.inputs[:]])
+            domain, name, inputs = node.domain, node.op_type, tuple(map(type_of, node.inputs))
             if self._functions and (domain, name) in self._functions:
                 types.update(zip(filter(None, node.outputs), self._call(node, inputs), strict=False))
                 continue
             operator = qualified(domain, name) if domain else name
             place = _AS_INPUT.get(operator, len(inputs))
-            result = max(inputs[place], _UNKNOWN) if place < len(inputs) else _FIXED.get(operator, _UNKNOWN)
+            result = inputs[place] if place < len(inputs) and inputs[place] > 0 else _FIXED.get(operator, _UNKNOWN)
             attributes = []
-            for attribute in node.attributes[:]:
+            for attribute in node.attributes:
                 key = attribute.name
                 if operator in _NAMING_THE_TYPE.get(key, ()):
                     result = max([_UNKNOWN, *attribute.int])
@@ -118,7 +116,7 @@ class _Walk:
                     self._subgraph(attribute.graph[0], types, is_pruned=name == "If" and self._is_constant(node.inputs))
                 attributes.append(key)
             outputs = []
-            for value in node.outputs[:]:
+            for value in node.outputs:
                 if value:
                     types[value] = declared.get(value) or result
                 outputs.append(types[value])
@@ -154,13 +152,11 @@ class _Walk:
             self._results[key] = []
             (function, *others) = self._functions[key[:2]]
             if not others:
-                types = dict(zip(function.inputs, inputs, strict=False))
+                types = defaultdict(int, zip(function.inputs, inputs, strict=False))
                 self._depth += 1
                 self.nodes(function.nodes, types, {})
                 self._depth -= 1
                 self._results[key] = [
-                    types.get(name, _UNKNOWN)
-                    for name, kept in zip(function.outputs, node.outputs, strict=False)
-                    if kept
+                    types[name] for name, kept in zip(function.outputs, node.outputs, strict=False) if kept
                 ]
         return self._results.get(key, [])

@@ -2,12 +2,11 @@
 
 from collections import Counter
 from collections.abc import Container, Iterator
-from functools import partial
 from math import prod
 
 from modelindex._native import Source, item_size
 from modelindex.errors import DamagedError
-from modelindex.formats.analysis.facts import analyze_graph, analyze_weights, content_at
+from modelindex.formats.analysis.facts import analyze_graph, analyze_weights, content_in
 from modelindex.formats.facts import LONGEST_NOTE, add_property, check_size, claim_data, constant
 from modelindex.formats.graph import MAX_LITERAL_BYTES, Body, Graph, Node, Value, add_graph, unpack_literal
 from modelindex.formats.tflite_calls import distinct_calls
@@ -65,7 +64,7 @@ def decode(file: ModelFile, artifact: Artifact) -> None:
         claim_data(
             file.folder, dict(sorted((name, at + size) for name, at, size in external.values())), "external data"
         )
-    analyze_weights(artifact, lambda: read, partial(content_at, file))
+    analyze_weights(artifact, lambda: read, content_in(file))
 
 
 def _operator_name(code: Table) -> str:

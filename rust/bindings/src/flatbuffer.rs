@@ -36,6 +36,9 @@ impl Buffer {
 
     fn with<T>(&self, position: i64, size: i64, then: impl FnOnce(&[u8]) -> T) -> PyResult<T> {
         self.check(position, size)?;
+        if let Some(bytes) = self.source.in_memory() {
+            return Ok(then(&bytes[position as usize..][..size as usize]));
+        }
         let fetch = |start: i64, size: i64| {
             let read = || self.source.peek(start as u64, size as u64).map(|bytes| bytes.into_owned());
             Python::attach(|py| py.detach(read)).or_raise()

@@ -7,6 +7,7 @@ mod mend;
 mod parquet;
 mod pickles;
 mod process;
+mod protobuf;
 mod reader;
 mod source;
 
@@ -20,7 +21,6 @@ mod _native {
     use std::borrow::Cow;
 
     use pyo3::prelude::*;
-    use scanner::io::skim::{self, Rule};
     use scanner::{Found, secrets};
 
     #[pymodule_export]
@@ -36,6 +36,8 @@ mod _native {
     use super::pickles::Pickles;
     #[pymodule_export]
     use super::process::{cpu_count, exit_on_abort};
+    #[pymodule_export]
+    use super::protobuf::Protobuf;
     #[pymodule_export]
     use super::reader::{Reader, memory_budget, read};
     #[pymodule_export]
@@ -66,18 +68,6 @@ mod _native {
         crc32: u32,
     ) -> Option<u64> {
         scanner::tensor_fingerprint(dtype, &shape, &strides, offset, size, crc32)
-    }
-
-    #[pyfunction]
-    fn skim_protobuf(py: Python, source: &Source, rules: Vec<Vec<(u64, i64)>>, root: usize) -> PyResult<Vec<u8>> {
-        let rule = |(number, code)| match code {
-            -1 => (number, Rule::Keep),
-            -2 => (number, Rule::Size),
-            -3 => (number, Rule::Short),
-            index => (number, Rule::Message(index as usize)),
-        };
-        let rules: Vec<Vec<_>> = rules.into_iter().map(|fields| fields.into_iter().map(rule).collect()).collect();
-        py.detach(|| skim::protobuf(&source.0, &rules, root)).or_raise()
     }
 
     #[pyfunction]

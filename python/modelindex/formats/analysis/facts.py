@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import cache, partial
 
 from modelindex._native import Source
 from modelindex.errors import DamagedError, RefusedError
@@ -39,20 +40,27 @@ def analyze_calls(artifact: Artifact, graph: Graph, *, is_final: bool) -> None:
 
 
 def analyze_weights(
-    artifact: Artifact, read: Sequence[Graph] | Callable[[], set[str | None]], content: weights.Content
+    artifact: Artifact,
+    read: Sequence[Graph] | Callable[[], set[str | None]],
+    content: weights.Content,
+    heads: weights.Heads | None = None,
 ) -> None:
     """`read` is the graphs, or gives the names of the tensors that they read without building their nodes."""
     with _unless_corrupt(artifact):
-        if weights.large(artifact.tensors):
-            names = read() if callable(read) else weights.names_read(read)
-            artifact.waste += weights.wasted(artifact.tensors, names, content)
+        find_read = read if callable(read) else partial(weights.names_read, read)
+        artifact.waste += weights.wasted(artifact.tensors, find_read, content, heads or {})
 
 
-def content_at(file: ModelFile, tensor: Tensor) -> Source | None:
-    """For a storage that is `@OFFSET` in this file, or `NAME@OFFSET` in a companion."""
-    name, mark, offset = (tensor.storage or "").rpartition("@")
-    source = (file.folder and file.folder.open(name)) if name else file.source
-    return source.slice(int(offset), weights.size_of(tensor)) if mark and source else None
+def content_in(file: ModelFile) -> weights.Content:
+    """For storages that are `@OFFSET` in this file, or `NAME@OFFSET` in a companion."""
+    companion = cache(lambda name: file.folder and file.folder.open(name))
+
+    def content(tensor: Tensor) -> Source | None:
+        name, mark, offset = (tensor.storage or "").rpartition("@")
+        source = companion(name) if name else file.source
+        return source.slice(int(offset), weights.size_of(tensor)) if mark and source else None
+
+    return content
 
 
 @contextmanager

@@ -1,12 +1,13 @@
 """Weights that are stored twice, or never read. Small tensors are left out: they cost little, and are often alike."""
 
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
-from functools import partial
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from itertools import chain
 from math import prod
-from typing import Literal, NamedTuple, TypeVar
+from typing import Literal, TypeVar
 from zlib import crc32
+
+from msgspec import Struct
 
 from modelindex._native import Source, item_size
 from modelindex.formats.graph import Graph
@@ -15,6 +16,8 @@ from modelindex.schema import Tensor, Waste
 T = TypeVar("T")
 Content = Callable[[Tensor], Source | None]
 """Gives the bytes of a tensor, unread; or None for one that is known to be no copy."""
+Heads = Mapping[str | None, bytes]
+"""The first bytes of storages, where they came with a header. They spare a read of each."""
 LARGE_BYTES = 4096
 _SAMPLES = 64
 _BAND_BYTES = 4 << 20
@@ -41,54 +44,68 @@ def names_read(graphs: Iterable[Graph]) -> set[str | None]:
     return names
 
 
-def wasted(tensors: Sequence[Tensor], read: set[str | None], content: Content) -> Iterator[Waste]:
+def wasted(
+    tensors: Sequence[Tensor], find_read: Callable[[], set[str | None]], content: Content, heads: Heads
+) -> Iterator[Waste]:
     """A tied weight is used if any of its names is read. An unused one is not also a duplicate."""
+    if not (candidates := large(tensors)):
+        return
+    read = find_read()
     storages = {tensor.storage for tensor in tensors if (tensor.name or tensor.storage) in read} - {None}
     used = []
-    for tensor in _one_for_each_storage(large(tensors)):
-        if (tensor.name or tensor.storage) in read or tensor.storage in storages:
+    for tensor in _one_for_each_storage(candidates):
+        if tensor.storage in storages or (tensor.name or tensor.storage) in read:
             used.append(tensor)
         else:
             yield Waste("unused-weights", None, _label(tensor), size_bytes=size_of(tensor))
-    yield from _duplicates(used, content)
+    yield from _duplicates(used, content, heads)
 
 
-def _duplicates(tensors: Iterable[Tensor], content: Content) -> Iterator[Waste]:
+def _duplicates(tensors: Iterable[Tensor], content: Content, heads: Heads) -> Iterator[Waste]:
     """Equal matrices, as they are or transposed. Only those that agree in samples are read in full."""
-    first_element, last_element = (partial(_Matrix.element, index=index) for index in (0, -1))
     stored = [tensor for tensor in tensors if tensor.shape and tensor.shape[0] > 1]
     for alike in _collisions(stored, lambda tensor: (tensor.dtype, size_of(tensor))):
-        groups = [[matrix for tensor in alike if (matrix := _Matrix.of(tensor, content(tensor)))]]
-        for key in (first_element, last_element, _Matrix.is_varied, _Matrix.samples, _Matrix.checksums):
+        groups = [list(_matrices(alike, content, heads))]
+        for key in (_Matrix.first, _Matrix.is_varied, _Matrix.last, _Matrix.samples, _Matrix.checksums):
             groups = [found for group in groups for found in _collisions(group, key)]
-        for (first, *_), *others in groups:
-            for other, *_ in others:
-                yield Waste("duplicate-weights", None, _label(other), size_bytes=size_of(other), cause=_label(first))
+        for first, *others in groups:
+            for other in (matrix.tensor for matrix in others):
+                cause = _label(first.tensor)
+                yield Waste("duplicate-weights", None, _label(other), size_bytes=size_of(other), cause=cause)
 
 
-class _Matrix(NamedTuple):
+def _matrices(alike: Sequence[Tensor], content: Content, heads: Heads) -> "Iterator[_Matrix]":
+    width = item_size(alike[0].dtype or "") or 1
+    for tensor in alike:
+        data, rows = content(tensor), (tensor.shape or [1])[0]
+        if data and (columns := data.size // width // rows) > 1:
+            yield _Matrix(tensor, data, heads.get(tensor.storage, b""), width, rows, columns)
+
+
+class _Matrix(Struct):
     """A tensor, as its first dimension by all the others."""
 
     tensor: Tensor
     data: Source
+    head: bytes
     width: int
     rows: int
     columns: int
 
-    @staticmethod
-    def of(tensor: Tensor, data: Source | None) -> "_Matrix | None":
-        width, rows = item_size(tensor.dtype or "") or 1, (tensor.shape or [1])[0]
-        columns = data.size // width // rows if data else 0
-        return _Matrix(tensor, data, width, rows, columns) if data and columns > 1 else None
-
     def element(self, index: int) -> bytes:
-        return self.data.read(index % (self.rows * self.columns) * self.width, self.width)
+        return self.data.read(index * self.width, self.width)
+
+    def first(self) -> bytes:
+        return self.head[: self.width] or self.element(0)
+
+    def last(self) -> bytes:
+        return self.element(self.rows * self.columns - 1)
 
     def is_varied(self) -> Literal[True] | None:
         """One read spares a zeroed or constant matrix the many that its samples would cost."""
-        middle = self.data.size // self.width // 2 * self.width
-        block = self.data.read(middle, min(LARGE_BYTES, self.data.size - middle))
-        return block[self.width :] != block[: -self.width] or None
+        middle = (size := self.data.size) // self.width // 2 * self.width
+        block = self.data.read(middle, min(LARGE_BYTES, size - middle))
+        return not block.startswith(memoryview(block)[self.width :]) or None
 
     def samples(self) -> frozenset[tuple[bytes, ...]] | None:
         """Equal for a matrix and its transpose."""

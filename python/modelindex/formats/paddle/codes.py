@@ -71,9 +71,9 @@ SCHEMA = Schema(
     Block={"vars": (3, "Var[]"), "ops": (4, "Op[]")},
     Var={"name": (1, "string"), "type": (2, "VarType"), "persistable": (3, "bool")},
     VarType={"kind": (1, "int32"), "selected_rows": (2, "Tensor"), "tensor": (3, "Lod"), "tensor_array": (4, "Lod")},
-    Lod={"tensor": (1, "Tensor"), "level": (2, "int32")},
+    Lod={"tensor": (1, "Tensor|None"), "level": (2, "int32")},
     Tensor={"dtype": (1, "int32"), "dims": (2, "int64[]")},
-    Op={"inputs": (1, "Slot[]"), "outputs": (2, "Slot[]"), "type": (3, "string"), "attrs": (4, "Attr[]")},
+    Op={"inputs": (1, "Slot[]()"), "outputs": (2, "Slot[]()"), "type": (3, "string"), "attrs": (4, "Attr[]()")},
     Slot={"name": (1, "string"), "vars": (2, "string[]")},
     Attr={
         "name": (1, "string"),

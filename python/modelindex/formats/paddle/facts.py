@@ -12,6 +12,7 @@ from modelindex.formats.graph import add_graph
 from modelindex.formats.paddle.graph import graph_of
 from modelindex.formats.paddle.ir import Parser, Program
 from modelindex.formats.paddle.layout import conventional_companions, find_weights, namesakes
+from modelindex.formats.paddle.stream import Record
 from modelindex.formats.paddle.weights import Weights
 from modelindex.schema import Artifact, Tensor
 from modelindex.storage.folder import ModelFile
@@ -81,11 +82,13 @@ def describe_weights(program: Program, weights: Weights, artifact: Artifact, fil
     """Tensors are listed as stored, or as declared where the stored ones could not be read."""
     artifact.note("params_layout", weights.layout)
     state = program.optimizer_state | weights.optimizer_state
+    heads: dict[str | None, bytes] = {}
     for name, variable in sorted(program.parameters.items()):
         if (array := weights.arrays.get(name)) is not None:
             row = Tensor(name, array.dtype, list(array.shape), optimizer_state=name in state)
-            if array.storage and weights.layout in ("combined", "separate"):
+            if array.storage and isinstance(array, Record):
                 row.storage = (files[0] if weights.layout == "combined" else name) + array.storage
+                heads[row.storage] = array.head
             row.role = "buffer" if _RUNNING_STATISTIC.fullmatch(name) else None
             artifact.tensors.append(row)
         elif variable.kind == "vocab":
@@ -95,10 +98,8 @@ def describe_weights(program: Program, weights: Weights, artifact: Artifact, fil
             shape = None if variable.shape is None or min(variable.shape, default=0) < 0 else variable.shape
             artifact.tensors.append(Tensor(name, variable.dtype, shape, optimizer_state=name in state))
     if program.fetches and weights.arrays:
-        data = {name: array.data for name, array in weights.arrays.items()}
-        analyze_weights(
-            artifact, program.read_operands or [graph_of(program)], lambda tensor: data.get(tensor.name or "")
-        )
+        read = program.read_operands or [graph_of(program)]
+        analyze_weights(artifact, read, lambda row: getattr(weights.arrays.get(row.name or ""), "data", None), heads)
 
 
 def _claim_namesakes(file: ModelFile, names: list[str], artifact: Artifact) -> None:

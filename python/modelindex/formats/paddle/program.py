@@ -33,7 +33,7 @@ def decode(file: ModelFile, artifact: Artifact) -> None:
 def parse(source: Source) -> Program:
     data = source.read()
     message = SCHEMA.parse("Program", data, "the program")
-    blocks = list(message.blocks)
+    blocks = message.blocks
     if not blocks:
         raise DamagedError("the program has no blocks")
     ops = [op for block in blocks for op in block.ops]
@@ -66,8 +66,8 @@ def parse(source: Source) -> Program:
     return Program(
         format_version=str(version),
         producer_version=f"{version // 10**6}.{version // 1000 % 1000}.{version % 1000}" if version > 0 else None,
-        feeds=_ports([(op, op.outputs) for op in of_type({"feed"})], main),
-        fetches=_ports([(op, op.inputs) for op in of_type({"fetch"})], main),
+        feeds=_ports([(op, op.outputs()) for op in of_type({"feed"})], main),
+        fetches=_ports([(op, op.inputs()) for op in of_type({"fetch"})], main),
         parameters={var.name: var for var in persistable if var.kind in STORED_KINDS},
         operator_counts=counts,
         branch_operators=sorted(counts.keys() - types[: len(blocks[0].ops)]),
@@ -76,7 +76,7 @@ def parse(source: Source) -> Program:
         optimizer_state=_optimizer_state(of_type(set(filter(is_optimizer, counts)))),
         lite_targets=lite_targets(escape(kernel.string) for kernel in kernels if kernel is not None),
         read_blocks=lambda: [_block(block) for block in blocks],
-        read_operands=lambda: {name for op in ops for slot in op.inputs for name in slot.vars},
+        read_operands=lambda: {name for op in ops for slot in op.inputs() for name in slot.vars},
         read_calls=read_calls,
     )
 
@@ -90,25 +90,25 @@ def _ports(ops: list[tuple[Any, Any]], variables: dict[str, Any]) -> list[Variab
 
 
 def _optimizer_state(optimizers: list[Any]) -> set[str]:
-    slots = (slot for op in optimizers for slot in op.inputs if slot.name.lower() not in ("param", "params"))
+    slots = (slot for op in optimizers for slot in op.inputs() if slot.name.lower() not in ("param", "params"))
     return {name for slot in slots for name in slot.vars}
 
 
 def _attribute(op: Any, name: str) -> Any:
-    return next((attr for attr in op.attrs if attr.name == name), None)
+    return next((attr for attr in op.attrs() if attr.name == name), None)
 
 
 def _variable(var: Any) -> Variable:
     declared = var.type
     kind = KINDS.get(declared.kind, "unknown")
-    if kind in ("tensor", "tensor_array") and (lod := getattr(declared, kind)).HasField("tensor"):
+    if kind in ("tensor", "tensor_array") and (lod := getattr(declared, kind)).tensor:
         tensor, level = lod.tensor, lod.level
     elif kind == "selected_rows":
         tensor, level = declared.selected_rows, 0
     else:
         return Variable(var.name, kind=kind, persistable=var.persistable)
     return Variable(
-        var.name, DTYPES.get(tensor.dtype), tensor.dims[:], kind, lod_level=level, persistable=var.persistable
+        var.name, DTYPES.get(tensor.dtype), list(tensor.dims), kind, lod_level=level, persistable=var.persistable
     )
 
 
@@ -117,9 +117,9 @@ def _block(block: Any) -> Block:
 
 
 def _operation(op: Any, fields: Container[int] = ()) -> Operation:
-    inputs, outputs = ({slot.name: slot.vars[:] for slot in slots} for slots in (op.inputs, op.outputs))
+    inputs, outputs = ({slot.name: list(slot.vars) for slot in slots()} for slots in (op.inputs, op.outputs))
     operation = Operation(op.type, inputs, outputs, {})
-    for attr in [attr for attr in op.attrs if attr.type in fields] if fields else op.attrs:
+    for attr in [attr for attr in op.attrs() if not fields or attr.type in fields]:
         field = _VALUE_FIELDS.get(attr.type)
         value = getattr(attr, field) if field else None
         operation.attributes[attr.name] = _plain(value)
@@ -133,6 +133,6 @@ def _plain(value: Any) -> object:
         return value
     if isinstance(value, bytes):
         return escape(value)
-    if hasattr(value, "DESCRIPTOR"):
-        return {1: value.bool, 2: value.long, 3: value.double}.get(value.type, complex(value.c.real, value.c.imaginary))
-    return [_plain(item) for item in value]
+    if isinstance(value, tuple):
+        return [_plain(item) for item in value]
+    return {1: value.bool, 2: value.long, 3: value.double}.get(value.type, complex(value.c.real, value.c.imaginary))

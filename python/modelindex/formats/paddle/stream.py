@@ -4,12 +4,14 @@ import math
 import struct
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 from functools import lru_cache
 
 from modelindex._native import Source, item_size
 from modelindex.errors import DamagedError, FormatError
 from modelindex.formats.paddle.codes import DTYPES, SCHEMA
 from modelindex.formats.paddle.ir import Program, Variable
+from modelindex.formats.wire.protobuf import varint
 from modelindex.stubs import Array
 
 _PREAMBLE = struct.Struct("<IQ")  # version, and the count of LoD levels or of selected rows
@@ -17,12 +19,19 @@ _TENSOR = struct.Struct("<Ii")  # version, and the length of the description
 _COUNT = struct.Struct("<Q")
 _MOST_LOD_LEVELS = 64
 _LONGEST_DESCRIPTION = 1024
+_HEAD_BYTES = 16
 _CODES = {dtype: code for code, dtype in DTYPES.items()}
+
+
+@dataclass(eq=False)
+class Record(Array):
+    head: bytes = b""
+    """Its first bytes, which are read along with its description."""
 
 
 def read_stream(source: Source, name: str, program: Program, variables: Sequence[Variable]) -> dict[str, Array]:
     """The tensors of a file, which must hold exactly these variables, in this order."""
-    arrays, offset, size = {}, 0, source.size
+    arrays, offset, size = dict[str, Array](), 0, source.size
     for count, variable in enumerate(variables):
         if offset == size:
             raise DamagedError(
@@ -80,8 +89,7 @@ def check_fit(program: Program, variable: Variable, array: Array, file_name: str
 def encode_record(array: Array) -> bytes:
     if array.data is None or array.dtype not in _CODES:
         raise FormatError(f"a tensor of {array.dtype} cannot be written as Paddle parameters")
-    # Paddle requires the type's field, which our schema would leave out when it is 0.
-    description = bytes([8, _CODES[array.dtype]]) + SCHEMA.serialize("Tensor", dims=array.shape)
+    description = bytes([8, _CODES[array.dtype]]) + b"".join(b"\x10" + varint(size) for size in array.shape)
     as_stored = Array("ndarray", "uint16" if array.dtype == "bfloat16" else array.dtype, array.shape)
     as_stored.strides, as_stored.big_endian, as_stored.data = array.strides, array.big_endian, array.data
     return _PREAMBLE.pack(0, 0) + _TENSOR.pack(0, len(description)) + description + as_stored.numpy().tobytes()
@@ -116,11 +124,11 @@ def _read_record(source: Source, offset: int, kind: str) -> tuple[Array, int]:
     tensor_version, length = _TENSOR.unpack(source.read(offset, _TENSOR.size))
     if version or tensor_version or not 0 < length <= _LONGEST_DESCRIPTION:
         raise DamagedError("no tensor header")
-    offset += _TENSOR.size
-    dtype, shape, size = _describe(source.read(offset, length))
-    offset += length
-    end = _advance(source, offset, size)
-    return Array("tensor", dtype, shape, storage=f"@{offset}" if size else None, data=source.slice(offset, size)), end
+    start = _advance(source, offset, _TENSOR.size + length)
+    found = source.read(start - length, length + min(_HEAD_BYTES, source.size - start))
+    dtype, shape, size = _describe(found[:length])
+    storage, data = f"@{start}" if size else None, source.slice(start, size)
+    return Record("tensor", dtype, shape, storage=storage, data=data, head=found[length:]), start + size
 
 
 @lru_cache(maxsize=4096)

@@ -7,11 +7,11 @@ from modelindex._native import item_size
 from modelindex.formats.facts import UNKNOWN, check_names, check_size, constant
 from modelindex.formats.graph import Graph, Value, add_graph
 from modelindex.formats.tensorflow.messages import DTYPES, SHAPE_MESSAGES, VARIABLE_OPERATORS, shape_of
-from modelindex.formats.wire.skim import SkimmingSchema
+from modelindex.formats.wire.protobuf import Schema
 from modelindex.schema import Artifact, Tensor
 from modelindex.storage.folder import ModelFile
 
-_SCHEMA = SkimmingSchema(
+_SCHEMA = Schema(
     Graph={"nodes": (1, "Node[]"), "library": (2, "Library"), "versions": (4, "Versions")},
     Library={"functions": (1, "Function[]")},
     Function={"nodes": (3, "Node[]")},
@@ -19,7 +19,7 @@ _SCHEMA = SkimmingSchema(
     Node={"name": (1, "string"), "op": (2, "string"), "inputs": (3, "string[]"), "attributes": (5, "NamedAttribute[]")},
     NamedAttribute={"key": (1, "string"), "value": (2, "Attribute")},
     Attribute={"type": (6, "int32"), "shape": (7, "Shape[]"), "tensor": (8, "Tensor")},
-    Tensor={"dtype": (1, "int32"), "shape": (2, "Shape"), "content": (4, "size")},
+    Tensor={"dtype": (1, "int32"), "shape": (2, "Shape"), "content": (4, "Span")},
     **SHAPE_MESSAGES,
 )
 
@@ -55,7 +55,7 @@ def _constant(node: Any) -> Tensor:
     if (value := _attributes(node).get("value")) is None:
         return constant(node.name, None, [])
     row = constant(node.name, DTYPES.get(value.tensor.dtype), shape_of(value.tensor.shape) or [])
-    if value.tensor.content:  # or else a list of values, whose last is repeated to fill the shape
-        check_size(row, value.tensor.content, (row.numel or 0) * (item_size(row.dtype or "") or 0))
-        row.storage = f"@{value.tensor.content_at}"
+    if value.tensor.content.size:  # or else a list of values, whose last is repeated to fill the shape
+        check_size(row, value.tensor.content.size, (row.numel or 0) * (item_size(row.dtype or "") or 0))
+        row.storage = f"@{value.tensor.content.offset}"
     return row

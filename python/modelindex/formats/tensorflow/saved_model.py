@@ -8,11 +8,11 @@ from modelindex.formats.facts import UNKNOWN, add_property, claim_if_present
 from modelindex.formats.graph import Graph, Value, add_graph
 from modelindex.formats.tensorflow.checkpoint import add_variables
 from modelindex.formats.tensorflow.messages import DTYPES, SHAPE_MESSAGES, VARIABLE_OPERATORS, shape_of
-from modelindex.formats.wire.skim import SkimmingSchema
+from modelindex.formats.wire.protobuf import Schema
 from modelindex.schema import Artifact
 from modelindex.storage.folder import ModelFile
 
-_SCHEMA = SkimmingSchema(
+_SCHEMA = Schema(
     SavedModel={"version": (1, "int64"), "meta_graphs": (2, "MetaGraph[]")},
     MetaGraph={"info": (1, "Info"), "graph": (2, "Graph"), "signatures": (5, "NamedSignature[]")},
     Info={"tags": (4, "string[]"), "tensorflow_version": (5, "string")},

@@ -8,7 +8,7 @@ from functools import cache, partial
 from modelindex import schema
 from modelindex._native import Source, item_size
 from modelindex.errors import DamagedError, RefusedError
-from modelindex.formats.analysis.facts import analyze_calls, analyze_weights, content_at
+from modelindex.formats.analysis.facts import analyze_calls, analyze_weights, content_in
 from modelindex.formats.executorch.container import read_layout
 from modelindex.formats.graph import Graph
 from modelindex.formats.torch import bytecode
@@ -146,11 +146,9 @@ def _describe_waste(module: _Module, file: ModelFile, artifact: Artifact) -> Non
         if calls and not row.name.endswith("state__"):
             analyze_calls(artifact, Graph(row.name, read=read, operators={None: calls}), is_final=True)
 
-    def content(tensor: Tensor) -> Source | None:
-        return None if tensor in bundled else content_at(file, tensor)
-
+    content, names = content_in(file), {tensor.name for tensor in artifact.tensors}
     # A packed object keeps its weights to itself, so the bytecode does not show which are read.
-    analyze_weights(artifact, lambda: {tensor.name for tensor in artifact.tensors}, content)
+    analyze_weights(artifact, lambda: names, lambda tensor: None if tensor in bundled else content(tensor))
 
 
 def read_module(source: Source) -> bytecode.Module:

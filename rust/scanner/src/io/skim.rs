@@ -1,6 +1,9 @@
 //! Stepping over bulk, such as a protobuf's weights for Python's decoders.
 
-use std::io::{BufReader, Read};
+use std::io::{BufRead, BufReader, Read};
+use std::ops::Range;
+
+use foldhash::HashMap;
 
 use crate::error::{damaged, refused, truncated};
 use crate::io::source::Reader;
@@ -12,29 +15,64 @@ pub const BYTES: u64 = 2;
 const FIXED32: u64 = 5;
 /// protobuf's own parsers stop here too.
 const DEEPEST_MESSAGE: usize = 100;
-/// A nested message's length is written before it is known, in a varint of this fixed width.
-const LENGTH_BYTES: usize = 5;
 const SHORT_FIELD: u64 = 64;
-/// Added to the number of a field whose size is given, for a field that gives its offset.
-const OFFSET_FIELDS: u64 = 10_000;
+/// Enough for a tensor's first element.
+const HEAD_BYTES: u64 = 16;
 
-/// What becomes of a field. One that has no rule is dropped.
 #[derive(Clone, Copy)]
-pub enum Rule {
-    Keep,
-    /// It is kept if it has at most `SHORT_FIELD` bytes, as a scalar or a shape has.
-    Short,
-    /// Its bytes are replaced by their offset and their number. A list that is not packed has only the number.
-    Size,
-    /// It is a message, with the rules at this index.
+pub enum Kind {
+    Int32,
+    Int64,
+    Uint64,
+    Bool,
+    Fixed32,
+    Float,
+    Double,
+    String,
+    Bytes,
+    /// It is stepped over, and becomes a message of its size and, if it is in one piece, its offset and first bytes.
+    Span,
+    /// With the fields at this index of the schema.
     Message(usize),
 }
 
-/// The protobuf that fills a source, with only the fields that have rules. The others are never read.
-pub fn protobuf(source: &Source, rules: &[Vec<(u64, Rule)>], root: usize) -> Result<Vec<u8>> {
-    let mut skimmer = Skimmer { input: Cursor::new(source, 4 << 10), rules, output: Vec::new() };
+#[derive(Clone, Copy)]
+pub struct Field {
+    pub number: u64,
+    pub kind: Kind,
+    pub is_repeated: bool,
+    /// It is read only if it has at most `SHORT_FIELD` bytes, as a scalar or a shape has.
+    pub is_short: bool,
+}
+
+pub enum Value {
+    Signed(i64),
+    Unsigned(u64),
+    Bool(bool),
+    Float(f64),
+    /// By its number in `Items::strings`.
+    String(usize),
+    Bytes(Range<usize>),
+    /// Its content is the items from the next one up to this index.
+    Message(usize),
+}
+
+/// A protobuf's values, in the file's order.
+#[derive(Default)]
+pub struct Items {
+    /// Each with the index of its field in its message's schema.
+    pub values: Vec<(usize, Value)>,
+    /// Each distinct string, with its number: a graph says most names several times.
+    pub strings: HashMap<Box<[u8]>, usize>,
+    /// What `Value::Bytes` is a range of.
+    pub bytes: Vec<u8>,
+}
+
+/// The protobuf that fills a source. Fields that the schema lacks are never read.
+pub fn protobuf(source: &Source, schema: &[Vec<Field>], root: usize) -> Result<Items> {
+    let mut skimmer = Skimmer { input: Cursor::new(source, 4 << 10), schema, items: Items::default(), text_bytes: 0 };
     skimmer.message(root, source.size(), 0)?;
-    Ok(skimmer.output)
+    Ok(skimmer.items)
 }
 
 /// Reads forward. Each step is given the end that it may not pass.
@@ -48,7 +86,19 @@ impl Cursor {
         Self { reader: BufReader::with_capacity(buffer_size, source.reader()), position: 0 }
     }
 
+    #[inline]
     pub fn varint(&mut self, end: u64) -> Result<u64> {
+        match self.reader.buffer() {
+            &[byte @ ..0x80, ..] if self.position < end => {
+                self.reader.consume(1);
+                self.position += 1;
+                Ok(byte.into())
+            }
+            _ => self.long_varint(end),
+        }
+    }
+
+    fn long_varint(&mut self, end: u64) -> Result<u64> {
         let mut value = 0;
         for shift in (0..64).step_by(7) {
             let byte = self.byte(end)?;
@@ -83,88 +133,150 @@ impl Cursor {
     }
 }
 
+impl Kind {
+    fn wire_type(self) -> u64 {
+        match self {
+            Self::Int32 | Self::Int64 | Self::Uint64 | Self::Bool => VARINT,
+            Self::Fixed32 | Self::Float => FIXED32,
+            Self::Double => FIXED64,
+            _ => BYTES,
+        }
+    }
+
+    fn number(self, bits: u64) -> Value {
+        match self {
+            Self::Int32 => Value::Signed((bits as i32).into()),
+            Self::Int64 => Value::Signed(bits as i64),
+            Self::Bool => Value::Bool(bits != 0),
+            Self::Float => Value::Float(f32::from_bits(bits as u32).into()),
+            Self::Double => Value::Float(f64::from_bits(bits)),
+            _ => Value::Unsigned(bits),
+        }
+    }
+}
+
 struct Skimmer<'a> {
     input: Cursor,
-    rules: &'a [Vec<(u64, Rule)>],
-    output: Vec<u8>,
+    schema: &'a [Vec<Field>],
+    items: Items,
+    text_bytes: u64,
 }
 
 impl Skimmer<'_> {
-    fn message(&mut self, kind: usize, end: u64, depth: usize) -> Result<()> {
+    fn message(&mut self, message: usize, end: u64, depth: usize) -> Result<()> {
         if depth == DEEPEST_MESSAGE {
             return Err(refused!("its messages are nested more than {DEEPEST_MESSAGE} deep"));
         }
-        // The last field whose size was written: its number, its total, and where that starts and ends in the output.
-        let mut run = (0, 0, 0, 0);
+        let fields = &self.schema[message];
+        // The last span: its field, its items, and its size, to which each entry of a list that is not packed adds.
+        let mut run = (usize::MAX, 0..0, 0);
         while self.input.position < end {
             let tag = self.input.varint(end)?;
             let (number, wire_type) = (tag >> 3, tag & 7);
-            let (value, size) = match wire_type {
-                VARINT if number > 0 => (Some(self.input.varint(end)?), 0),
-                BYTES if number > 0 => self.input.varint(end).map(|size| (Some(size), size))?,
-                FIXED64 if number > 0 => (None, 8),
-                FIXED32 if number > 0 => (None, 4),
+            let is_valid = (1..1 << 29).contains(&number);
+            let (bits, size) = match wire_type {
+                VARINT | FIXED64 | FIXED32 if is_valid => (self.bits(wire_type, end)?, 0),
+                BYTES if is_valid => (0, self.input.varint(end)?),
                 _ => return Err(damaged!("corrupt: no field can start at byte {}", self.input.position - 1)),
             };
-            let field_end = self.input.after(size, end)?;
-            match (self.rules[kind].iter().find(|rule| rule.0 == number).map(|rule| rule.1), wire_type) {
-                (Some(Rule::Short), _) if size > SHORT_FIELD => self.input.skip(size, end)?,
-                (Some(Rule::Keep | Rule::Short), _) => {
-                    self.write(tag);
-                    value.into_iter().for_each(|value| self.write(value));
-                    let start = self.check_room(size)?;
-                    self.output.resize(start + size as usize, 0);
-                    self.input.fill(&mut self.output[start..], end)?;
-                }
-                (Some(Rule::Size), _) => {
-                    if (run.0, run.3) != (number, self.output.len()) {
-                        run = (number, 0, self.check_room(0)?, 0);
+            let (field_end, start) = (self.input.after(size, end)?, self.items.values.len());
+            let Some(at) = fields.iter().position(|it| it.number == number && !(it.is_short && size > SHORT_FIELD))
+            else {
+                self.input.skip(size, end)?;
+                continue;
+            };
+            match fields[at].kind {
+                Kind::Span => {
+                    if (run.0, run.1.end) != (at, start) {
+                        run = (at, start..start, 0);
                     }
-                    run.1 += if wire_type == VARINT { 1 } else { size };
-                    self.output.truncate(run.2);
-                    if wire_type == BYTES && run.1 == size {
-                        self.write((OFFSET_FIELDS + number) << 3 | VARINT);
-                        self.write(self.input.position);
+                    run.2 += [1, 8, size, 0, 0, 4][wire_type as usize];
+                    self.items.values.truncate(run.1.start);
+                    self.span(at, run.2, wire_type == BYTES && run.2 == size)?;
+                    run.1.end = self.items.values.len();
+                }
+                kind if wire_type != kind.wire_type() => {
+                    let is_packed = wire_type == BYTES && fields[at].is_repeated;
+                    while is_packed && self.input.position < field_end {
+                        let bits = self.bits(kind.wire_type(), field_end).map_err(as_malformed)?;
+                        self.push(at, kind.number(bits))?;
                     }
-                    self.write(number << 3 | VARINT);
-                    self.write(run.1);
-                    run.3 = self.output.len();
-                    self.input.skip(size, end)?;
                 }
-                (Some(Rule::Message(inner)), BYTES) => {
-                    self.write(tag);
-                    self.nested(inner, field_end, depth + 1)?;
+                Kind::Message(inner) => {
+                    self.push(at, Value::Message(0))?;
+                    self.message(inner, field_end, depth + 1)?;
+                    self.items.values[start].1 = Value::Message(self.items.values.len());
                 }
-                _ => self.input.skip(size, end)?,
+                Kind::String => self.string(size).and_then(|number| self.push(at, Value::String(number)))?,
+                Kind::Bytes => self.bytes(size).and_then(|range| self.push(at, Value::Bytes(range)))?,
+                kind => self.push(at, kind.number(bits))?,
+            }
+            if self.input.position < field_end {
+                self.input.skip(field_end - self.input.position, end)?;
             }
         }
         Ok(())
     }
 
-    fn nested(&mut self, kind: usize, end: u64, depth: usize) -> Result<()> {
-        let start = self.check_room(0)?;
-        self.output.extend([0; LENGTH_BYTES]);
-        self.message(kind, end, depth)?;
-        let length = self.output.len() - start - LENGTH_BYTES;
-        for (place, byte) in self.output[start..][..LENGTH_BYTES].iter_mut().enumerate() {
-            *byte = (length >> (7 * place)) as u8 & 0x7f | if place + 1 < LENGTH_BYTES { 0x80 } else { 0 };
+    fn span(&mut self, field: usize, size: u64, is_whole: bool) -> Result<()> {
+        self.push(field, Value::Message(self.items.values.len() + if is_whole { 4 } else { 2 }))?;
+        self.push(0, Value::Unsigned(size))?;
+        if is_whole {
+            self.push(1, Value::Unsigned(self.input.position))?;
+            self.bytes(size.min(HEAD_BYTES)).and_then(|head| self.push(2, Value::Bytes(head)))?;
         }
         Ok(())
     }
 
-    fn write(&mut self, mut value: u64) {
-        while value >= 0x80 {
-            self.output.push(value as u8 | 0x80);
-            value >>= 7;
+    fn bits(&mut self, wire_type: u64, end: u64) -> Result<u64> {
+        if wire_type == VARINT {
+            return self.input.varint(end);
         }
-        self.output.push(value as u8);
+        let mut bytes = [0; 8];
+        self.input.fill(&mut bytes[..if wire_type == FIXED32 { 4 } else { 8 }], end)?;
+        Ok(u64::from_le_bytes(bytes))
     }
 
-    /// Where the next bytes go, if there is room for so many.
-    fn check_room(&self, size: u64) -> Result<usize> {
-        if self.output.len() as u64 + size > limits::READ_BYTES {
+    fn bytes(&mut self, size: u64) -> Result<Range<usize>> {
+        self.reserve(size)?;
+        let (start, bytes) = (self.items.bytes.len(), &mut self.items.bytes);
+        bytes.resize(start + size as usize, 0);
+        self.input.fill(&mut bytes[start..], u64::MAX)?;
+        Ok(start..bytes.len())
+    }
+
+    fn string(&mut self, size: u64) -> Result<usize> {
+        let start = self.bytes(size)?.start;
+        let Items { strings, bytes, .. } = &mut self.items;
+        let (text, count) = (&bytes[start..], strings.len());
+        let number = strings.get(text).copied().unwrap_or(count);
+        if number == count {
+            str::from_utf8(text).map_err(|_| malformed())?;
+            strings.insert(text.into(), number);
+        }
+        bytes.truncate(start);
+        Ok(number)
+    }
+
+    fn push(&mut self, field: usize, value: Value) -> Result<()> {
+        self.items.values.push((field, value));
+        self.reserve(0)
+    }
+
+    fn reserve(&mut self, size: u64) -> Result<()> {
+        self.text_bytes += size;
+        if self.text_bytes + size_of_val(&*self.items.values) as u64 > limits::READ_BYTES {
             return Err(refused!("even without its weights it needs more than {} MiB", limits::READ_BYTES >> 20));
         }
-        Ok(self.output.len())
+        Ok(())
     }
+}
+
+fn malformed() -> Error {
+    damaged!("truncated or corrupt: it does not parse as protobuf")
+}
+
+/// A packed list that ends within a number is no sign that the file was cut.
+fn as_malformed(error: Error) -> Error {
+    if matches!(error, Error::Truncated(_) | Error::Damaged(_)) { malformed() } else { error }
 }
