@@ -43,7 +43,6 @@ def _model_in(target: PathLike) -> str | None:
             return path[:-1]  # the archive itself, whose reader names the models in it
         if isinstance(folder, LocalFolder):
             raise FormatError(
-                f"{shown(target)} is a folder, and no Paddle program or other model that takes one: "
-                "name a file in it, or index it with `modelindex crawl`"
+                f"{shown(target)} is a folder: name a model file in it, or index it with `modelindex crawl`"
             )
     return None
