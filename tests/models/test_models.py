@@ -188,7 +188,7 @@ def test_shards_with_no_config_are_one_model(tmp_path):
     assert crawled(tmp_path, "parameter_count") == {"model-00001-of-00003.safetensors": ANSWERS["sharded"]}
 
 
-def test_a_hub_cache_counts_each_blob_once(tmp_path):
+def test_a_hub_cache_counts_each_blob_once(tmp_path, sql):
     repository = tmp_path / "models--example--tiny"
     snapshot = repository / "snapshots/abc"
     snapshot.mkdir(parents=True)
@@ -200,6 +200,24 @@ def test_a_hub_cache_counts_each_blob_once(tmp_path):
     assert crawled(tmp_path, "name, status, license, size_bytes") == {
         "models--example--tiny/snapshots/abc": ("example/tiny", "ok", "mit", size)
     }
+    assert sql("SELECT path FROM model_files WHERE contains(path, '/blobs/')") == []
+
+
+def test_a_hub_cache_that_was_copied_without_its_symlinks_has_each_model_once(tmp_path):
+    for name in ("blobs/1f", "snapshots/abc/model.safetensors"):
+        copy("models/formats/model.safetensors", tmp_path / "models--example--tiny" / name)
+    assert list(crawled(tmp_path, "name, status").values()) == [("example/tiny", "ok")]
+
+
+def test_an_interrupted_download_is_incomplete(tmp_path):
+    for name in ("stopped", "resumed"):
+        copy("models/formats/config.json", tmp_path / f"models--a--{name}/snapshots/abc/config.json")
+        write(tmp_path / f"models--a--{name}/blobs/1f.0a1b2c3d.incomplete", b"start")
+    copy("models/formats/model.safetensors", tmp_path / "models--a--resumed/snapshots/abc/model.safetensors")
+    assert sorted(crawled(tmp_path, "name, status, error").values()) == [
+        ("a/resumed", "ok", None),
+        ("a/stopped", "incomplete", "its download did not finish, and it has no weights"),
+    ]
 
 
 def test_a_loose_file_in_a_hub_cache_is_named_after_its_repository(tmp_path):

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import modelindex
 import pytest
+from checking import write
 from modelindex.warehouse.queries import run_query
 
 pytestmark = pytest.mark.usefixtures("in_tmp_path")
@@ -118,6 +119,24 @@ def test_a_revision_without_a_ref_frees_only_its_own_blobs():
     Path("models--a--b/refs").mkdir()
     Path("models--a--b/refs/main").write_text("b" * 40)
     assert reclaimable() == {old: size(f"{old}/model.safetensors")}
+
+
+def test_a_revision_frees_its_blob_in_the_store_that_repositories_share():
+    old = revision("a" * 40, "model.fp16.safetensors")
+    revision("b" * 40, "model.safetensors")
+    write(Path("models--a--b/refs/main"), "b" * 40)
+    blob, shared = Path("models--a--b/blobs/model.fp16.safetensors"), Path("blobs/ab", "ab" * 32)
+    write(shared, blob.read_bytes())
+    blob.unlink()
+    blob.symlink_to(f"../../{shared}")
+    assert reclaimable() == {old: size(shared)}
+
+
+def test_an_unfinished_download_goes_once_it_is_abandoned():
+    revision("a" * 40, "model.safetensors")
+    old, _ = (write(Path(f"models--a--b/blobs/{name}.incomplete"), b"start") for name in ("old", "running"))
+    os.utime(old, (0, 0))
+    assert reclaimable() == {str(old): 5}
 
 
 def test_a_proven_copy_goes_unless_it_is_an_adapters_base():

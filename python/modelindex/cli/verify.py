@@ -75,5 +75,6 @@ def _write_verdicts(verdicts: Sequence["modelindex.Verdict"], format: str, strea
     )
     earlier = sum(each.earlier for each in verdicts)
     print(
-        f"{plural(len(verdicts), 'model')}: {counts}" + f" ({earlier:,} verified before)" * bool(earlier), file=stream
+        f"{plural(len(verdicts), 'model file')}: {counts}" + f" ({earlier:,} verified before)" * bool(earlier),
+        file=stream,
     )

@@ -1,3 +1,13 @@
+-- A cache's blob goes by its name in a snapshot, also in a copy that has files in place of the symlinks.
+named_blobs AS (
+    SELECT path FROM files
+    LEFT JOIN (
+        SELECT DISTINCT regexp_extract(path, '^(.*/models--[^/]+)/snapshots/', 1) || '/blobs/' AS store, size_bytes AS size
+        FROM files WHERE contains(path, '/models--')
+    ) ON store = regexp_replace(path, '[^/]*$', '') AND size = size_bytes
+    WHERE contains(path, '/blobs/') AND NOT contains(path, '/snapshots/') AND NOT ends_with(path, '.incomplete')
+        AND (store IS NOT NULL OR contains(artifact, '/snapshots/'))
+),
 -- Each file, with what it holds. A companion has the folder, name and facts of the artifact that claims it.
 named AS (
     SELECT path, size_bytes, modified_at, owner, settings,
@@ -6,7 +16,7 @@ named AS (
         coalesce(artifact, path) AS anchor,
         parse_filename(anchor, false, 'forward_slash') AS name,
         left(anchor, -length(name) - 1) AS folder
-    FROM files WHERE size_bytes IS NOT NULL OR role = 'artifact'
+    FROM files ANTI JOIN named_blobs USING (path) WHERE size_bytes IS NOT NULL OR role = 'artifact'
 ), entries AS (
     SELECT named.*, format, error, architecture, dtype, weight_bytes, epoch, step, learning_rate, base_model, license,
         layer_count, vocabulary_size,

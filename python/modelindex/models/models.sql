@@ -67,7 +67,8 @@ stated AS (
         arg_min(settings['base_model'], place) AS base_model, arg_min(settings['loaded_from'], place) AS loaded_from,
         arg_min(settings['license'], place) AS license, max(settings['epoch']::DOUBLE) AS epoch,
         max(settings['step']::BIGINT) AS step, max(learning_rate) FILTER (part = 'training_state') AS learning_rate,
-        min(owner) AS owner, max(modified_at) AS modified_at
+        min(owner) AS owner, max(modified_at) AS modified_at,
+        min(substr(path, length(model) + 2) || ' ' || settings['fault']) FILTER (part = 'tokenizer') AS tokenizer_fault
     FROM (SELECT *, (folder <> model)::INT || lower(path) AS place FROM grouped WHERE part <> 'weights') GROUP BY model
 ), known AS (
     SELECT regexp_replace(coalesce(homes.model, layouts.model), '!$', '') AS model,
@@ -80,7 +81,8 @@ stated AS (
     FROM (SELECT unnest(roots) AS root FROM crawls)
 ), gathered AS (
     SELECT model, name, coalesce(layout, 'file') AS layout, totals.* EXCLUDE (model), size_bytes, found, stated,
-        coalesce(fault, if(found.model IS NULL AND layout <> 'mlflow', 'it has no weights', misfit)) AS lack,
+        coalesce(fault, if(found.model IS NULL AND layout <> 'mlflow', 'it has no weights', misfit),
+            stated.tokenizer_fault) AS lack,
         -- A folder of which only some files were named is not judged.
         CASE WHEN lack IS NOT NULL
             AND list_bool_or([starts_with(replace(model, '!/', '/') || '/', root) FOR root IN roots])

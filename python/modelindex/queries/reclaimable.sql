@@ -51,12 +51,18 @@ twins AS (
     SELECT 4, unnest(bins), unnest(bins), 'format', if(is_proven, 'the safetensors beside it hold equal tensors',
         'the safetensors beside it may be equal: `crawl --checksum` compares the values'), is_proven
     FROM twins
+    UNION ALL
+    SELECT 5, path, path, 'download', 'a download from Hugging Face stopped here over a day before the crawl', true
+    FROM files WHERE ends_with(path, '.incomplete') AND regexp_matches(path, '/models--[^/]+/blobs/') AND NOT contains(path, '!/')
+        AND epoch(modified_at) < (
+            SELECT epoch(max(started_at)) - 86400 FROM crawls WHERE list_bool_or([starts_with(path, root) FOR root IN roots])
+        )
 ),
 -- A file's bytes are freed only when all its names go. A cache's blobs go with their last revision.
 freed AS (
     SELECT reasons.*, size_bytes, coalesce(file_id, files.path) AS identity
     FROM files LEFT JOIN reasons ON file = files.path
-    WHERE NOT regexp_matches(files.path, '/models--[^/]+/blobs/')
+    WHERE kind = 'download' OR NOT regexp_matches(files.path, '/models--[^/]+/blobs/|/blobs/[0-9a-f]{2}/[0-9a-f]{64}$')
     QUALIFY bool_and(file IS NOT NULL) OVER (PARTITION BY identity)
         AND row_number() OVER (PARTITION BY identity ORDER BY rank, file) = 1
 )

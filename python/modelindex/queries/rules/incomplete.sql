@@ -2,7 +2,7 @@
 -- severity: error
 --
 -- ## What it finds
--- A missing shard or index. A checkpoint or an adapter without weights. A config.json that is missing, truncated or not JSON. A
+-- A missing shard or index. A checkpoint, an adapter or an interrupted download without weights. A config.json that is missing, truncated or not JSON. A
 -- diffusers pipeline without a component's weights. A config.json whose layers or vocabulary are not those of the
 -- weights. Each model gets one finding.
 --
