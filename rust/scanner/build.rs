@@ -64,6 +64,10 @@ fn main() -> io::Result<()> {
             pushes += &format!("model.{name}.iter().for_each(|row| self.{name}.push((entry, row)));\n");
         } else {
             let (field, column) = translate((name, kind));
+            // Most are None, which is also their default in Python.
+            if kind.ends_with(" | None") {
+                fields += "#[serde(skip_serializing_if = \"Option::is_none\")]";
+            }
             fields += &field;
             columns += &column;
         }
