@@ -172,10 +172,7 @@ class Graph:
 
     def walk(self) -> Iterator[Node]:
         """Every node, those of subgraphs too."""
-        for node in self.nodes:
-            yield node
-            for graph in node.subgraphs:
-                yield from graph.walk()
+        return walk(self.nodes)
 
     @cached_property
     def users(self) -> dict[Value, list[Node]]:
@@ -189,6 +186,13 @@ class Graph:
 
 def subgraph(name: str, inputs: Sequence[Value], outputs: Sequence[Value], body: Body) -> Graph:
     return Graph(name, inputs, outputs, lambda: body)
+
+
+def walk(nodes: Iterable[Node]) -> Iterator[Node]:
+    for node in nodes:
+        yield node
+        for graph in node.subgraphs:
+            yield from graph.walk()
 
 
 def values_in(items: Iterable[object]) -> Iterator[Value]:

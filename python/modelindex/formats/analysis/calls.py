@@ -7,7 +7,7 @@ from functools import lru_cache
 from typing import TypeVar
 
 from modelindex.formats.analysis.operators import argument, family, operand
-from modelindex.formats.graph import Graph, Node, Value
+from modelindex.formats.graph import Graph, Node, Value, walk
 from modelindex.schema import Waste
 
 T = TypeVar("T")
@@ -42,7 +42,8 @@ def training_calls(graph: Graph) -> Iterator[Waste]:
 def fake_quantization(graph: Graph) -> Iterator[Waste]:
     names = _names(graph, _FAKE_QUANTIZATION)
     if names and not _names(graph, _CONVERTED):
-        yield from tally("fake-quantization", graph, (node for node in graph.walk() if node.operator in names))
+        found = (node for node in walk(graph.select(names)) if node.operator in names)
+        yield from tally("fake-quantization", graph, found)
 
 
 def unfolded_batch_norms(graph: Graph) -> Iterator[Waste]:

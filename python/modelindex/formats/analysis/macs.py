@@ -1,7 +1,7 @@
 """Multiply-accumulates of convolutions, matrix products and attention, as torch's flop counter counts them."""
 
 import re
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Callable, Iterable
 from functools import lru_cache, partial
 from math import prod
@@ -39,20 +39,25 @@ def count_macs(graph: Graph) -> tuple[int, int] | tuple[None, None]:
     return (total, total - counts[None]) if total < _MOST else (None, None)
 
 
+def is_heavy(operator: str) -> bool:
+    return _formula(operator) is not None
+
+
 def heavy_operators(graph: Graph) -> set[str]:
     return {name for calls in graph.operators.values() for name in calls if _formula(name)}
 
 
-def _count(nodes: Iterable[Node]) -> Counter[str | None]:
+def _count(nodes: Iterable[Node]) -> dict[str | None, int]:
     """By delegate. Of two branches, the dearer one counts."""
-    counts: Counter[str | None] = Counter()
+    counts: dict[str | None, int] = defaultdict(int)
     for node in nodes:
         if formula := _formula(node.operator):
             counts[node.delegate] += formula(node)
         elif bodies := [_count(body.nodes) for body in node.subgraphs]:
             if family(node.operator) not in _BRANCHES and not _RUN_ONCE.match(node.operator) and any(bodies):
                 raise _UnknownError  # how often a loop runs
-            counts += max(bodies, key=lambda body: body.total())
+            for delegate, count in max(bodies, key=lambda body: sum(body.values())).items():
+                counts[delegate] += count
     return counts
 
 
@@ -68,7 +73,7 @@ def _unknown(node: Node) -> int:
 
 def _sizes(value: object) -> list[int]:
     sizes = value.sizes if isinstance(value, Value) else None
-    if sizes is None or min(sizes, default=0) < 0:
+    if sizes is None or (sizes and min(sizes) < 0):
         raise _UnknownError
     return sizes
 

@@ -44,7 +44,7 @@ class Layout(NamedTuple):
 def read_layout(table: Table, dtype_slot: int, shape_slot: int) -> Layout:
     """The dtype is in c10's numbering, which flatbuffer lite models use too."""
     shape = table.numbers(shape_slot, "i")
-    if len(shape) > _MAX_RANK or min(shape, default=0) < 0:
+    if len(shape) > _MAX_RANK or (shape and min(shape) < 0):
         raise DamagedError(f"a tensor has the impossible shape {shape[:16]}")
     return Layout(_DTYPES.get(table.number(dtype_slot, "b")), shape)
 

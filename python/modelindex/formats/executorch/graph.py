@@ -3,7 +3,7 @@
 `%7` is the method's value 7, and `%2.7` is value 7 inside the blob of instruction 2.
 """
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Container, Iterator
 from functools import partial
 
@@ -41,15 +41,15 @@ _XNN_SLOTS = {
 
 
 def graph_of(program: Program, method: Method, kind: str) -> Graph:
-    operators: dict[str | None, Counter[str]] = defaultdict(Counter)
-    calls: Counter[str] = Counter()
-    for (_, kernel, backend), count in Counter(method.instructions).items():
+    operators: dict[str | None, dict[str, int]] = defaultdict(lambda: defaultdict(int))
+    calls: dict[str, int] = defaultdict(int)
+    for _, kernel, backend in method.instructions:
         if kernel is not None:
-            operators[None][kernel] += count
+            operators[None][kernel] += 1
         elif backend:
-            calls[backend.name] += count
+            calls[backend.name] += 1
             for operator in backend.blob.operators if backend.blob else ():
-                operators[backend.name][operator] += count
+                operators[backend.name][operator] += 1
     reader = _Reader(program, method)
     inputs, outputs = (list(map(reader.value, method.plan.numbers(slot, "i"))) for slot in (3, 4))
     body, count = partial(reader.body, inputs), len(method.instructions)
@@ -71,12 +71,10 @@ class _Reader:
         return self._values[index]
 
     def body(self, inputs: list[Value]) -> Body:
-        plan, weights, nodes = self._method.plan, [], []
-        for index, (tag, table) in enumerate(plan.unions(2)):
-            if tag == _TENSOR and (stored := self._program.stored(table)):
-                weights.append(value := self.value(index))
-                value.name = stored.name or ""
-                value.stored = stored.name or (stored.data and stored.data.storage)
+        weights, nodes = [], []
+        for index, stored in self._program.stored[self._method].items():
+            weights.append(value := self.value(index))
+            value.name, value.stored = stored.name or "", stored.key
         filled = {*inputs, *weights}
         for number, (step, table) in enumerate(zip(self._method.instructions, self._method.operands, strict=True)):
             found = []

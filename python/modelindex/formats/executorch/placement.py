@@ -9,6 +9,7 @@ kernel may run count as delegated, and as doubtful.
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from functools import cached_property, lru_cache
+from itertools import repeat
 
 from modelindex.formats.executorch.archive import Archive, handles
 from modelindex.formats.executorch.link import InferredProgram
@@ -73,7 +74,7 @@ class Placement:
         return self._link.kernels(self._method) if self._link else {}
 
     def _delegate(self, indexes: Sequence[int]) -> str | None:
-        return next((self._backends[index] for index in indexes if index in self._backends), None)
+        return next(filter(None, map(self._backends.get, indexes)), None)
 
     def _is_doubtful(self, indexes: Sequence[int]) -> bool:
         return len(indexes) > 1 and len({index in self._backends for index in indexes}) > 1
@@ -84,8 +85,9 @@ class Placement:
         """The instructions that may run each node. Nodes, and the sources of their inputs, are places in `nodes`."""
         claims: dict[int | None, dict[int, int]] = defaultdict(dict)
         for index, mapped in self._mapped.items():
+            number = int(index)
             for claimed in handles(mapped):
-                claims[claimed][int(index)] = claims[claimed].get(int(index), 0) + 1
+                claims[claimed][number] = claims[claimed].get(number, 0) + 1
         pieces = defaultdict(list)
         for place, node in enumerate(nodes):
             pieces[node.debug_handle].append(place)
@@ -93,7 +95,7 @@ class Placement:
             room = claims.get(handle, {})
             is_whole = len(room) < 2 and (len(places) == 1 or len(places) <= sum(room.values()))
             if is_whole or not (self._link or room.keys() <= self._backends.keys()):
-                yield from ((place, sorted(room)) for place in places)
+                yield from zip(places, repeat(sorted(room)))
             else:
                 families = {place: family(nodes[place].operator) for place in places}
                 yield from ((place, [index]) for place, index in self._share(families, room, sources).items())

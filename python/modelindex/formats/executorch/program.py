@@ -1,6 +1,5 @@
 """A .pte: its methods, their instructions and delegates, and where its weights lie."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from struct import Struct
@@ -56,6 +55,11 @@ class StoredTensor(NamedTuple):
     data: Extent | None
     """None if it is external: `name` is then its key in a .ptd."""
 
+    @property
+    def key(self) -> str | None:
+        """As `Value.stored` spells it."""
+        return self.name or (self.data and self.data.storage)
+
 
 class Method:
     def __init__(self, plan: Table, backends: list[Backend]) -> None:
@@ -104,24 +108,21 @@ class Method:
         """The working memory that the runtime must provide. Buffer 0 is reserved."""
         return sum(self.plan.numbers(8, "q")[1:])
 
-    @cached_property
+    @property
     def tensors(self) -> dict[int, Table]:
         """By their indexes among the values."""
         values = enumerate(self.plan.tables(2))
         return {index: value.required_table(1) for index, value in values if value.number(0, "B") == _TENSOR}
 
     @property
-    def passes_all_constants(self) -> bool:
-        """To a call, in a list of tensors, or as a result."""
-        calls = (
-            table for step, table in zip(self.instructions, self.operands, strict=True) if step.kernel or step.backend
-        )
-        passed = {index for table in calls for index in table.numbers(1, "i")}
-        passed.update(
-            self.plan.numbers(4, "i"),
-            *(items.numbers(0, "i") for tag in _TENSOR_LISTS for _, items in self.plan.unions(2, only=tag)),
-        )
-        return not any(tensor.number(5, "I") for index, tensor in self.tensors.items() if index not in passed)
+    def passed(self) -> set[int]:
+        """The values that an instruction is given, or that are results, by themselves or in a list of tensors."""
+        found = set(self.plan.numbers(4, "i"))
+        found.update(*(items.numbers(0, "i") for tag in _TENSOR_LISTS for _, items in self.plan.unions(2, only=tag)))
+        for step, table in zip(self.instructions, self.operands, strict=True):
+            if step.kind != "free":
+                found.update([table.number(0, "i")] if step.kind in _CONTROL.values() else table.numbers(1, "i"))
+        return found
 
     def _values_at(self, slot: int) -> list[tuple[int, Table]]:
         values = [self.plan.item(2, index) for index in self.plan.numbers(slot, "i")]
@@ -165,11 +166,18 @@ class Program:
     def backends(self) -> list[Backend]:
         return [backend for method in self.methods for backend in method.backends]
 
-    def stored_tensors(self) -> Iterator[StoredTensor]:
-        """Constants and the initial values of mutable tensors, in the order of methods and values."""
-        return filter(None, (self.stored(tensor) for method in self.methods for tensor in method.tensors.values()))
+    @cached_property
+    def stored(self) -> dict[Method, dict[int, StoredTensor]]:
+        """Constants and the initial values of mutable tensors, by their indexes among a method's values."""
+        return {
+            method: {index: found for index, tensor in method.tensors.items() if (found := self._stored(tensor))}
+            for method in self.methods
+        }
 
-    def stored(self, tensor: Table) -> StoredTensor | None:
+    def stored_tensors(self) -> list[StoredTensor]:
+        return [tensor for tensors in self.stored.values() for tensor in tensors.values()]
+
+    def _stored(self, tensor: Table) -> StoredTensor | None:
         index, extra = tensor.number(5, "I"), tensor.table(9)
         if extra and extra.number(2, "b"):
             return StoredTensor(extra.string(1), tensor_layout(tensor), None)

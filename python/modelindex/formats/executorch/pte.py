@@ -6,13 +6,13 @@ from modelindex._native import Source
 from modelindex.errors import RefusedError
 from modelindex.formats.analysis.calls import between_delegates, tally
 from modelindex.formats.analysis.facts import analyze_graph, analyze_weights
-from modelindex.formats.analysis.weights import large, names_read
+from modelindex.formats.analysis.weights import large
 from modelindex.formats.executorch import data, program
 from modelindex.formats.executorch.container import Extent, Layout, identifier
 from modelindex.formats.executorch.graph import graph_of
 from modelindex.formats.executorch.kernels import note_kernels
 from modelindex.formats.executorch.program import Method, Program, StoredTensor, is_dynamic
-from modelindex.formats.graph import Graph, Node, add_graph
+from modelindex.formats.graph import Node, add_graph
 from modelindex.formats.wire.flatbuffer import root_table
 from modelindex.schema import Artifact, Section, Tensor
 from modelindex.storage.folder import ModelFile
@@ -78,18 +78,19 @@ def _describe_program(source: Source, file: ModelFile, artifact: Artifact) -> No
         return
     found = Program(source)
     is_training = any(method.name.startswith("__et_training") for method in found.methods)
-    graphs = [_describe_method(found, method, artifact, is_training) for method in found.methods]
+    for method in found.methods:
+        _describe_method(found, method, artifact, is_training)
     note_kernels(artifact, artifact.operators)
     artifact.note("segment_count", len(found.segments))
     artifact.note("constant_segment", found.has_constant_segment)
     if not found.has_constant_segment:
         artifact.note("outdated", "it has no constant segment, which the runtime needs from ExecuTorch 1.3")
-    if external := _describe_weights(found, list(found.stored_tensors()), artifact):
+    if external := _describe_weights(found, found.stored_tensors(), artifact):
         _describe_external(external, file, artifact)
-    _describe_bytes(found, graphs, artifact)
+    _describe_bytes(found, artifact)
 
 
-def _describe_method(found: Program, method: Method, artifact: Artifact, is_training: bool) -> Graph:
+def _describe_method(found: Program, method: Method, artifact: Artifact, is_training: bool) -> None:
     name, results = method.name, method.constant_results
     graph = graph_of(found, method, "method" if results is None else "constant")
     add_graph(artifact, graph)
@@ -103,28 +104,28 @@ def _describe_method(found: Program, method: Method, artifact: Artifact, is_trai
         artifact.note("constant_method", f"{name}={', '.join(map(str, results))[:_MAX_CONSTANT_TEXT]}")
     if any(tensor and is_dynamic(tensor) for tensor in method.inputs):
         artifact.note("dynamic_shapes", name)
-    return graph
 
 
-def _describe_bytes(found: Program, graphs: list[Graph], artifact: Artifact) -> None:
+def _describe_bytes(found: Program, artifact: Artifact) -> None:
     blobs = {backend.data: backend.blob for backend in found.backends if backend.blob}
     graph_size = found.flatbuffer_size - found.inline_bytes + sum(blob.graph_size for blob in blobs.values())
     artifact.sections += [Section("graph", max(graph_size, 0)), Section("weights", artifact.weight_bytes or 0)]
     named = {*found.named_data, *(tensor.name for tensor in artifact.tensors if not tensor.storage)}
-    undelegated = large(tensor for tensor in artifact.tensors if tensor.name not in named)
+    sizes = {tensor.storage_bytes for tensor in large(it for it in artifact.tensors if it.name not in named)}
 
     def content(tensor: Tensor) -> Source | None:
         """Named data is stored under its hash, and so only once."""
-        if not tensor.storage or not any(other.storage_bytes == tensor.storage_bytes for other in undelegated):
+        if not tensor.storage or tensor.storage_bytes not in sizes:
             return None
         return found.source.slice(int(tensor.storage[1:]), tensor.storage_bytes)
 
     def read() -> set[str | None]:
-        if all(method.passes_all_constants for method in found.methods):
-            return {tensor.name or tensor.storage for tensor in artifact.tensors}
-        return named | names_read(graphs)
+        idle = {tensor.key for tensor in found.stored_tensors()} - named
+        for method, stored in found.stored.items():
+            idle -= {stored[index].key for index in stored.keys() & method.passed}
+        return {tensor.name or tensor.storage for tensor in artifact.tensors} - idle
 
-    if undelegated:
+    if sizes:
         analyze_weights(artifact, read, content)
 
 

@@ -5,8 +5,9 @@ from typing import Literal
 
 from msgspec.structs import replace
 
+from modelindex.formats.analysis.macs import is_heavy
 from modelindex.formats.graph import Body, Graph, Node, Value, subgraph
-from modelindex.formats.paddle.ir import Block, Operation, Program, Variable
+from modelindex.formats.paddle.ir import Operation, Program, Variable
 
 _KINDS: dict[str, Literal["input", "output"]] = {
     **dict.fromkeys(("feed", "pd_op.feed", "pd_op.data"), "input"),
@@ -21,17 +22,17 @@ def graph_of(program: Program) -> Graph:
     ports = {variable.name: replace(variable) for variable in program.feeds + program.fetches}
     inputs, outputs = ([ports[variable.name] for variable in side] for side in (program.feeds, program.fetches))
     kind = "inference" if outputs else "training"
-    graph = Graph("main", inputs, outputs, lambda: _Reader(program, ports, program.blocks).main(), kind)
+    graph = Graph("main", inputs, outputs, lambda: _Reader(program, ports).main(), kind)
     graph.operators = {None: program.operator_counts}
-    if (read := program.read_calls) and program.block_count == 1:
-        graph.read_calls = lambda operators: _Reader(program, ports, [read(operators)]).main().nodes
+    if (costs := program.read_costs) and (modes := program.read_modes) and program.block_count == 1:
+        graph.read_calls = lambda operators: (costs if any(map(is_heavy, operators)) else modes)(operators)
     return graph
 
 
 class _Reader:
-    def __init__(self, program: Program, ports: dict[str, Variable], blocks: list[Block]) -> None:
+    def __init__(self, program: Program, ports: dict[str, Variable]) -> None:
         self._program, self._ports = program, ports
-        self._pending = dict(enumerate(blocks))
+        self._pending = dict(enumerate(program.blocks))
 
     def main(self) -> Body:
         graph = self._block("main", 0, ChainMap())

@@ -1,14 +1,14 @@
 """A Paddle program in Paddle's own terms, the same whichever way it was encoded."""
 
 from collections import Counter
-from collections.abc import Callable, Container
+from collections.abc import Callable, Container, Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
 
 from msgspec import Struct
 
 from modelindex._native import Source
-from modelindex.formats.graph import Value
+from modelindex.formats.graph import Node, Value
 
 _QUANTIZER_MARKS = ("quantize_weight_bits", "enable_int8")
 
@@ -62,8 +62,10 @@ class Program:
     read_blocks: Callable[[], list[Block]] = field(repr=False)
     read_operands: Callable[[], set[str | None]] | None = field(default=None, repr=False)
     """The names of the variables that any operator reads."""
-    read_calls: Callable[[Container[str]], Block] | None = field(default=None, repr=False)
-    """The main block with only the calls of these operators. Of their attributes, flags and floats are sure to stay."""
+    read_costs: Callable[[Container[str]], Iterable[Node]] | None = field(default=None, repr=False)
+    """The main block's calls of these operators, with their values alone."""
+    read_modes: Callable[[Container[str]], Iterable[Node]] | None = field(default=None, repr=False)
+    """The same with their attributes alone, of which flags and floats are sure to stay."""
 
     @cached_property
     def blocks(self) -> list[Block]:

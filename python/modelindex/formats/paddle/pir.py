@@ -4,7 +4,7 @@ from codecs import BOM_UTF8
 from collections import Counter
 from collections.abc import Container, Iterator
 from contextlib import contextmanager
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any
 
 import msgspec
@@ -12,6 +12,7 @@ from msgspec import Raw, Struct, field
 
 from modelindex._native import Source
 from modelindex.errors import DamagedError, RefusedError
+from modelindex.formats.graph import Node, Value
 from modelindex.formats.paddle.facts import decode_with_companions, is_optimizer
 from modelindex.formats.paddle.ir import Block, Operation, Program, Variable
 from modelindex.schema import Artifact
@@ -176,7 +177,8 @@ def parse(source: Source) -> Program:
         optimizer_state={stored[number].name for number in state if number in stored},
         read_blocks=lambda: _typed_blocks(blocks),
         read_operands=partial(_operands, ops, stored),
-        read_calls=partial(_calls, blocks[0]),
+        read_costs=partial(_costs, blocks[0]),
+        read_modes=partial(_modes, blocks[0]),
     )
 
 
@@ -184,6 +186,7 @@ def _blocks_in(regions: tuple[_Region, ...]) -> list[_Block]:
     return [block for region in regions for block in region.blocks]
 
 
+@lru_cache(maxsize=4096)
 def _expand(short: str) -> str:
     dialect, dot, name = short.partition(".")
     return "builtin.parameter" if short == "p" else _DIALECTS.get(dialect, dialect) + dot + name
@@ -240,22 +243,38 @@ def _operands(ops: list[_Op], stored: dict[int, Variable]) -> set[str | None]:
 
 
 @_json_errors_as_damage()
-def _calls(block: _Block, operators: Container[str]) -> Block:
-    types = {short for short in {op.type for op in block.ops} if _expand(short) in operators}
-    typed = _typed_block(_Block([op for op in block.ops if op.type in types]), {})
-    needed = {name for op in typed.operations for slot in op.inputs.values() for name in slot}
-    for op in block.ops:
-        for value in [_value(op.outputs)] if op.type == "p" else _values(op.outputs):
-            if (name := f"%{value.id}") in needed:
-                typed.variables[name] = _variable(name, value.type)
-    return typed
+def _costs(block: _Block, operators: Container[str]) -> list[Node]:
+    types = {value.id: value.type for op in block.ops for value in _results(op)}
+
+    def typed(value: _Value) -> list[Value]:
+        return [_variable("", types.get(value.id))] if value.id else []
+
+    return [
+        Node(
+            _expand(op.type),
+            [(str(position), typed(value)) for position, value in enumerate(_values(op.inputs))],
+            [variable for value in _results(op) for variable in typed(value)],
+        )
+        for op in block.ops
+        if _expand(op.type) in operators
+    ]
+
+
+@_json_errors_as_damage()
+def _modes(block: _Block, operators: Container[str]) -> list[Node]:
+    calls = (op for op in block.ops if _expand(op.type) in operators)
+    return [Node(_expand(op.type), list(_plain_attributes(op.attributes).items()), []) for op in calls]
+
+
+def _results(op: _Op) -> list[_Value]:
+    return [_value(op.outputs)] if op.type == "p" else _values(op.outputs)
 
 
 def _typed_block(block: _Block, numbers: dict[int, int]) -> Block:
     variables = {f"%{value.id}": _variable(f"%{value.id}", value.type) for value in block.args}
     typed = Block(variables, [], list(variables))
     for op in block.ops:
-        results = [_value(op.outputs)] if op.type == "p" else _values(op.outputs)
+        results = _results(op)
         parameter = _declared_parameter(op, results[0]) if op.type == "p" else None
         for value in results:
             variables[f"%{value.id}"] = variable = _variable(f"%{value.id}", value.type)

@@ -1,11 +1,12 @@
 """The protobuf ProgramDesc: `__model__`, `.pdmodel` or any other name."""
 
 from collections import Counter
-from collections.abc import Container
+from collections.abc import Container, Iterator
 from typing import Any
 
 from modelindex._native import Source, escape
 from modelindex.errors import DamagedError
+from modelindex.formats.graph import Node, Value
 from modelindex.formats.paddle.codes import DTYPES, KERNEL_ATTRIBUTE, KINDS, SCHEMA, STORED_KINDS, lite_targets
 from modelindex.formats.paddle.facts import decode_with_companions, is_optimizer
 from modelindex.formats.paddle.ir import Block, Operation, Program, Variable
@@ -21,8 +22,7 @@ _VALUE_FIELDS = dict(
         )
     )
 )
-_FLAG_FIELDS = {1, 6}
-"""Floats and booleans."""
+_FLAG_FIELDS = {1: "float", 6: "bool"}
 _CONTROL_FLOW = {"while", "conditional_block", "recurrent"}
 
 
@@ -37,13 +37,12 @@ def parse(source: Source) -> Program:
     if not blocks:
         raise DamagedError("the program has no blocks")
     ops = [op for block in blocks for op in block.ops]
-    types = [op.type for op in ops]
-    counts = Counter(types)
+    counts = Counter([op.type for op in ops])
     if "" in counts:
         raise DamagedError("the program is corrupt: an operator has no type")
 
-    def of_type(wanted: set[str]) -> list[Any]:
-        return [op for op, kind in zip(ops, types, strict=True) if kind in wanted] if wanted else []
+    def of_type(wanted: Container[str]) -> list[Any]:
+        return [op for op in ops if op.type in wanted] if wanted else []
 
     for op in of_type(counts.keys() & _CONTROL_FLOW):  # a file cut between two blocks still parses
         if (body := _attribute(op, "sub_block")) is not None and not 0 <= body.block < len(blocks):
@@ -55,10 +54,13 @@ def parse(source: Source) -> Program:
     declared = [*main.values(), *(var for block in blocks[1:] for var in block.vars)]
     persistable = [_variable(var) for var in reversed(declared) if var.persistable]  # the outermost one wins
 
-    def read_calls(operators: Container[str]) -> Block:
-        calls = [_operation(op, _FLAG_FIELDS) for op, kind in zip(ops, types, strict=True) if kind in operators]
-        names = {name for op in calls for slot in (*op.inputs.values(), *op.outputs.values()) for name in slot}
-        return Block({name: _variable(main[name]) for name in names if name in main}, calls)
+    def values(slot: Any) -> list[Value]:
+        return [_variable(main[name]) if name in main else Variable(name) for name in slot.vars]
+
+    def read_costs(operators: Container[str]) -> Iterator[Node]:
+        for op in of_type(operators):
+            outputs = [value for slot in op.outputs() for value in values(slot)]
+            yield Node(op.type, [(slot.name, values(slot)) for slot in op.inputs()], outputs)
 
     version = message.version.number
     from_lite = bool(ops) and _attribute(ops[0], KERNEL_ATTRIBUTE) is not None
@@ -70,14 +72,15 @@ def parse(source: Source) -> Program:
         fetches=_ports([(op, op.inputs()) for op in of_type({"fetch"})], main),
         parameters={var.name: var for var in persistable if var.kind in STORED_KINDS},
         operator_counts=counts,
-        branch_operators=sorted(counts.keys() - types[: len(blocks[0].ops)]),
+        branch_operators=sorted(counts.keys() - {op.type for op in blocks[0].ops}) if len(blocks) > 1 else [],
         block_count=len(blocks),
         op_versions={pair.name: pair.version.number for pair in message.op_versions.pairs if pair.name in counts},
         optimizer_state=_optimizer_state(of_type(set(filter(is_optimizer, counts)))),
         lite_targets=lite_targets(escape(kernel.string) for kernel in kernels if kernel is not None),
         read_blocks=lambda: [_block(block) for block in blocks],
         read_operands=lambda: {name for op in ops for slot in op.inputs() for name in slot.vars},
-        read_calls=read_calls,
+        read_costs=read_costs,
+        read_modes=lambda operators: [Node(op.type, _flags(op), []) for op in of_type(operators)],
     )
 
 
@@ -98,8 +101,12 @@ def _attribute(op: Any, name: str) -> Any:
     return next((attr for attr in op.attrs() if attr.name == name), None)
 
 
+def _flags(op: Any) -> list[tuple[str, object]]:
+    return [(attr.name, getattr(attr, _FLAG_FIELDS[attr.type])) for attr in op.attrs() if attr.type in _FLAG_FIELDS]
+
+
 def _variable(var: Any) -> Variable:
-    declared = var.type
+    declared = var.type()
     kind = KINDS.get(declared.kind, "unknown")
     if kind in ("tensor", "tensor_array") and (lod := getattr(declared, kind)).tensor:
         tensor, level = lod.tensor, lod.level
@@ -116,10 +123,10 @@ def _block(block: Any) -> Block:
     return Block({var.name: _variable(var) for var in block.vars}, [_operation(op) for op in block.ops])
 
 
-def _operation(op: Any, fields: Container[int] = ()) -> Operation:
+def _operation(op: Any) -> Operation:
     inputs, outputs = ({slot.name: list(slot.vars) for slot in slots()} for slots in (op.inputs, op.outputs))
     operation = Operation(op.type, inputs, outputs, {})
-    for attr in [attr for attr in op.attrs() if not fields or attr.type in fields]:
+    for attr in op.attrs():
         field = _VALUE_FIELDS.get(attr.type)
         value = getattr(attr, field) if field else None
         operation.attributes[attr.name] = _plain(value)

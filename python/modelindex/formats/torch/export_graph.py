@@ -1,14 +1,17 @@
 """The JSON of an exported program as a graph."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Container, Iterator, Sequence
+from functools import partial
 from typing import Any, Protocol
 
 from msgspec import Raw
 
 from modelindex.formats.graph import Body, Graph, Instruction, Node, Value, subgraph, values_in
 from modelindex.formats.torch import export_schema as json
-from modelindex.formats.torch.export_schema import Document, dtype_name, parse
+from modelindex.formats.torch.export_schema import CALL_DELEGATE, Document, dtype_name, parse
+
+_OBJECTS = list[dict[str, Any]]
 
 
 class Placer(Protocol):
@@ -32,27 +35,27 @@ class GraphReader:
         return list(map(self._value, self._signature.inputs))
 
     def graph(self, name: str, kind: str, placer: Placer | None = None) -> Graph:
-        nodes = list(self._source.walk())
+        nodes = self._source.walk()
         delegates = placer.delegates(nodes) if placer else [None] * len(nodes)
         calls = [(delegate, node.operator) for delegate, node in zip(delegates, nodes, strict=True)]
         for place, node in enumerate(nodes):
-            if module := node.lowered():
+            if node.target.endswith(CALL_DELEGATE) and (module := node.lowered()):
                 self.lowered.append(module.original_module)
                 calls[place] = module.backend_id, node.operator
                 calls += [(module.backend_id, inner.operator) for inner in module.original_module.graph.walk()]
-        operators: dict[str | None, dict[str, int]] = defaultdict(dict)
-        for (delegate, operator), count in Counter(calls).items():
-            operators[delegate][operator] = count
+        operators: dict[str | None, dict[str, int]] = defaultdict(lambda: defaultdict(int))
+        for delegate, operator in calls:
+            operators[delegate][operator] += 1
         outputs = list(map(self._value, self._signature.outputs))
-        self.placed = list(zip(nodes, (delegate for delegate, _ in calls), strict=False))
+        self.placed = list(zip(nodes, [delegate for delegate, _ in calls], strict=False))
         graph = Graph(name, self.inputs, outputs, lambda: self._body(outputs, placer), kind, operators, {}, len(nodes))
         if len(calls) == len(self._source.nodes):
-            graph.read_calls = self._calls
+            graph.read_calls = partial(self._calls, calls)
         return graph
 
-    def _calls(self, operators: Container[str]) -> Iterator[Node]:
-        for source, delegate in self.placed:
-            if source.operator in operators:
+    def _calls(self, calls: list[tuple[str | None, str]], operators: Container[str]) -> Iterator[Node]:
+        for source, (delegate, operator) in zip(self._source.nodes, calls, strict=True):
+            if operator in operators:
                 node = self._node(source)
                 node.delegate = delegate
                 yield node
@@ -73,7 +76,7 @@ class GraphReader:
 
     def _node(self, source: json.Node) -> Node:
         graphs = (GraphReader(item.graph)._subgraph(item.name) for item in source.subgraphs())
-        inputs = parse(source.inputs, list[dict[str, Any]])
+        inputs = parse(source.inputs, _OBJECTS)
         arguments = [(str(item.get("name")), self._argument(item.get("arg"), graphs)) for item in inputs]
         outputs = self._values_in(source.outputs)
         node = Node(source.operator, arguments, outputs, source.name or next((value.name for value in outputs), None))
@@ -88,26 +91,34 @@ class GraphReader:
     def _value(self, name: str | None) -> Value:
         if name not in self._values:
             if meta := self._source.tensor(name):
-                shape = tuple(size.as_expr.expr_str if size.as_expr else size.number for size in meta.sizes)
+                shape = tuple(
+                    [size.as_expr.expr_str if size.as_expr else size.number for size in meta.sizes]
+                )
                 self._values[name] = Value(name or "", dtype_name(meta.dtype), shape)
             else:
                 self._values[name] = Value(name or "", kind="other")
         return self._values[name]
 
     def _values_in(self, arguments: Raw) -> list[Value]:
-        return list(values_in(self._argument(item, iter(())) for item in parse(arguments, list[dict[str, Any]])))
+        return list(values_in([self._argument(item, iter(())) for item in parse(arguments, _OBJECTS)]))
 
     def _argument(self, union: object, graphs: Iterator[Graph]) -> object:
         """A union is an object with one member that is not null. Each graph among them is the next of `graphs`."""
-        members = union.items() if isinstance(union, dict) else ()
-        if isinstance(union, dict) and type(tensor := union.get("as_tensor")) is dict and "name" in tensor:
-            return self._value(str(tensor["name"]))  # the commonest by far
-        match next((member for member in members if member[1] is not None), ("as_none", None)):
-            case "as_none", _:
+        kind = "as_none"
+        member: Any = None
+        for kind, member in union.items() if isinstance(union, dict) else ():  # noqa: B007
+            if member is not None:
+                break
+        match kind, member:
+            case "as_tensor", dict() if "name" in member:  # the commonest by far
+                return self._value(str(member["name"]))
+            case "as_int" | "as_ints" | "as_bool", _:
+                return member
+            case ("as_none", _) | (_, None):
                 return None
             case "as_graph", _:
                 return next(graphs, None)
-            case ("as_tensor" | "as_custom_obj", {"name": str(name)}) | ("as_tensor" | "as_name" | "name", str(name)):
+            case ("as_custom_obj", {"name": str(name)}) | ("as_tensor" | "as_name" | "name", str(name)):
                 return self._value(name)
             case "as_float", number:
                 return _float(number)

@@ -3,8 +3,6 @@
 ExecuTorch forked torch's schema. One set of structs reads both, in every version since October 2023.
 """
 
-import json
-from collections.abc import Iterator
 from functools import cache
 from typing import Any, TypeVar
 
@@ -16,6 +14,7 @@ from modelindex.errors import DamagedError, RefusedError
 
 T = TypeVar("T")
 CALL_DELEGATE = "higher_order.executorch_call_delegate"
+_HIGHER_ORDER = "higher_order"
 _MAX_JSON_BYTES = 512 << 20
 _BLOCK_BYTES = 16 << 10
 _NULL, _EMPTY_LIST = Raw(b"null"), Raw(b"[]")
@@ -64,14 +63,17 @@ class Device(Struct, gc=False):
         return self.type if self.index is None else f"{self.type}:{self.index}"
 
 
-class TensorMeta(Struct, gc=False):
+class ValueMeta(Struct, gc=False):
     dtype: int = 0
     sizes: list[Size] = []
+    meta: "ValueMeta | None" = None
+    """The 2023 form wraps all the rest in this."""
+
+
+class TensorMeta(ValueMeta, gc=False):
     strides: list[Size] = []
     storage_offset: Size | int = 0
     device: Device = msgspec.field(default_factory=Device)
-    meta: "TensorMeta | None" = None
-    """The 2023 form wraps all the rest in this."""
 
     @property
     def shape(self) -> list[int]:
@@ -113,7 +115,7 @@ class Node(Struct, gc=False):
 
     def subgraphs(self) -> "list[NamedGraph]":
         """The branches or body of a control-flow operator."""
-        if "higher_order" not in self.target:
+        if _HIGHER_ORDER not in self.target:
             return []
         return [item.arg.as_graph for item in parse(self.inputs, list[_Input]) if item.arg.as_graph]
 
@@ -131,18 +133,20 @@ class Graph(Struct, gc=False):
     inputs: Raw = _EMPTY_LIST
     outputs: Raw = _EMPTY_LIST
 
-    def tensor(self, name: str | None) -> TensorMeta | None:
+    def tensor(self, name: str | None) -> ValueMeta | None:
         if name is None or name not in self.tensor_values:
             return None
-        found = parse(self.tensor_values[name], TensorMeta)
+        found = parse(self.tensor_values[name], ValueMeta)
         return found.meta or found
 
-    def walk(self) -> Iterator[Node]:
+    def walk(self) -> list[Node]:
         """The nodes, those of control flow too. Lowered modules are not opened."""
+        found = []
         for node in self.nodes:
-            yield node
-            for nested in node.subgraphs():
-                yield from nested.graph.walk()
+            found.append(node)
+            if _HIGHER_ORDER in node.target:
+                found += (inner for nested in node.subgraphs() for inner in nested.graph.walk())
+        return found
 
 
 class NamedGraph(Struct, gc=False):
@@ -276,6 +280,8 @@ def parse(text: bytes | Raw, kind: type[T], name: str = "a graph") -> T:
         except msgspec.ValidationError:
             raise
         except msgspec.DecodeError:
+            import json
+
             # Older exporters write a bare Infinity or NaN. Newer ones put it in quotes, and so does this.
             return msgspec.json.decode(msgspec.json.encode(json.loads(bytes(text), parse_constant=str)), type=kind)
     except (ValueError, msgspec.DecodeError) as error:

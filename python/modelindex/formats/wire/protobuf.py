@@ -33,9 +33,9 @@ class Schema:
     `offset` and its first bytes as `head`. A type may end in these:
 
     - `[]`: it repeats, and is a tuple.
-    - `[]()`: the same, but the field is a function that builds the tuple.
     - `?`: it is read only if it has at most 64 bytes.
     - `|None`: an absent message is None, rather than empty.
+    - `()`: the field is a function that builds its value.
     """
 
     def __init__(self, **messages: Mapping[str, tuple[int, str]]) -> None:
@@ -46,7 +46,8 @@ class Schema:
         def field(number: int, spelling: str) -> _Field:
             kind = re.split(r"\W", spelling)[0]
             is_repeated, is_lazy = "[]" in spelling, "()" in spelling
-            default = tuple if is_lazy else () if is_repeated else None if "|None" in spelling else empty(kind)
+            absent = () if is_repeated else None if "|None" in spelling else empty(kind)
+            default = (lambda: absent) if is_lazy else absent
             return _Field(number, kind, self._indexes.get(kind, 0), default, is_repeated, "?" in spelling, is_lazy)
 
         @cache
