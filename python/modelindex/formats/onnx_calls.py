@@ -95,8 +95,14 @@ class _Walk:
 
     def nodes(self, nodes: Iterable[Any], types: Types, declared: Mapping[str, int]) -> None:
         types[""], type_of = _ABSENT, types.__getitem__
+        seen: dict[object, int] = {}
         for node in nodes:
             domain, name, inputs = node.domain, node.op_type, tuple(map(type_of, node.inputs))
+            # Most nodes have one output and no attributes, and repeat an earlier call.
+            only = node.outputs[0] if len(node.outputs) == 1 and not node.attributes else ""
+            if only and (call := (domain, name, inputs, declared.get(only))) in seen:
+                types[only] = seen[call]
+                continue
             if self._functions and (domain, name) in self._functions:
                 types.update(zip(filter(None, node.outputs), self._call(node, inputs), strict=False))
                 continue
@@ -122,6 +128,8 @@ class _Walk:
                 outputs.append(types[value])
                 result = result if operator == "Split" else _UNKNOWN
             self.calls.add((domain, name, inputs, tuple(outputs), tuple(attributes)))
+            if only:
+                seen[call] = outputs[0]
 
     def _subgraph(self, graph: Any, outer: Types, is_pruned: bool) -> None:
         """A branch that a constant rules out needs no kernels. Which of the two it is, is not read."""

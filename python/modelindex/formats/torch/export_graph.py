@@ -91,9 +91,7 @@ class GraphReader:
     def _value(self, name: str | None) -> Value:
         if name not in self._values:
             if meta := self._source.tensor(name):
-                shape = tuple(
-                    [size.as_expr.expr_str if size.as_expr else size.number for size in meta.sizes]
-                )
+                shape = tuple([size.as_expr.expr_str if size.as_expr else size.number for size in meta.sizes])
                 self._values[name] = Value(name or "", dtype_name(meta.dtype), shape)
             else:
                 self._values[name] = Value(name or "", kind="other")
