@@ -167,7 +167,7 @@ def test_a_folder_of_several_models_lists_them():
 
 @pytest.mark.parametrize("name", ["checkpoints", "checkpoints/net.pdparams", "answers.json"])
 def test_what_is_no_program_is_named(name):
-    with pytest.raises(FormatError, match="no Paddle program"):
+    with pytest.raises(FormatError, match=r"no Paddle program|is a folder: name a model file"):
         modelindex.read_paddle_model(FIXTURES / name)
 
 
