@@ -48,7 +48,7 @@ def analyze_weights(
     """`read` is the graphs, or gives the names of the tensors that they read without building their nodes."""
     with _unless_corrupt(artifact):
         find_read = read if callable(read) else partial(weights.names_read, read)
-        artifact.waste += weights.wasted(artifact.tensors, find_read, content, heads or {})
+        artifact.waste += weights.wasted(artifact.tensors, find_read, content, heads)
 
 
 def content_in(file: ModelFile) -> weights.Content:

@@ -45,7 +45,7 @@ def names_read(graphs: Iterable[Graph]) -> set[str | None]:
 
 
 def wasted(
-    tensors: Sequence[Tensor], find_read: Callable[[], set[str | None]], content: Content, heads: Heads
+    tensors: Sequence[Tensor], find_read: Callable[[], set[str | None]], content: Content, heads: Heads | None = None
 ) -> Iterator[Waste]:
     """A tied weight is used if any of its names is read. An unused one is not also a duplicate."""
     if not (candidates := large(tensors)):
@@ -58,7 +58,7 @@ def wasted(
             used.append(tensor)
         else:
             yield Waste("unused-weights", None, _label(tensor), size_bytes=size_of(tensor))
-    yield from _duplicates(used, content, heads)
+    yield from _duplicates(used, content, heads or {})
 
 
 def _duplicates(tensors: Iterable[Tensor], content: Content, heads: Heads) -> Iterator[Waste]:
