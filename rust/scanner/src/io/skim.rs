@@ -86,7 +86,7 @@ impl Cursor {
         Self { reader: BufReader::with_capacity(buffer_size, source.reader()), position: 0 }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn varint(&mut self, end: u64) -> Result<u64> {
         match self.reader.buffer() {
             &[byte @ ..0x80, ..] if self.position < end => {
@@ -123,6 +123,18 @@ impl Cursor {
     pub fn fill(&mut self, buffer: &mut [u8], end: u64) -> Result<()> {
         self.position = self.after(buffer.len() as u64, end)?;
         self.reader.read_exact(buffer).map_err(|error| Error::from_reader(error, "the file"))
+    }
+
+    /// Show `visit` the next bytes, which the caller knows to be there. Most lie in the buffer, and are not copied.
+    fn visit<T>(&mut self, size: u64, visit: impl FnOnce(&[u8]) -> T) -> Result<T> {
+        let Some(bytes) = self.reader.buffer().get(..size as usize) else {
+            let mut bytes = vec![0; size as usize];
+            return self.fill(&mut bytes, u64::MAX).map(|()| visit(&bytes));
+        };
+        let result = visit(bytes);
+        self.reader.consume(size as usize);
+        self.position += size;
+        Ok(result)
     }
 
     fn after(&self, size: u64, end: u64) -> Result<u64> {
@@ -171,6 +183,7 @@ impl Skimmer<'_> {
         // The last span: its field, its items, and its size, to which each entry of a list that is not packed adds.
         let mut run = (usize::MAX, 0..0, 0);
         while self.input.position < end {
+            self.reserve(0)?;
             let tag = self.input.varint(end)?;
             let (number, wire_type) = (tag >> 3, tag & 7);
             let is_valid = (1..1 << 29).contains(&number);
@@ -199,17 +212,18 @@ impl Skimmer<'_> {
                     let is_packed = wire_type == BYTES && fields[at].is_repeated;
                     while is_packed && self.input.position < field_end {
                         let bits = self.bits(kind.wire_type(), field_end).map_err(as_malformed)?;
-                        self.push(at, kind.number(bits))?;
+                        self.push(at, kind.number(bits));
+                        self.reserve(0)?;
                     }
                 }
                 Kind::Message(inner) => {
-                    self.push(at, Value::Message(0))?;
+                    self.push(at, Value::Message(0));
                     self.message(inner, field_end, depth + 1)?;
                     self.items.values[start].1 = Value::Message(self.items.values.len());
                 }
-                Kind::String => self.string(size).and_then(|number| self.push(at, Value::String(number)))?,
-                Kind::Bytes => self.bytes(size).and_then(|range| self.push(at, Value::Bytes(range)))?,
-                kind => self.push(at, kind.number(bits))?,
+                Kind::String => self.string(size).map(|number| self.push(at, Value::String(number)))?,
+                Kind::Bytes => self.bytes(size).map(|range| self.push(at, Value::Bytes(range)))?,
+                kind => self.push(at, kind.number(bits)),
             }
             if self.input.position < field_end {
                 self.input.skip(field_end - self.input.position, end)?;
@@ -219,15 +233,16 @@ impl Skimmer<'_> {
     }
 
     fn span(&mut self, field: usize, size: u64, is_whole: bool) -> Result<()> {
-        self.push(field, Value::Message(self.items.values.len() + if is_whole { 4 } else { 2 }))?;
-        self.push(0, Value::Unsigned(size))?;
+        self.push(field, Value::Message(self.items.values.len() + if is_whole { 4 } else { 2 }));
+        self.push(0, Value::Unsigned(size));
         if is_whole {
-            self.push(1, Value::Unsigned(self.input.position))?;
-            self.bytes(size.min(HEAD_BYTES)).and_then(|head| self.push(2, Value::Bytes(head)))?;
+            self.push(1, Value::Unsigned(self.input.position));
+            self.bytes(size.min(HEAD_BYTES)).map(|head| self.push(2, Value::Bytes(head)))?;
         }
         Ok(())
     }
 
+    #[inline(always)]
     fn bits(&mut self, wire_type: u64, end: u64) -> Result<u64> {
         if wire_type == VARINT {
             return self.input.varint(end);
@@ -239,28 +254,26 @@ impl Skimmer<'_> {
 
     fn bytes(&mut self, size: u64) -> Result<Range<usize>> {
         self.reserve(size)?;
-        let (start, bytes) = (self.items.bytes.len(), &mut self.items.bytes);
-        bytes.resize(start + size as usize, 0);
-        self.input.fill(&mut bytes[start..], u64::MAX)?;
-        Ok(start..bytes.len())
+        let start = self.items.bytes.len();
+        self.input.visit(size, |bytes| self.items.bytes.extend_from_slice(bytes))?;
+        Ok(start..self.items.bytes.len())
     }
 
     fn string(&mut self, size: u64) -> Result<usize> {
-        let start = self.bytes(size)?.start;
-        let Items { strings, bytes, .. } = &mut self.items;
-        let (text, count) = (&bytes[start..], strings.len());
-        let number = strings.get(text).copied().unwrap_or(count);
-        if number == count {
+        self.reserve(size)?;
+        let strings = &mut self.items.strings;
+        self.input.visit(size, |text| {
+            if let Some(&number) = strings.get(text) {
+                return Ok(number);
+            }
             str::from_utf8(text).map_err(|_| malformed())?;
-            strings.insert(text.into(), number);
-        }
-        bytes.truncate(start);
-        Ok(number)
+            strings.insert(text.into(), strings.len());
+            Ok(strings.len() - 1)
+        })?
     }
 
-    fn push(&mut self, field: usize, value: Value) -> Result<()> {
+    fn push(&mut self, field: usize, value: Value) {
         self.items.values.push((field, value));
-        self.reserve(0)
     }
 
     fn reserve(&mut self, size: u64) -> Result<()> {
