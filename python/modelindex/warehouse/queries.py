@@ -12,6 +12,7 @@ from modelindex import globs
 from modelindex.errors import QueryError, UsageError
 from modelindex.models import models_once
 from modelindex.paths import spell
+from modelindex.warehouse.differences import what_changed
 
 FOLDER = Path(__file__).parent.parent / "queries"
 _PARAMETER = re.compile(r"^-- \$(\w+)(?: = (.*?))?: (.*)$", re.MULTILINE)
@@ -56,6 +57,8 @@ def run_query(
     """SQL, or a saved query by its name. A fault may show only when the rows are fetched: see `explain`."""
     sql, arguments = resolve(query, parameters or {})
     try:
+        if query.strip().replace("_", "-") == "what-changed":
+            return what_changed(connection, sql, arguments)
         if sql != query and len(re.findall(r"(FROM|JOIN) (models|model_files)\b", sql)) > 1:
             connection.execute(models_once())
         rows: duckdb.DuckDBPyRelation | None = connection.sql(sql, params=arguments or None)

@@ -13,6 +13,7 @@ from modelindex.checks.findings import CheckResult
 from modelindex.models import models_once
 from modelindex.reports.html.findings import Group, count_gone, footnotes, group_findings
 from modelindex.schema import Aspect, Crawl
+from modelindex.warehouse.differences import gather, path_ranges
 from modelindex.warehouse.queries import run_query, with_saved_queries
 
 Block = tuple[str, object]
@@ -65,7 +66,10 @@ def blocks(fleet: Fleet) -> Iterator[Block]:
             for it in group.findings
         ]
         yield f"findings-{number}", found
-    yield from _in_blocks("facts", _run(fleet, "facts", since=since, aspects=list(get_args(Aspect))))
+    ranges = path_ranges(fleet.connection, "crawl_id > $since", {"since": since})
+    parameters = {"since": since, "aspects": list(get_args(Aspect))}
+    gather(fleet.connection, "first_differences", _sql("differences"), ranges, parameters)
+    yield from _in_blocks("facts", _run(fleet, "facts"))
     yield from _in_blocks("contents", _run(fleet, "contents"))
 
 
@@ -134,5 +138,8 @@ def _in_blocks(name: str, result: DuckDBPyConnection) -> Iterator[Block]:
 
 
 def _run(fleet: Fleet, name: str, **parameters: object) -> DuckDBPyConnection:
-    sql = with_saved_queries((_SQL / f"{name}.sql").read_text(encoding="utf-8"))
-    return fleet.connection.execute(sql, parameters or None)
+    return fleet.connection.execute(_sql(name), parameters or None)
+
+
+def _sql(name: str) -> str:
+    return with_saved_queries((_SQL / f"{name}.sql").read_text(encoding="utf-8"))

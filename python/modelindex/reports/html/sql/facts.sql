@@ -8,18 +8,11 @@ WITH
         FROM model_files JOIN files USING (path) WHERE path <> model GROUP BY model
     ),
     changed AS (
-        SELECT model, first_rows(
-            json_array(
-                if(aspect IN ('file', 'version', 'model'), '', aspect || ' ') || clipped(name),
-                CASE
-                    WHEN aspect = 'weights' THEN 'other values'
-                    WHEN change = 'changed' THEN clipped(before) || ' → ' || clipped(after)
-                    ELSE concat_ws(': ', change, clipped(coalesce(before, after)))
-                END
-            ),
-            (-crawl_id, list_position($aspects, aspect), name), 24
+        SELECT model, json_object(
+            'total', sum(total) FILTER (position = 1)::BIGINT, 'rows', min_by(first.cells, first.rank, 24)
         ) AS differences
-        FROM differences JOIN model_files USING (path) WHERE crawl_id > $since GROUP BY model
+        FROM (SELECT path, total, unnest(firsts) AS first, generate_subscripts(firsts, 1) AS position FROM first_differences)
+        JOIN model_files USING (path) GROUP BY model
     )
 SELECT to_json({
     contents: contents, error: listed.error, format_version: format_version, bytecode_version: bytecode_version,
