@@ -5,6 +5,7 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable, Iterable
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import NamedTuple
 
@@ -37,13 +38,22 @@ def once(command: Iterable[object]) -> Cost:
     return Cost(seconds, user + system, kibibytes / 1024)
 
 
-def race(commands: dict[str, list[object]], rounds: int = 3, before: Callable[[], object] = int) -> dict[str, Cost]:
-    """Medians. The commands take turns, so that a slow moment of the machine hits them all."""
+def race(
+    commands: dict[str, list[object]],
+    rounds: int = 3,
+    before: Callable[[], object] = int,
+    around: Callable[[], AbstractContextManager[object]] = nullcontext,
+) -> dict[str, Cost]:
+    """Medians. The commands take turns, so that a slow moment of the machine hits them all.
+
+    `before` starts each round, and each command runs inside `around`.
+    """
     costs: dict[str, list[Cost]] = {name: [] for name in commands}
     for _ in range(rounds):
         before()
         for name, command in commands.items():
-            costs[name].append(once(command))
+            with around():
+                costs[name].append(once(command))
     return {name: Cost(*map(statistics.median, zip(*runs, strict=True))) for name, runs in costs.items()}
 
 
