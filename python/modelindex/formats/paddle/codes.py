@@ -1,6 +1,7 @@
 """The numbers and names that Paddle's protobuf, tensor stream and Lite formats share."""
 
 from collections.abc import Iterable
+from functools import cache
 
 from modelindex.formats.wire.protobuf import Schema
 
@@ -63,19 +64,19 @@ _LITE_TARGETS = {
     "18": "nnadapter",
 }
 
-SCHEMA = Schema(
-    Program={"blocks": (1, "Block[]"), "version": (4, "Version"), "op_versions": (5, "OpVersions")},
-    Version={"number": (1, "int64")},
-    OpVersions={"pairs": (1, "OpVersion[]")},
-    OpVersion={"name": (1, "string"), "version": (2, "Version")},
-    Block={"vars": (3, "Var[]"), "ops": (4, "Op[]")},
-    Var={"name": (1, "string"), "type": (2, "VarType()"), "persistable": (3, "bool")},
-    VarType={"kind": (1, "int32"), "selected_rows": (2, "Tensor"), "tensor": (3, "Lod"), "tensor_array": (4, "Lod")},
-    Lod={"tensor": (1, "Tensor|None"), "level": (2, "int32")},
-    Tensor={"dtype": (1, "int32"), "dims": (2, "int64[]")},
-    Op={"inputs": (1, "Slot[]()"), "outputs": (2, "Slot[]()"), "type": (3, "string"), "attrs": (4, "Attr[]()")},
-    Slot={"name": (1, "string"), "vars": (2, "string[]")},
-    Attr={
+_MESSAGES = {
+    "Program": {"blocks": (1, "Block[]"), "version": (4, "Version"), "op_versions": (5, "OpVersions")},
+    "Version": {"number": (1, "int64")},
+    "OpVersions": {"pairs": (1, "OpVersion[]")},
+    "OpVersion": {"name": (1, "string"), "version": (2, "Version")},
+    "Block": {"vars": (3, "Var[]"), "ops": (4, "Op[]")},
+    "Var": {"name": (1, "string"), "type": (2, "VarType()"), "persistable": (3, "bool")},
+    "VarType": {"kind": (1, "int32"), "selected_rows": (2, "Tensor"), "tensor": (3, "Lod"), "tensor_array": (4, "Lod")},
+    "Lod": {"tensor": (1, "Tensor|None"), "level": (2, "int32")},
+    "Tensor": {"dtype": (1, "int32"), "dims": (2, "int64[]")},
+    "Op": {"inputs": (1, "Slot[]()"), "outputs": (2, "Slot[]()"), "type": (3, "string"), "attrs": (4, "Attr[]()")},
+    "Slot": {"name": (1, "string"), "vars": (2, "string[]")},
+    "Attr": {
         "name": (1, "string"),
         "type": (2, "int32"),
         "int": (3, "int32"),
@@ -83,7 +84,6 @@ SCHEMA = Schema(
         "string": (5, "bytes"),  # some hold a serialized engine or program
         "ints": (6, "int32[]"),
         "floats": (7, "float[]"),
-        "strings": (8, "bytes[]"),
         "bool": (10, "bool"),
         "bools": (11, "bool[]"),
         "block": (12, "int32"),
@@ -97,9 +97,22 @@ SCHEMA = Schema(
         "scalar": (20, "Scalar"),
         "scalars": (21, "Scalar[]"),
     },
-    Scalar={"type": (1, "int32"), "bool": (2, "bool"), "long": (3, "int64"), "double": (4, "double"), "c": (5, "Pair")},
-    Pair={"real": (1, "double"), "imaginary": (2, "double")},
-)
+    "Scalar": {
+        "type": (1, "int32"),
+        "bool": (2, "bool"),
+        "long": (3, "int64"),
+        "double": (4, "double"),
+        "c": (5, "Pair"),
+    },
+    "Pair": {"real": (1, "double"), "imaginary": (2, "double")},
+}
+SCHEMA = Schema(**_MESSAGES)
+
+
+@cache
+def full_schema() -> Schema:
+    """With lists of strings, which only a graph's nodes need. Stack traces in them may be most of a program."""
+    return Schema(**_MESSAGES | {"Attr": _MESSAGES["Attr"] | {"strings": (8, "bytes[]")}})
 
 
 def lite_targets(kernels: Iterable[str]) -> list[str]:

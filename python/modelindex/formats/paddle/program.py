@@ -7,7 +7,15 @@ from typing import Any
 from modelindex._native import Source, escape
 from modelindex.errors import DamagedError
 from modelindex.formats.graph import Node, Value
-from modelindex.formats.paddle.codes import DTYPES, KERNEL_ATTRIBUTE, KINDS, SCHEMA, STORED_KINDS, lite_targets
+from modelindex.formats.paddle.codes import (
+    DTYPES,
+    KERNEL_ATTRIBUTE,
+    KINDS,
+    SCHEMA,
+    STORED_KINDS,
+    full_schema,
+    lite_targets,
+)
 from modelindex.formats.paddle.facts import decode_with_companions, is_optimizer
 from modelindex.formats.paddle.ir import Block, Operation, Program, Variable
 from modelindex.schema import Artifact
@@ -77,7 +85,7 @@ def parse(source: Source) -> Program:
         op_versions={pair.name: pair.version.number for pair in message.op_versions.pairs if pair.name in counts},
         optimizer_state=_optimizer_state(of_type(set(filter(is_optimizer, counts)))),
         lite_targets=lite_targets(escape(kernel.string) for kernel in kernels if kernel is not None),
-        read_blocks=lambda: [_block(block) for block in blocks],
+        read_blocks=lambda: list(map(_block, full_schema().parse("Program", data, "the program").blocks)),
         read_operands=lambda: {name for op in ops for slot in op.inputs() for name in slot.vars},
         read_costs=read_costs,
         read_modes=lambda operators: [Node(op.type, _flags(op), []) for op in of_type(operators)],

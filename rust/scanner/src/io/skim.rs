@@ -115,8 +115,13 @@ impl Cursor {
         self.fill(&mut byte, end).map(|()| byte[0])
     }
 
+    #[inline]
     pub fn skip(&mut self, size: u64, end: u64) -> Result<()> {
         self.position = self.after(size, end)?;
+        if size <= self.reader.buffer().len() as u64 {
+            self.reader.consume(size as usize);
+            return Ok(());
+        }
         Ok(self.reader.seek_relative(size as i64)?)
     }
 
@@ -137,6 +142,7 @@ impl Cursor {
         Ok(result)
     }
 
+    #[inline]
     fn after(&self, size: u64, end: u64) -> Result<u64> {
         let at = self.position;
         (at.checked_add(size).filter(|&after| after <= end)).ok_or_else(|| {
@@ -180,6 +186,8 @@ impl Skimmer<'_> {
             return Err(refused!("its messages are nested more than {DEEPEST_MESSAGE} deep"));
         }
         let fields = &self.schema[message];
+        // The last field's number and index: a list repeats them.
+        let mut last = (0, None);
         // The last span: its field, its items, and its size, to which each entry of a list that is not packed adds.
         let mut run = (usize::MAX, 0..0, 0);
         while self.input.position < end {
@@ -193,8 +201,10 @@ impl Skimmer<'_> {
                 _ => return Err(damaged!("corrupt: no field can start at byte {}", self.input.position - 1)),
             };
             let (field_end, start) = (self.input.after(size, end)?, self.items.values.len());
-            let Some(at) = fields.iter().position(|it| it.number == number && !(it.is_short && size > SHORT_FIELD))
-            else {
+            if last.0 != number {
+                last = (number, fields.iter().position(|field| field.number == number));
+            }
+            let Some(at) = last.1.filter(|&at| !(fields[at].is_short && size > SHORT_FIELD)) else {
                 self.input.skip(size, end)?;
                 continue;
             };
