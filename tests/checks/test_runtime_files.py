@@ -4,6 +4,7 @@ import json
 import sys
 from pathlib import Path
 
+import modelindex
 import msgspec
 import pytest
 from modelindex.checks.runtimes import resolve_runtime
@@ -93,6 +94,22 @@ def test_executorch_lists_are_told_from_those_of_torch(loader_of, content):
     loader = loader_of(content)
     assert (loader.name, loader.selection.operators) == ("executorch", {"aten::add.out", "my::op.out"})
     assert loader.selection.keeps("executorch_prim::et_view.default")
+
+
+@pytest.mark.parametrize(
+    ("name", "metadata", "is_open"),
+    [
+        ("torch/lite.ptl", "kernel_metadata: {add_stub: [Float]}", True),
+        ("torch/lite.ptl", "kernel_metadata: {add_stub: [Float]}\ninclude_all_non_op_selectives: true", False),
+        ("executorch/portable.pte", "et_kernel_metadata: {aten::relu.out: ['v1/6;0,1|6;0,1']}", True),
+        ("executorch/portable.pte", "et_kernel_metadata: {aten::relu.out: [default]}", False),
+    ],
+)
+def test_a_selection_by_dtype_is_a_condition_of_the_verdict(tmp_path, name, metadata, is_open):
+    operators = {operator.name: {} for operator in modelindex.inspect(FIXTURES / name).operators}
+    (tmp_path / "ops.yaml").write_text(f"operators: {json.dumps(operators)}\n{metadata}")
+    summary = modelindex.check(FIXTURES / name, runtimes=tmp_path / "ops.yaml", rules="incompatible-runtime").summary
+    assert (summary.failed, ["dtypes" in it for it in summary.conditions]) == (False, [True] * is_open)
 
 
 def test_a_plain_list_after_executorch_keeps_only_the_named_overloads(loader_of):

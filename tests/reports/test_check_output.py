@@ -208,3 +208,9 @@ def test_a_result_never_replaces_the_model_that_it_is_about(cli, tmp_path, comma
     before = model.read_bytes()
     assert "-o would replace it" in cli(*command.split(), model, "-o", model, exit=2).stderr
     assert model.read_bytes() == before
+
+
+def test_a_pass_says_when_it_did_not_read_the_weights(cli):
+    model = FIXTURES / "torch/state_dict.pt"
+    assert "The weights of 1 file were not read" in cli("check", model).stdout
+    assert "not read" not in cli("check", model, "--checksum").stdout

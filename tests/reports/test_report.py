@@ -57,7 +57,8 @@ def test_it_has_every_model_and_what_check_finds(sql):
 def test_it_says_what_the_runtimes_left_open():
     modelindex.crawl([FIXTURES / "models/sharded", FIXTURES / "pickles/torch/numpy_values.pt"])
     assert report(runtimes=["torch==2.5"])["summary"]["notes"] == [
-        "Runtimes: torch==2.5 as torch.load(path). 1 model loads if numpy can be imported.",
+        "Runtimes: torch==2.5 as torch.load(path). 1 model loads if numpy can be imported."
+        " The weights of 4 files were not read: --checksum does that.",
         "No named runtime judged 1 model: 1 safetensors.",
     ]
 

@@ -63,9 +63,11 @@ def check(
 
     given = RootOptions(_listed(exclude), follow_links, checksum)
     with _connect(paths, warehouse, as_of, given, policy) as connection:
-        ((model_files, skipped, crawled_at),) = connection.execute(
-            """SELECT (SELECT count(*) FROM artifacts), (SELECT count(*) FROM files WHERE role = 'skipped' OR unread),
-                      epoch(max(finished_at)) FROM crawls"""
+        ((model_files, without_checksum, skipped, crawled_at),) = connection.execute(
+            """SELECT count(*), count(*) FILTER (status = 'ok' AND sha256 IS NULL),
+                   (SELECT count(*) FROM files WHERE role = 'skipped' OR unread),
+                   (SELECT epoch(max(finished_at)) FROM crawls)
+               FROM artifacts"""
         ).fetchall()
         now = datetime.now(UTC) if as_of is None else datetime.fromtimestamp(crawled_at, UTC)
         scoped += [(EVERYWHERE, runtime) for runtime in packed_runtimes(connection)]
@@ -129,6 +131,7 @@ def check(
         calls=calls,
         conditions=conditions,
         unjudged=unjudged,
+        without_checksum=without_checksum,
         upgrades=upgrades,
         policy=spell(policy.file) if policy.file else None,
         baseline=spell(baseline_file) if baseline_file else None,

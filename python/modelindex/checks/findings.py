@@ -115,6 +115,8 @@ class Summary(Struct, kw_only=True):
     """What some models need besides in order to load, such as a GPU, and how many."""
     unjudged: dict[str, int] = {}
     """The sound models that no named runtime judged, by format."""
+    without_checksum: int = 0
+    """The sound model files whose weights were stepped over."""
     upgrades: list[Upgrade] = []
     policy: str | None
     baseline: str | None

@@ -67,8 +67,8 @@ def _write_diff(diff: "modelindex.Diff", stream: IO[str], everything: bool) -> N
         print(styled(line[0], _COLOURS[line[0]], stream) + line[1:] if line[:1] in _COLOURS else line, file=stream)
     total = plural(len(diff.differences), "difference") if diff.differences else "No differences"
     print(f"{total}{' (--all lists them)' if hidden else ''}.", file=stream)
-    fingerprints = ({tensor.fingerprint for tensor in it.tensors} for it in (diff.before, diff.after))
-    if diff.differences and {None} in fingerprints:
+    sides = (diff.before.tensors, diff.after.tensors)
+    if diff.differences and any(side and all(it.fingerprint is None for it in side) for side in sides):
         print("The tensors' values were not compared, only their dtypes and shapes.", file=stream)
 
 

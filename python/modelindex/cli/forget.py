@@ -17,4 +17,4 @@ def forget(
       modelindex forget /mnt/old-nfs
     """
     done = modelindex.forget(paths, warehouse)
-    print(f"Removed {plural(done.removed, 'model')} from the tables. Earlier crawls still show them.")
+    print(f"Removed {plural(done.removed, 'model file')} from the tables. Earlier crawls still show them.")

@@ -85,6 +85,8 @@ class Selection(Struct, frozen=True):
     families: frozenset[str] = frozenset()
     """Names that are kept with all their overloads."""
     classes: frozenset[str] | None = None
+    by_dtype: bool = False
+    """Whether its kernels are kept for some dtypes only."""
 
     def keeps(self, operator: str) -> bool:
         selected = operator in self.operators or without_overload(operator) in self.families

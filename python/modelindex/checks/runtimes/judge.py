@@ -70,6 +70,8 @@ def judge_operator(need: Need, loader: Loader) -> Iterator[Gap]:
             remedy = "add it to the operator list and build the runtime again"
             yield Gap("not-selected", name, f"it calls {name}", "leaves that operator out", remedy)
             return
+        if loader.selection.by_dtype:
+            yield condition("if the selective build keeps its kernels for the model's dtypes")
         if not name.startswith(_BUILT_IN_SPACES):
             return  # the app links it from a library of its own
     if known is None or is_spared(name, loader):

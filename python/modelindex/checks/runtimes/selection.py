@@ -25,7 +25,14 @@ class _Selective(msgspec.Struct):
     include_all_operators: bool = False
     include_all_non_op_selectives: bool = False
     custom_classes: list[str] | None = None
+    kernel_metadata: dict[str, Any] | None = None
     et_kernel_metadata: dict[str, Any] | None = None
+
+    @property
+    def by_dtype(self) -> bool:
+        keys = (self.et_kernel_metadata or {}).values()
+        is_traced = bool(self.kernel_metadata) and not self.include_all_non_op_selectives
+        return is_traced or any(isinstance(key, list) and key and "default" not in key for key in keys)
 
 
 class _Kernel(msgspec.Struct):
@@ -93,4 +100,5 @@ def _selective(build: _Selective, default: LoaderName) -> tuple[LoaderName, Sele
         frozenset(build.operators),
         frozenset(name for name in families if "." not in name),
         None if classes is None else frozenset(name.removeprefix(_CLASS_PREFIX).rpartition(".")[2] for name in classes),
+        build.by_dtype,
     )

@@ -119,9 +119,17 @@ def upgrades(summary: Summary) -> Iterator[tuple[str, list[str]]]:
 def conditions(summary: Summary) -> str:
     """What the verdict rests on. A pass says nothing of runtimes if none was named."""
     named = [f"{it} as {some(summary.calls[it])}" if it in summary.calls else it for it in summary.runtimes]
-    runtimes = f"Runtimes: {'; '.join(shortened(named, _MOST_RUNTIMES))}." if named else "No runtime was named."
+    runtimes = (
+        f"Runtimes: {'; '.join(shortened(named, _MOST_RUNTIMES))}."
+        if named
+        else "No runtime was named, so loading was not judged."
+    )
     said = (
         f"{plural(n, 'model')} {'loads' if n == 1 else 'load'} {clipped(it)}." for it, n in summary.conditions.items()
     )
-    runtimes = " ".join([runtimes, *shortened(list(said), _MOST_CONDITIONS, " conditions.")])
-    return f"{runtimes} Policy: {summary.policy.removeprefix(working_folder())}" if summary.policy else runtimes
+    sentences = [runtimes, *shortened(list(said), _MOST_CONDITIONS, " conditions.")]
+    if count := summary.without_checksum:
+        sentences.append(f"The weights of {plural(count, 'file')} were not read: --checksum does that.")
+    if summary.policy:
+        sentences.append(f"Policy: {summary.policy.removeprefix(working_folder())}")
+    return " ".join(sentences)

@@ -62,7 +62,7 @@ def footnotes(summary: Summary) -> list[str]:
     hidden = {"waived": summary.waived, "in the baseline": summary.baselined, "in the grace period": summary.spared}
     left_out = ", ".join(f"{plural(count, 'finding')} {why}" for why, count in hidden.items() if count)
     return [
-        conditions(summary) if summary.runtimes else "No runtime is named, so whether the models load is not judged.",
+        conditions(summary),
         *gaps(summary),
         *([f"Not shown: {left_out}."] if left_out else []),
         *(notice.message for notice in summary.notices),
