@@ -66,7 +66,7 @@ def test_a_weight_is_a_copy_only_if_every_element_agrees(shape, dtype, monkeypat
     other[-2, -3] += 1
     arrays = {"first": first, "near": near, "near_transposed": other.T, "copy": first, "transposed": first.T}
     tensors = [Tensor(name, dtype, list(array.shape)) for name, array in arrays.items()]
-    found = weights.wasted(tensors, set(arrays), lambda tensor: Source(arrays[tensor.name].tobytes()))
+    found = weights.wasted(tensors, lambda: set(arrays), lambda tensor: Source(arrays[tensor.name].tobytes()))
     assert [(row.name, row.cause) for row in found] == [("copy", "first"), ("transposed", "first")]
 
 
@@ -78,7 +78,7 @@ def test_zeroed_matrices_are_stepped_over():
         return bytes(size)
 
     tensors = [Tensor(name, "float32", [1024, 1024]) for name in "ab"]
-    assert list(weights.wasted(tensors, set("ab"), lambda _: Source.from_callback(4 << 20, zeros))) == []
+    assert list(weights.wasted(tensors, lambda: set("ab"), lambda _: Source.from_callback(4 << 20, zeros))) == []
     assert 0 < len(reads) <= 3 * len(tensors)
 
 
