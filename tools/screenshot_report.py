@@ -57,9 +57,9 @@ def main(root: Path, picture: Path) -> None:
     root.mkdir()
     with TemporaryDirectory() as warehouse, sync_playwright() as playwright:
         grow(root, warehouse)
-        html = modelindex.report(warehouse, runtimes="executorch==1.4", config=os.devnull)
+        html = modelindex.report(warehouse, runtimes="executorch==1.4")
         browser = playwright.chromium.launch(executable_path=os.environ.get("CHROMIUM") or shutil.which("chromium"))
-        page = browser.new_page(viewport={"width": 1200, "height": 1306})
+        page = browser.new_page(viewport={"width": 1200, "height": 1334})
         page.set_content(html)
         page.wait_for_selector("#models tbody tr")
         page.screenshot(path=picture)
