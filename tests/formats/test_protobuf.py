@@ -1,5 +1,8 @@
 """The wire format, as protobuf's own parsers read it."""
 
+import resource
+import subprocess
+import sys
 from struct import pack
 
 import pytest
@@ -90,3 +93,15 @@ def test_deep_nesting_is_refused():
         data = block(10, data)
     with pytest.raises(RefusedError, match="nested"):
         read(data)
+
+
+def test_more_messages_than_memory_holds_are_refused(tmp_path):
+    path = tmp_path / "model.onnx"
+    path.write_bytes(number(1, 8) + block(7, block(1, block(1, b"a")) * 4_000_000) + block(8, number(2, 17)))
+    code = "import sys, modelindex; print(modelindex.inspect(sys.argv[1]).error_kind)"
+
+    def limit():
+        resource.setrlimit(resource.RLIMIT_DATA, (400 << 20, 400 << 20))
+
+    found = subprocess.run([sys.executable, "-c", code, path], preexec_fn=limit, capture_output=True, check=True)
+    assert found.stdout.strip() == b"out-of-memory"

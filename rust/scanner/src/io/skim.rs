@@ -7,7 +7,7 @@ use foldhash::HashMap;
 
 use crate::error::{damaged, refused, truncated};
 use crate::io::source::Reader;
-use crate::{Error, Result, Source, limits};
+use crate::{Error, Result, Source, limits, memory};
 
 pub const VARINT: u64 = 0;
 const FIXED64: u64 = 1;
@@ -18,6 +18,8 @@ const DEEPEST_MESSAGE: usize = 100;
 const SHORT_FIELD: u64 = 64;
 /// Enough for a tensor's first element.
 const HEAD_BYTES: u64 = 16;
+/// About what an item takes once it is a Python object, whose allocation may not fail either.
+const OBJECT_BYTES: u64 = 64;
 
 #[derive(Clone, Copy)]
 pub enum Kind {
@@ -291,7 +293,7 @@ impl Skimmer<'_> {
         if self.text_bytes + size_of_val(&*self.items.values) as u64 > limits::READ_BYTES {
             return Err(refused!("even without its weights it needs more than {} MiB", limits::READ_BYTES >> 20));
         }
-        Ok(())
+        memory::reserve(self.text_bytes + OBJECT_BYTES * self.items.values.len() as u64)
     }
 }
 
