@@ -1,6 +1,6 @@
 """ONNX: a protobuf whose weights, inline or in files beside it, are stepped over."""
 
-from collections import ChainMap, Counter
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from functools import cache, cached_property, partial
 from typing import Any
@@ -272,30 +272,31 @@ class _NodeReader:
         return _full_schema().skim("Model", self._source, "the model")
 
     def main(self, ports: dict[str, Value]) -> Body:
-        graph = self._graph("", self._model.graph, ChainMap(), ports)
+        graph = self._graph("", self._model.graph, {}, ports)
         infer_shapes(graph.walk())
         return graph.body
 
     def function(self, place: int) -> Body:
         function = self._model.functions[place]
-        values = ChainMap({name: Value(name) for name in function.inputs})
+        values = {name: Value(name) for name in function.inputs}
         inputs = list(values.values())
         return Body([self._node(node, values) for node in function.nodes], implicit_inputs=inputs)
 
-    def _graph(self, name: str, graph: Any, outer: ChainMap[str, Value], ports: dict[str, Value]) -> Graph:
-        values = outer.new_child()
+    def _graph(self, name: str, graph: Any, outer: dict[str, Value], ports: dict[str, Value]) -> Graph:
+        own: dict[str, Value] = {}
         for typed in (*graph.types, *graph.outputs, *graph.inputs):
             if typed.name not in outer or typed in graph.inputs:  # a body may return a value from around it
-                value = values[typed.name] = ports.get(typed.name) or _value(typed)
+                value = own[typed.name] = ports.get(typed.name) or _value(typed)
                 value.kind = next((kind for kind in _OTHER_KINDS if getattr(typed.type, kind)), "tensor")
         stored = [(tensor, tensor.dims) for tensor in graph.initializers]
         stored += [(sparse.values, sparse.dims) for sparse in graph.sparse_initializers]
-        weights = [_store(values.maps[0].setdefault(each.name, Value(each.name)), each, dims) for each, dims in stored]
+        weights = [_store(own.setdefault(each.name, Value(each.name)), each, dims) for each, dims in stored]
+        values = outer | own
         inputs = [value for typed in graph.inputs if not (value := values[typed.name]).stored]
         nodes = [self._node(node, values) for node in graph.nodes]
         return subgraph(name, inputs, [values[typed.name] for typed in graph.outputs], Body(nodes, weights))
 
-    def _node(self, node: Any, values: ChainMap[str, Value]) -> Node:
+    def _node(self, node: Any, values: dict[str, Value]) -> Node:
         """An empty name stands for an optional input or output that is left out."""
         arguments: list[tuple[str, object]] = [("", values.setdefault(n, Value(n)) if n else None) for n in node.inputs]
         outputs = [values.setdefault(name, Value(name)) for name in node.outputs if name]

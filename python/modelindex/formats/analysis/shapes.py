@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from itertools import zip_longest
 from math import ceil, prod
-from typing import Any
+from typing import Any, cast
 
 from modelindex.formats.analysis.operators import argument, family
 from modelindex.formats.graph import Node, Value
@@ -37,7 +37,8 @@ def infer_shapes(nodes: Iterable[Node]) -> None:
 
 
 def _static(value: Value) -> bool:
-    return value.shape is not None and all(isinstance(size, int) and size >= 0 for size in value.shape)
+    shape: Any = value.shape
+    return shape is not None and str not in map(type, shape) and not (shape and min(shape) < 0)
 
 
 class _Call:
@@ -47,7 +48,7 @@ class _Call:
     def sizes(self, value: Any) -> Shape:
         if not (isinstance(value, Value) and _static(value)):
             raise ValueError
-        return list(value.sizes or ())
+        return list(cast(Shape, value.shape))
 
     def shape(self, position: int = 0) -> Shape:
         return self.sizes(argument(self.node, position))
