@@ -24,6 +24,10 @@ MASKED = [
     ("ss_wandb_api_key", HEX, "***"),
     ("token", "hunter2", "***"),
     ("DB_PASSWORD", "correct horse", "***"),
+    ("pass", "hunter2", "***"),
+    ("key", HEX, "***"),
+    ("args", f'{{"user": "me", "pass": "a b", "key": "{HEX}"}}', '{"user": "me", "pass": "***", "key": "***"}'),
+    ("args", f"run --pass abc --key {HEX} --lr 1", "run --pass *** --key *** --lr 1"),
     ("clientSecret", "x", "***"),
     *((key, "x", "***") for key in ("pwd", "civitai_key", "api_key2", "secret_value", "GITHUB_PAT", "api-token ")),
     ("env", '[{"name": "WANDB_API_KEY", "value": "a"}]', '[{"name": "WANDB_API_KEY", "value": "***"}]'),
@@ -58,6 +62,9 @@ KEPT = [
     ("use_auth_token", "False"),
     ("sshs_model_hash", HEX),
     ("cache_key", HEX),
+    ("key", "encoder_hidden_states"),
+    ("second_pass", "1"),
+    ("args", '{"key": "featureextractor1.weight", "bypass": "x", "pass": true}'),
     ("args", 'PWD=/home/me {"name": "lr", "value": "1"} <mask_token>a</s>'),
     ("author", "the secretary"),
     ("name", "sk-learn-model-of-a-rather-long-and-plain-name"),
@@ -124,7 +131,7 @@ def test_a_frameworks_message_is_masked():
     assert cause_of(f"ValueError: bad config {{'api_key': 'abc'}} for {HF}").endswith("{'api_key': '***'} for ***")
 
 
-def test_what_version_1_stored_is_masked_and_not_copied_on(scratch_warehouse, sql, place):
+def test_what_version_1_stored_is_masked_and_deleted(scratch_warehouse, sql, place):
     shutil.copytree(FIXTURES / "warehouses/1", scratch_warehouse, dirs_exist_ok=True)
     for table, column in [("metadata", "value"), ("verifications", "message"), ("tensors", "name")]:
         for part in scratch_warehouse.rglob(f"{table}.*parquet"):
@@ -142,12 +149,13 @@ def test_what_version_1_stored_is_masked_and_not_copied_on(scratch_warehouse, sq
         )
 
     assert (shown(), HF in stored_text(scratch_warehouse)) == ([("a ***",)], True)
-    before = set(scratch_warehouse.rglob("*.parquet"))
+    harmless = list(scratch_warehouse.rglob("operators.*parquet"))
     modelindex.crawl(place("new.pt"))
-    copied = stored_text(scratch_warehouse, but=before)
-    assert (shown(), "a ***" in copied, HF in copied) == ([("a ***",)], True, False)
+    stored = stored_text(scratch_warehouse)
+    assert (shown(), "a ***" in stored, HF in stored) == ([("a ***",)], True, False)
+    assert harmless and all(part.exists() for part in harmless)  # open connections still read them
 
 
-def stored_text(warehouse, but=()):
-    parts = (part for part in warehouse.rglob("*.parquet") if part not in but)
+def stored_text(warehouse):
+    parts = warehouse.rglob("*.parquet")
     return "".join(str(pq.read_table(part, partitioning=None).to_pylist()) for part in parts)

@@ -209,6 +209,22 @@ def test_a_hub_cache_that_was_copied_without_its_symlinks_has_each_model_once(tm
     assert list(crawled(tmp_path, "name, status").values()) == [("example/tiny", "ok")]
 
 
+@pytest.mark.parametrize(
+    ("name", "content", "error"),
+    [
+        ("tokenizer.json", '{"model": {"vocab": {"a": 1, "b', "tokenizer.json is truncated"),
+        ("tokenizer.json", "", "tokenizer.json is truncated"),
+        ("vocab.json", "version https://git-lfs.github.com/spec/v1\nsize 1\n", "vocab.json is a Git LFS pointer"),
+        ("1_Pooling/config.json", None, "its module 1_Pooling has no config.json"),
+    ],
+)
+def test_a_model_needs_its_tokenizer_and_modules(tmp_path, name, content, error):
+    file = shutil.copytree(MODELS / "sentences", tmp_path / "m") / name
+    file.unlink() if content is None else file.write_text(content)
+    ((status, cause),) = crawled(tmp_path, "status, error").values()
+    assert (status, cause[: len(error)]) == ("incomplete", error)
+
+
 def test_an_interrupted_download_is_incomplete(tmp_path):
     for name in ("stopped", "resumed"):
         copy("models/formats/config.json", tmp_path / f"models--a--{name}/snapshots/abc/config.json")

@@ -7,8 +7,9 @@ from msgspec.structs import replace
 
 from modelindex.errors import WarehouseError
 from modelindex.warehouse.definitions import rows, sources, stored_tables
-from modelindex.warehouse.engine import literal, open_engine, stored_columns
+from modelindex.warehouse.engine import literal, open_engine, read_parquet, stored_columns
 from modelindex.warehouse.manifest import Manifest, Part, Parts
+from modelindex.warehouse.masks import VERSION_1_MASKS
 from modelindex.warehouse.store import Store
 
 
@@ -53,3 +54,14 @@ def compact(store: Store, base: Manifest, draft: Path, commit: str, since: int) 
         cause = str(error).splitlines()[0]
         raise WarehouseError(f"the crawl is committed, but compacting {store.name} failed: {cause}") from None
     return replace(base, parts=parts, history=history, history_since=since, segments=0, retired_rows=0)
+
+
+def delete_secrets(store: Store, replaced: Manifest) -> None:
+    """A replaced part of version 1 that holds a token does not wait out the grace period, as the others do."""
+    with open_engine() as connection:
+        for table, part in replaced.tables():
+            if part.columns is None and (masks := VERSION_1_MASKS.get(table)):
+                is_masked = " OR ".join(f'"{column}" <> {mask}' for column, mask in masks.items())
+                if connection.execute(f"FROM {read_parquet([store.path(part)])} WHERE {is_masked} LIMIT 1").fetchall():
+                    folder, _, name = part.name.partition("/")
+                    store.backend.remove({folder: [name]})

@@ -73,10 +73,12 @@ def _sound_state(store: Store, full: bool) -> Manifest:
 def _compacted(store: Store, before: Manifest, after: Manifest) -> Manifest:
     since = retention.first_crawl_to_keep(store, after)
     if _needs_compaction(after) or _needs_pruning(before, after, since):
-        from modelindex.warehouse.compaction import compact
+        from modelindex.warehouse.compaction import compact, delete_secrets
 
         with suppress(BusyError), Transaction(store, after) as compaction:  # the writer that came first compacts
             compaction.commit(compact(store, after, compaction.folder, compaction.name, since))
+            if after.has_version_1_parts():
+                delete_secrets(store, after)
             return compaction.manifest
     return after
 

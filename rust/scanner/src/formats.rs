@@ -10,7 +10,7 @@ use serde::Serialize;
 use crate::Model;
 
 /// Raise it when every file must be read again: for a new format, or for a new column of all formats.
-pub const READER_VERSION: u32 = 2;
+pub const READER_VERSION: u32 = 3;
 
 /// How far a name promises a model, and so what becomes of a file whose content is of no known format.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]

@@ -31,7 +31,7 @@ const KEY: &str = concat!(
     r"|(?:api|access|secret|private|account|auth|app|client|subscription|license|encryption|signing|ssh",
     r"|wandb|openai|anthropic|gemini|google|azure|civitai|roboflow|comet|kaggle|hf|aws)[_. -]?keys?(?:[_-]?id)?",
     r"|(?:api|access|secret|private|auth|refresh|session|security|bearer|sas|bot|hf|hub|huggingface|wandb|git|gitlab",
-    r#"|slack|mlflow|tracking|neptune|databricks)[_. -]?token|(?:["'.(&]|, |--)token)"#,
+    r#"|slack|mlflow|tracking|neptune|databricks)[_. -]?token|(?:["'.(&]|, |--)(?:token|pass))"#,
 );
 
 /// Under any other key that ends in `token`, a value must look random: `bos_token` is no secret.
@@ -39,6 +39,10 @@ const RANDOM: &str = concat!(
     r"(?i:[\w.+/=~-]{6,}(?:[a-z]\d|\d[a-z])[\w.+/=~-]*|[\w.+/=~-]*(?:[a-z]\d|\d[a-z])[\w.+/=~-]{6,}",
     r"|[\w.+/=~-]{32,}|[a-z]{20,})",
 );
+
+/// A key that is called just `key` may name a tensor or a column, so its value must be one long run of characters.
+const BARE_KEY: &str = r#"(?:["'.(&]|, |--)(?i:key)"#;
+const RUN: &str = r"[A-Za-z0-9+/=-]{16,}";
 
 /// Values that say that there is no secret, and a tokenizer's `<s>` or `[CLS]`.
 const HARMLESS: &str = r"(?i:true|false|null|none)\b|<[^\s>]+>|\[[A-Z]+\]";
@@ -55,7 +59,7 @@ pub fn name_rules() -> Vec<(String, String)> {
 pub fn text_rules() -> Vec<(String, String)> {
     // A container's environment is a list of `{"name": KEY, "value": ...}`.
     let assigned = |key| format!(r#"{key}\\*["']?(?:,\s*\\*["']value\\*["'])?[ \t]*[:=][ \t]*"#);
-    let flag = |key| format!(r#"--(?:[\w.-]*{key}|token)(?:\s+|\\*["'],\s*)"#);
+    let flag = |key| format!(r#"--(?:[\w.-]*{key}|token|pass)(?:\s+|\\*["'],\s*)"#);
     let [key, token] = [KEY, "(?i:token)"].map(|key| format!("(?:{}|{})", assigned(key), flag(key)));
     // RE2 has no lookahead. So a harmless value is matched first and gets a mask behind it, which a later rule drops.
     let value =
@@ -69,6 +73,10 @@ pub fn text_rules() -> Vec<(String, String)> {
         value(&flag(KEY), r#"[^\s"'\\-][^\s"'\\]*"#),
         value(&assigned(KEY), r#"(?i:bearer |basic |token )?[^\s"'\\,;&)}{\[][^\s"'\\,;)}]*"#),
         value(&format!(r#"{token}\\*["']?|\b(?i:bearer|wandb login) +"#), RANDOM),
+        (
+            format!(r#"((?:{}|--key\s+)\\*["']?){RUN}([\s"'\\,;)}}]|\z)"#, assigned(BARE_KEY)),
+            format!("${{1}}{MASK}${{2}}"),
+        ),
         value(r"\bcurl [^|;]*?(?:-u|--user) +[^\s:]+:", r#"[^\s"'\\]+"#),
         (format!(r"({HARMLESS})(?:\*\*\*)+"), "${1}".into()),
         (format!(r"(<[\w.-]*{KEY}>)[^<]*(</)"), format!("${{1}}{MASK}${{2}}")),
@@ -78,12 +86,12 @@ pub fn text_rules() -> Vec<(String, String)> {
 
 /// A row of `metadata` has a secret for its value if `.KEY\nVALUE` matches the first of these, and not the second.
 pub fn entry_patterns() -> (String, String) {
-    (format!(r"\A[^\n]*(?:{KEY} *\n[\s\S]|(?i:token)\n{RANDOM}\z)"), format!(r"\n(?:{HARMLESS})\z"))
+    (format!(r"\A[^\n]*(?:{KEY} *\n[\s\S]|(?i:token)\n{RANDOM}\z|{BARE_KEY}\n{RUN}\z)"), format!(r"\n(?:{HARMLESS})\z"))
 }
 
 /// Whatever a rule of `text_rules` changes has one of these. It is far quicker to compile and to search for.
 pub fn text_hint() -> String {
-    format!("://|{SHAPES}|{KEY}|(?i:token|bearer|wandb login|curl )")
+    format!("://|{SHAPES}|{KEY}|{BARE_KEY}|(?i:token|bearer|wandb login|curl )")
 }
 
 pub fn name_hint() -> String {

@@ -2,6 +2,7 @@
 
 use serde_json::{Map, Value};
 
+use crate::detect::magic::LFS_POINTER;
 use crate::secrets::mask_text;
 use crate::text::Text;
 use crate::{Result, Source};
@@ -14,6 +15,8 @@ type Found = Vec<(&'static str, Option<String>)>;
 const LARGEST_JSON: u64 = 16 << 20;
 /// Of a model card and a Trainer's state, only the start is needed.
 const START: u64 = 8 << 10;
+/// Of a tokenizer, only the end is. A Git LFS pointer fits in it.
+const END: u64 = 256;
 const LONGEST_VALUE: usize = 500;
 const BOM: &[u8] = b"\xef\xbb\xbf";
 
@@ -32,6 +35,10 @@ pub fn read(source: &Source, path: &str) -> Result<Settings> {
         ("config.json", ..) => json(config)?,
         ("adapter_config.json", ..) => json(adapter)?,
         ("model_index.json", ..) => json(pipeline)?,
+        ("modules.json", ..) => modules(&source.peek(0, START)?),
+        ("tokenizer.json" | "tokenizer_config.json" | "vocab.json", ..) => {
+            tokenizer(&source.peek(source.size().saturating_sub(END), END)?)
+        }
         ("trainer_state.json", ..) => trainer_state(&source.peek(0, START)?),
         ("README.md", ..) => model_card(&String::from_utf8_lossy(&source.peek(0, START)?)),
         ("MLmodel", ..) => mlflow(&String::from_utf8_lossy(&source.peek(0, START)?)),
@@ -103,6 +110,24 @@ fn pipeline(index: &Object) -> Found {
         ("architecture", architecture),
         ("loaded_from", text(index, "_name_or_path")),
     ]
+}
+
+/// `components` are the modules of sentence-transformers that cannot load without their folder.
+fn modules(list: &[u8]) -> Found {
+    let modules: Vec<Object> = serde_json::from_slice(list.strip_prefix(BOM).unwrap_or(list)).unwrap_or_default();
+    let is_needed = |kind: String| kind.ends_with(".Pooling") || kind.ends_with(".Dense");
+    let needed = modules.iter().filter(|module| text(module, "type").is_some_and(is_needed));
+    let folders: Vec<_> = needed.filter_map(|module| text(module, "path")).filter(|it| !it.contains(' ')).collect();
+    vec![("components", Some(folders.join(" ")))]
+}
+
+fn tokenizer(end: &[u8]) -> Found {
+    let fault = match end.trim_ascii_end().last() {
+        Some(b'}' | b']') => return Vec::new(),
+        _ if end.starts_with(LFS_POINTER) => "is a Git LFS pointer: run `git lfs pull`",
+        _ => "is truncated",
+    };
+    vec![("fault", Some(fault.into()))]
 }
 
 /// Its keys are sorted, so these come before the log, which may have megabytes.

@@ -3,8 +3,8 @@
 --
 -- ## What it finds
 -- A missing shard or index. A checkpoint, an adapter or an interrupted download without weights. A config.json that is missing, truncated or not JSON. A
--- diffusers pipeline without a component's weights. A config.json whose layers or vocabulary are not those of the
--- weights. Each model gets one finding.
+-- truncated tokenizer. A diffusers pipeline without a component's weights, or a sentence-transformers model without a module.
+-- A config.json whose layers or vocabulary are not those of the weights. Each model gets one finding.
 --
 -- ## Example
 -- A download stops, and leaves a folder without `model-00002-of-00003.safetensors`.

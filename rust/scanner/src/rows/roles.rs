@@ -117,6 +117,27 @@ fn is_buffer(tensor: &Tensor) -> bool {
         "running_mean" | "running_var" | "moving_mean" | "moving_variance" | "_mean" | "_variance" | "inv_freq"
         | "masked_bias" | "attn_mask" | "causal_mask" | "final_logits_bias" | "cos_cached" | "sin_cached"
         | "freqs_cis" | "_float_tensor" | "weight_u" | "classes_" | "n_iter_" => true,
+        // torch's observers and spectral norm.
+        "min_val" | "max_val" | "eps" | "histogram" | "fake_quant_enabled" | "observer_enabled" | "_u" => true,
+        // Averaged codebooks, the weights of losses, and fixed tables in transformers.
+        "inited"
+        | "cluster_size"
+        | "cluster_usage"
+        | "embed_avg"
+        | "embed_sum"
+        | "empty_weight"
+        | "pos_weight"
+        | "layer_scalar"
+        | "inv_timescales"
+        | "num_points_scale"
+        | "n_points_scale"
+        | "slope_rate"
+        | "query_decay"
+        | "key_decay"
+        | "diagonal_decay"
+        | "dft_mat_hidden"
+        | "dft_mat_seq"
+        | "relative_coords_table" => true,
         // Counters, indexes and masks: nothing of these types is trained.
         _ => matches!(tensor.dtype.as_deref(), Some("int64" | "bool")),
     }
@@ -136,6 +157,7 @@ mod tests {
     #[test]
     fn only_a_wrapped_checkpoint_has_keys_that_are_no_part_of_the_model() {
         assert_eq!(roles("cls_token head.weight bn.running_var", false), "parameter parameter buffer");
+        assert_eq!(roles("observer.min_val codebook.embed_avg norm.scale", false), "buffer buffer parameter");
         assert_eq!(roles("net.cls_token net.head.weight best_loss", true), "parameter parameter other");
         assert_eq!(roles("state_dict.weight best_state_dict.weight", true), "parameter other");
         assert_eq!(roles("best_state_dict.weight", true), "parameter");
