@@ -79,11 +79,11 @@ def test_a_link_that_loops_does_not_spoil_the_models_beside_it(tmp_path):
     assert modelindex.crawl(folder, full=True).ok == sound > 0
 
 
-def test_an_unchanged_crawl_loads_no_table_library(tmp_path, place):
+def test_a_crawl_loads_no_table_library(tmp_path, place):
     place("a.pt")
-    modelindex.crawl(tmp_path)
     script = "import sys, modelindex; modelindex.crawl(sys.argv[1]); print({'duckdb', 'pyarrow'} & set(sys.modules))"
-    assert subprocess.check_output([sys.executable, "-c", script, tmp_path], text=True) == "set()\n"
+    for _ in ("first", "unchanged"):
+        assert subprocess.check_output([sys.executable, "-c", script, tmp_path], text=True) == "set()\n"
 
 
 def test_chmod_is_no_modification(tmp_path, place):

@@ -73,3 +73,36 @@ def test_of_a_name_that_occurs_twice_the_last_counts(tmp_path):
 def test_the_numbers_of_a_gguf_header(tmp_path, code, kind, value, text):
     model = modelindex.inspect(write_gguf(tmp_path / "m.gguf", code, kind, value))
     assert ("a.b", text) in [(row.key, row.value) for row in model.metadata]
+
+
+@pytest.mark.parametrize(
+    ("entry", "status"),
+    [
+        ('{"data_offsets": [0, 1], "note": {"a": [1.5]}, "shape": [1], "\\u0064type": "U8"}', "ok"),
+        ('{"dtype": "U8", "dtype": "U8", "shape": [1], "data_offsets": [0, 1]}', "damaged"),
+        ('{"dtype": "U8", "shape": [1.0], "data_offsets": [0, 1]}', "damaged"),
+        ('{"dtype": "U8", "shape": [-1, -1], "data_offsets": [0, 1]}', "damaged"),
+        ('{"dtype": "U8", "shape": [1], "data_offsets": [0, 1, 1]}', "damaged"),
+        ('{"dtype": "U8", "shape": [1], "data_offsets": [0, 1]}} {', "damaged"),
+        ('{"dtype": "U8", "shape": [1]}', "damaged"),
+    ],
+)
+def test_a_safetensors_entry_is_judged_as_the_library_does(tmp_path, entry, status):
+    file = write_safetensors(tmp_path / "m.safetensors", f'{{"__metadata__": null, "w": {entry}}}', b"1")
+    assert modelindex.inspect(file).status == status
+
+
+@pytest.mark.parametrize(("order", "version", "size"), [("<", 3, "Q"), (">", 3, "Q"), ("<", 1, "I")])
+def test_a_key_after_a_long_gguf_vocabulary_is_found(tmp_path, order, version, size):
+    def text(content):
+        return struct.pack(order + size, len(content)) + content
+
+    words = [b"w" * (number % 23) for number in range(30_000)] + [b"long" * 100_000, b""]
+    head = b"GGUF" + struct.pack(f"{order}I2{size}", version, 0, 2)
+    vocabulary = text(b"a.words") + struct.pack(f"{order}II{size}", 9, 8, len(words)) + b"".join(map(text, words))
+    file = tmp_path / "m.gguf"
+    file.write_bytes(head + vocabulary + text(b"a.last") + struct.pack(order + "I", 8) + text(b"found"))
+    notes = {row.key: row.value for row in modelindex.inspect(file).metadata}
+    assert (notes["a.words.length"], notes["a.last"]) == ("30002", "found")
+    file.write_bytes(head + vocabulary[:-9])
+    assert modelindex.inspect(file).error_kind == "truncated"

@@ -113,6 +113,10 @@ def test_a_fine_tuned_model_is_found_with_its_base(tmp_path, saved):
         }
     ]
     assert len(saved("shared-tensors", "--param", "share=0.2")) == 2
+    write_checkpoint(tmp_path / "copy", models["tuned"])
+    modelindex.crawl(tmp_path)
+    pairs = [(row["path"], row["shares_with"], row["share"]) for row in saved("shared-tensors")]
+    assert pairs == [(f"{tmp_path}/copy", f"{tmp_path}/tuned", 1), (f"{tmp_path}/tuned", f"{tmp_path}/base", 0.751)]
 
 
 def test_safetensors_get_the_fingerprints_of_the_same_weights_in_a_torch_zip(tmp_path, place, saved):

@@ -9,21 +9,16 @@ named_blobs AS (
         AND (store IS NOT NULL OR contains(artifact, '/snapshots/'))
 ),
 -- Each file, with what it holds. A companion has the folder, name and facts of the artifact that claims it.
+-- These rows are kept in memory, so a model's other facts are joined last, by `entry`.
 named AS (
-    SELECT path, size_bytes, modified_at, owner, settings,
+    SELECT path, artifact, size_bytes, modified_at, owner, settings,
         -- Warehouse format 1 has no `file_id`, but there too a cache's blob must count once.
-        coalesce(file_id, if(contains(path, '/models--'), concat(size_bytes, ' ', modified_at), path)) AS file_id,
-        coalesce(artifact, path) AS anchor,
-        parse_filename(anchor, false, 'forward_slash') AS name,
-        left(anchor, -length(name) - 1) AS folder
+        hash(coalesce(file_id, if(contains(path, '/models--'), concat(size_bytes, ' ', modified_at), path))) AS file_id,
+        parse_filename(coalesce(artifact, path), false, 'forward_slash') AS name,
+        left(coalesce(artifact, path), -length(name) - 1) AS folder
     FROM files ANTI JOIN named_blobs USING (path) WHERE size_bytes IS NOT NULL OR role = 'artifact'
 ), entries AS (
-    SELECT named.*, format, error, architecture, dtype, weight_bytes, epoch, step, learning_rate, base_model, license,
-        layer_count, vocabulary_size,
-        -- Each shard that is there says that another is missing.
-        if(error_kind = 'missing-companion' AND format IN ('safetensors', 'gguf', 'torch_checkpoint'), 'incomplete',
-            artifacts.status) AS status,
-        if(kind IS NULL, parameter_count, model_parameter_count) AS parameters,
+    SELECT named.*, entry, format,
         -- A file that failed, and one in warehouse format 1, has no `kind`.
         CASE
             WHEN kind IN ('model', 'training_state') THEN kind
@@ -41,7 +36,7 @@ named AS (
             '\.(gguf|onnx|ort|tflite|ot|distcp|metadata|mlmodel|mil|espresso\.net)$|-\d{5}-of-\d{5}'
             || '|^(consolidated|mp_rank_|model_optim_rng|openvino_|open_clip_|saved_model\.pb|(model|weights)\.)'
         )) AS has_usual_name
-    FROM named LEFT JOIN artifacts ON artifacts.path = anchor
+    FROM named LEFT JOIN stored.live_artifacts AS artifacts ON artifacts.path = coalesce(artifact, named.path)
 ),
 -- The folders that have weights with a usual name, themselves or in a subfolder for another format.
 weight_folders AS (

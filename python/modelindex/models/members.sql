@@ -21,31 +21,32 @@ homes AS (
     SELECT folder, max(model) AS model, arg_max(reach, length(model)) AS reach,
         arg_max(is_other_format OR below = '', length(model)) AS is_near
     FROM placed ANTI JOIN parts_of_others USING (model) GROUP BY folder
-), claimed AS (
+), claimed AS NOT MATERIALIZED (
     SELECT entries.*,
         (reach = 3 AND holds = 'model') OR (has_usual_name AND (reach = 2 OR is_near)) IS TRUE AS is_taken,
         CASE
             WHEN is_taken THEN model
             -- Any other model file is a model by itself, and numbered shards are one under the name of the first.
-            WHEN holds = 'model' THEN regexp_replace(anchor, '-\d{5}(-of-\d{5}[^/]*)$', '-00001\1')
+            WHEN holds = 'model' THEN regexp_replace(coalesce(artifact, path), '-\d{5}(-of-\d{5}[^/]*)$', '-00001\1')
             ELSE model
         END AS model
     FROM entries LEFT JOIN homes USING (folder)
 ),
 -- Loose training state goes with the one model of its stem, or of its folder.
-neighbours AS (
+loose AS (
+    FROM claimed WHERE model IS NULL AND holds = 'training_state'
+), neighbours AS (
     SELECT place, min(model) AS model
     FROM (
         SELECT model, unnest([folder, folder || '/' || split_part(name, '.', 1) || '.']) AS place
-        FROM claimed SEMI JOIN (FROM claimed WHERE model IS NULL AND holds = 'training_state') USING (folder)
-        WHERE holds = 'model'
+        FROM claimed SEMI JOIN loose USING (folder) WHERE holds = 'model'
     )
     GROUP BY place HAVING min(model) = max(model)
-), members AS (
-    SELECT * REPLACE (regexp_replace(model, '!$', '') AS model),
+), members AS NOT MATERIALIZED (
+    SELECT * REPLACE (if(ends_with(model, '!'), model[:-2], model) AS model),
         CASE
             WHEN holds = 'training_state' THEN holds
-            WHEN path <> anchor AND regexp_matches(path, '\.index(\.\w+)?\.json$') THEN 'config'
+            WHEN artifact IS NOT NULL AND regexp_matches(path, '\.index(\.\w+)?\.json$') THEN 'config'
             WHEN is_taken OR holds = 'model' THEN 'weights'
             WHEN regexp_matches(name, 'token|vocab|^merges\.|^(spiece|sentencepiece.*)\.model$|\.spm$|^chat_template')
                 THEN 'tokenizer'
@@ -57,7 +58,7 @@ neighbours AS (
         FROM claimed WHERE model IS NOT NULL
         UNION ALL
         SELECT state.* REPLACE (coalesce(namesake.model, sole.model) AS model)
-        FROM (FROM claimed WHERE model IS NULL AND holds = 'training_state') AS state
+        FROM loose AS state
         LEFT JOIN neighbours AS namesake ON namesake.place = folder || '/' || split_part(name, '.', 1) || '.'
         LEFT JOIN neighbours AS sole ON sole.place = folder
         WHERE coalesce(namesake.model, sole.model) IS NOT NULL

@@ -1,9 +1,21 @@
+facts AS NOT MATERIALIZED (
+    SELECT entry, error, architecture, dtype, weight_bytes, epoch, step, learning_rate, base_model, license, layer_count,
+        vocabulary_size, if(kind IS NULL, parameter_count, model_parameter_count) AS parameters,
+        -- Each shard that is there says that another is missing.
+        if(error_kind = 'missing-companion' AND format IN ('safetensors', 'gguf', 'torch_checkpoint'), 'incomplete',
+            status) AS status
+    FROM stored.live_artifacts
+),
 -- Most models are one file, and need none of the work below.
-single AS (
-    FROM members SEMI JOIN (SELECT model FROM members GROUP BY model HAVING count(*) = 1) USING (model)
-    ANTI JOIN layouts USING (model) WHERE path = model
-), grouped AS (
-    FROM members ANTI JOIN single USING (model)
+several AS (
+    SELECT model FROM members WHERE path <> model UNION SELECT model FROM layouts
+), single AS (
+    FROM members ANTI JOIN several USING (model) LEFT JOIN facts USING (entry)
+), grouped AS NOT MATERIALIZED (
+    FROM members SEMI JOIN several USING (model)
+), weights AS (
+    SELECT model, path, artifact, folder, name, format, owner, modified_at, facts.*
+    FROM grouped LEFT JOIN facts USING (entry) WHERE part = 'weights'
 ),
 -- A variant is one format and precision of a component's weights, with all its shards.
 variants AS (
@@ -19,7 +31,7 @@ variants AS (
         if(count(parameters) = count(*), sum(parameters), NULL) AS parameters,
         if(count(weight_bytes) = count(*), sum(weight_bytes), NULL) AS weight_bytes,
         max(layer_count) AS layer_count, max(vocabulary_size) AS vocabulary_size
-    FROM grouped WHERE part = 'weights' AND path = anchor GROUP BY model, folder, component, variant, half
+    FROM weights WHERE artifact IS NULL GROUP BY model, folder, component, variant, half
 ), ranked AS (
     SELECT *, (parameters IS NULL)::INT * 8 + starts_with(variant, 'adapter_')::INT * 4 + CASE
         WHEN format = 'safetensors' THEN 0 WHEN starts_with(format, 'torch_') THEN 1 WHEN half = '' THEN 2 ELSE 3
@@ -59,7 +71,7 @@ chosen AS (
     SELECT model, min(nullif(status, 'ok')) AS status, arg_min(error, (status, path)) AS error,
         min(architecture) AS architecture, max(epoch) AS epoch, max(step) AS step, max(learning_rate) AS learning_rate,
         min(base_model) AS base_model, min(license) AS license, min(owner) AS owner, max(modified_at) AS modified_at
-    FROM grouped WHERE part = 'weights' GROUP BY model
+    FROM weights GROUP BY model
 ),
 -- What the other files say. Those in the model's own folder come first.
 stated AS (
@@ -69,7 +81,11 @@ stated AS (
         max(settings['step']::BIGINT) AS step, max(learning_rate) FILTER (part = 'training_state') AS learning_rate,
         min(owner) AS owner, max(modified_at) AS modified_at,
         min(substr(path, length(model) + 2) || ' ' || settings['fault']) FILTER (part = 'tokenizer') AS tokenizer_fault
-    FROM (SELECT *, (folder <> model)::INT || lower(path) AS place FROM grouped WHERE part <> 'weights') GROUP BY model
+    FROM (
+        SELECT *, (folder <> model)::INT || lower(substr(path, length(model) + 2)) AS place
+        FROM grouped LEFT JOIN facts USING (entry) WHERE part <> 'weights'
+    )
+    GROUP BY model
 ), known AS (
     SELECT regexp_replace(coalesce(homes.model, layouts.model), '!$', '') AS model,
         arg_min(layout, rank) FILTER (coalesce(homes.model, layouts.model) = layouts.model) AS layout,

@@ -2,15 +2,18 @@
 -- $share = 0.5: the least part of a model's tensor bytes that the older one must hold too
 -- safetensors and GGUF files take part after `crawl --checksum`.
 -- Each model is held against one other, the first holder of most of its bytes: all pairs would be quadratic.
-WITH models AS (
-    SELECT min(path) AS path, arg_min(entry, path) AS entry,
+WITH numbered AS (
+    SELECT min(path) AS path, arg_min(entry, path) AS entry, min(coalesce(weights_fingerprint, path)) AS weights,
         row_number() OVER (ORDER BY min(modified_at), min(path))::INTEGER AS model
     FROM stored.live_artifacts
     WHERE status = 'ok'
     GROUP BY file_id
+), models AS (
+    -- A model with all the weights of an older one needs no comparing.
+    SELECT path, entry, model, min(model) OVER (PARTITION BY weights) AS original FROM numbered
 ), held AS NOT MATERIALIZED (
     SELECT model, fingerprint, size_bytes AS bytes
-    FROM stored.tensors JOIN models USING (entry)
+    FROM stored.tensors JOIN (FROM models WHERE model = original) USING (entry)
     WHERE fingerprint IS NOT NULL AND size_bytes > 0 AND NOT optimizer_state
 ), origins AS (
     SELECT fingerprint, min(model) AS base FROM held GROUP BY fingerprint HAVING max(model) > base
@@ -32,11 +35,20 @@ WITH models AS (
     FROM overlap JOIN (SELECT model, max(bytes) AS largest FROM held GROUP BY model) USING (model)
     WHERE shared_bytes / largest >= $share::DOUBLE
 ), totals AS (
-    SELECT model, count(*) AS tensors, sum(bytes) AS bytes
-    FROM (SELECT model, max(bytes) AS bytes FROM held JOIN likely USING (model) GROUP BY model, fingerprint)
+    SELECT model, count(*) AS tensors, sum(bytes)::BIGINT AS bytes
+    FROM (
+        SELECT model, max(bytes) AS bytes FROM held
+        WHERE model IN (SELECT model FROM likely UNION ALL SELECT original FROM models WHERE model > original)
+        GROUP BY model, fingerprint
+    )
     GROUP BY model
+), found AS (
+    SELECT model, base, shared_tensors, tensors, shared_bytes, bytes FROM likely JOIN totals USING (model)
+    UNION ALL
+    SELECT models.model, original, tensors, tensors, bytes, bytes FROM models JOIN totals ON totals.model = original
+    WHERE models.model > original
 )
 SELECT newer.path, older.path AS shares_with, round(shared_bytes / bytes, 3) AS share, shared_tensors, tensors, shared_bytes
-FROM likely JOIN totals USING (model) JOIN models AS newer USING (model) JOIN models AS older ON older.model = likely.base
+FROM found JOIN models AS newer USING (model) JOIN models AS older ON older.model = found.base
 WHERE shared_bytes / bytes >= $share::DOUBLE
 ORDER BY shared_bytes DESC, newer.path

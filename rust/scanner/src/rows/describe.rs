@@ -150,3 +150,16 @@ fn vocabulary(tensor: &Tensor) -> Option<i64> {
     let is_named = |name: &&str| module.strip_suffix(name).is_some_and(|rest| rest.is_empty() || rest.ends_with('.'));
     ["embed_tokens", "word_embeddings", "wte", "shared", "embed_in", "token_embd"].iter().any(is_named).then_some(rows)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_layer_is_not_taken_for_the_one_whose_number_it_starts_with() {
+        let count = |names: &str| count_layers(names.split(' '));
+        assert_eq!(count("m.layers.1.weight m.layers.1.bias m.layers.12.weight m.layers.2.weight"), Some(13));
+        assert_eq!(count("m.h.1 m.h.10 head.7.weight"), Some(11));
+        assert_eq!(count("features.0.weight features.0.layers.3.weight"), None);
+    }
+}
