@@ -89,6 +89,9 @@ class Table:
 def root_table(source: Source) -> Table:
     """The root of the flatbuffer that starts at the source's first byte."""
 
+def crc32(bytes: bytes, so_far: int) -> int:
+    """That of `zlib`, with the processor's instructions for it."""
+
 def tensor_fingerprint(
     dtype: str, shape: list[int], strides: list[int], offset: int, size: int, crc32: int
 ) -> int | None:

@@ -25,7 +25,7 @@ class Later(schema.Artifact, kw_only=True):
 def upgrade(monkeypatch):
     def forget_columns():
         engine.columns.cache_clear()
-        engine._fields.cache_clear()
+        engine._rows.cache_clear()
 
     yield lambda: (monkeypatch.setitem(schema.TABLES, "artifacts", Later), forget_columns())
     forget_columns()

@@ -85,13 +85,15 @@ def backfills(table: str) -> dict[str, dict[str, str]]:
     return {name: extra for name, extra in extras.items() if extra and "backfill" in extra}
 
 
-@cache
 def _fields(table: str) -> dict[str, inspect.Type]:
-    if table not in schema.TABLES:
-        return {}
-    row = inspect.type_info(schema.TABLES[table])
-    assert isinstance(row, inspect.StructType)
-    return {field.name: field.type for field in row.fields if field.name not in schema.DETAIL_TABLES}
+    row = _rows().get(table)
+    fields = row.fields if isinstance(row, inspect.StructType) else ()
+    return {field.name: field.type for field in fields if field.name not in schema.DETAIL_TABLES}
+
+
+@cache
+def _rows() -> dict[str, inspect.Type]:
+    return dict(zip(schema.TABLES, inspect.multi_type_info(schema.TABLES.values()), strict=True))
 
 
 def _sql_type(kind: inspect.Type) -> str:

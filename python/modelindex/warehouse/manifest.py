@@ -9,6 +9,8 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
+from modelindex import _native
+
 FORMAT_VERSION = 2
 MANIFEST, CRAWLS, LEDGER, TABLES_SQL = "manifest.json", "crawls.jsonl", "ledger.bin", "tables.sql"
 _BLOCK = 1 << 18
@@ -31,7 +33,7 @@ class Part(Struct, frozen=True, omit_defaults=True):
         size = crc32 = 0
         with path.open("rb", buffering=0) as file:
             while block := file.read(_BLOCK):
-                size, crc32 = size + len(block), zlib.crc32(block, crc32)
+                size, crc32 = size + len(block), _native.crc32(block, crc32)
         return replace(self, size=size, crc32=crc32)
 
     def matches(self, path: Path) -> bool:

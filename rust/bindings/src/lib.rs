@@ -59,6 +59,13 @@ mod _native {
     }
 
     #[pyfunction]
+    fn crc32(py: Python, bytes: &[u8], so_far: u32) -> u32 {
+        let mut hasher = crc32fast::Hasher::new_with_initial(so_far);
+        py.detach(|| hasher.update(bytes));
+        hasher.finalize()
+    }
+
+    #[pyfunction]
     fn tensor_fingerprint(
         dtype: &str,
         shape: Vec<i64>,

@@ -39,6 +39,9 @@ fn escape_each(bytes: &[u8]) -> String {
 
 pub fn unescape(text: &str) -> Vec<u8> {
     let mut rest = text.as_bytes();
+    if !rest.contains(&b'\\') {
+        return rest.into();
+    }
     let mut bytes = Vec::with_capacity(rest.len() + 1);
     while let Some(&first) = rest.first() {
         let (byte, length) = escaped_byte(rest).map_or((first, 1), |byte| (byte, 4));
