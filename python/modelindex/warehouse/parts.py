@@ -1,7 +1,6 @@
 """Arrow batches into Parquet files."""
 
 from collections import defaultdict
-from contextlib import suppress
 from pathlib import Path
 from threading import Lock
 
@@ -40,9 +39,7 @@ class PartWriter:
 
     def abandon(self) -> None:
         self._pending.clear()
-        while self._idle:
-            with suppress(OSError):
-                self.close()
+        self._idle.clear()
 
     def _write_group(self, table: str, batches: list[Batch]) -> None:
         with self._lock:

@@ -120,6 +120,6 @@ fn raise(error: ParquetError) -> PyErr {
     let cause = std::error::Error::source(&error).and_then(|cause| cause.downcast_ref::<io::Error>());
     match cause.and_then(io::Error::raw_os_error) {
         Some(errno) => PyOSError::new_err((errno, error.to_string())),
-        None => internal(error),
+        None => PyOSError::new_err(error.to_string()),
     }
 }
