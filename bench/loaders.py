@@ -10,8 +10,10 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
+import torch  # first: Paddle may load an older C++ library than torch needs
+
+# isort: split
 import paddle
-import torch
 from executorch.devtools import parse_etrecord
 from executorch.exir._serialize._program import deserialize_pte_binary
 

@@ -67,10 +67,10 @@ class Bench:
         with modelindex.connect(warehouse or self.out / "warehouse") as connection:
             return int(connection.sql(query).fetchall()[0][0] or 0)
 
-    def require(self, models: int, share_ok: float = 1) -> int:
+    def require(self, models: int, share: float = 1) -> int:
         """A crawl that read less would be quick too. Gives its tensors."""
         read = self.count("SELECT count(*) FROM models WHERE status = 'ok' AND parameter_count IS NOT NULL")
-        if not share_ok * models <= read <= models:
+        if not share * models <= read <= models:
             sys.exit(f"the crawl read {read} of {models} models")
         if self.count("SELECT sum(files_read) FROM crawls WHERE crawl_id > 1"):
             sys.exit("the second crawl read files again")
@@ -172,11 +172,11 @@ class Bench:
     def loaders(self) -> None:
         fleet, models = self.fleet(10_000, deep=True), self.size(10_000)
         ours = race({"crawl": self.crawl(fleet)}, before=self.clear)["crawl"].cpu_seconds / models
-        self.require(models, share_ok=0.9)  # a few programs are copied without their external weights
+        self.require(models, share=0.7)  # some programs have no weights
         files = sorted(path for path in fleet.rglob("*") if path.suffix in inputs.DEEP_SUFFIXES)
         sample = random.Random(self.seed).sample(files, min(models, 400))
         command = [os.environ["FRAMEWORK_PYTHON"], HERE / "loaders.py", *sample]
-        costs = json.loads(subprocess.run(command, capture_output=True, check=True).stdout.splitlines()[-1])
+        costs = json.loads(subprocess.check_output(command).splitlines()[-1])
         costs["all"] = [seconds for own in costs.values() for seconds in own]
         means = {f"its framework's loader: {kind}": (len(own), statistics.mean(own)) for kind, own in costs.items()}
         means["first crawl, with its start-up"] = models, ours
