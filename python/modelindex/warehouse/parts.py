@@ -6,8 +6,8 @@ from threading import Lock
 
 from modelindex._native import Batch, ParquetWriter
 
-_ROW_GROUP = 60_000
-"""Each table holds up to this many rows in memory. DuckDB reads a row group at a time, so fewer would slow it."""
+_ROWS_AT_ONCE = 8000
+"""Fewer wait for more, so that threads seldom want a small table at the same time."""
 
 
 class PartWriter:
@@ -24,14 +24,14 @@ class PartWriter:
     def write(self, table: str, batch: object) -> None:
         with self._lock:
             self._pending[table].append(Batch(batch))
-            if sum(map(len, self._pending[table])) < _ROW_GROUP:
+            if sum(map(len, self._pending[table])) < _ROWS_AT_ONCE:
                 return
             batches = self._pending.pop(table)
-        self._write_group(table, batches)
+        self._encode(table, batches)
 
     def close(self) -> dict[str, list[str]]:
         while self._pending:
-            self._write_group(*self._pending.popitem())
+            self._encode(*self._pending.popitem())
         while self._idle:
             for writer in self._idle.popitem()[1]:
                 writer.close()
@@ -41,11 +41,11 @@ class PartWriter:
         self._pending.clear()
         self._idle.clear()
 
-    def _write_group(self, table: str, batches: list[Batch]) -> None:
+    def _encode(self, table: str, batches: list[Batch]) -> None:
         with self._lock:
             writer = self._idle[table].pop() if self._idle[table] else self._open(table, batches[0])
         try:
-            writer.write_row_group(batches)
+            writer.write(batches)
         finally:
             with self._lock:
                 self._idle[table].append(writer)

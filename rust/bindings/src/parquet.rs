@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::fs::File;
 use std::io;
 use std::path::PathBuf;
+use std::sync::Mutex;
 
 use arrow_array::cast::AsArray;
 use arrow_array::ffi::{FFI_ArrowArray, FFI_ArrowSchema, from_ffi, to_ffi};
@@ -20,6 +21,8 @@ use scanner::crawl::Tables;
 
 use crate::errors::internal;
 
+/// DuckDB reads one at a time, so fewer rows would slow it. They are held in memory once they are encoded.
+const ROW_GROUP: usize = 61_440;
 /// A query for one model skips row groups by it.
 const FILTERED: &str = "entry";
 const RANDOM: &str = "fingerprint";
@@ -75,7 +78,7 @@ pub fn batches(tables: Tables) -> Batches {
 }
 
 #[pyclass(module = "modelindex._native")]
-pub struct ParquetWriter(std::sync::Mutex<ArrowWriter<File>>);
+pub struct ParquetWriter(Mutex<ArrowWriter<File>>);
 
 #[pymethods]
 impl ParquetWriter {
@@ -87,6 +90,7 @@ impl ParquetWriter {
             .set_dictionary_enabled(false)
             .set_statistics_enabled(EnabledStatistics::None)
             .set_column_statistics_enabled(FILTERED.into(), EnabledStatistics::Chunk)
+            .set_max_row_group_row_count(Some(ROW_GROUP))
             .set_offset_index_disabled(true)
             .set_write_batch_size(8192);
         for column in ArrowSchemaConverter::new().convert(&schema).map_err(raise)?.columns() {
@@ -104,10 +108,9 @@ impl ParquetWriter {
         Ok(Self(ArrowWriter::try_new_with_options(file, schema, options).map_err(raise)?.into()))
     }
 
-    fn write_row_group(&mut self, py: Python, batches: Vec<Py<Batch>>) -> PyResult<()> {
+    fn write(&mut self, py: Python, batches: Vec<Py<Batch>>) -> PyResult<()> {
         let writer = self.0.get_mut().map_err(internal)?;
-        py.detach(|| batches.iter().try_for_each(|batch| writer.write(&batch.get().0)).and_then(|()| writer.flush()))
-            .map_err(raise)
+        py.detach(|| batches.iter().try_for_each(|batch| writer.write(&batch.get().0))).map_err(raise)
     }
 
     fn close(&mut self) -> PyResult<()> {

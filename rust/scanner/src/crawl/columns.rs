@@ -174,7 +174,7 @@ macro_rules! table {
                 $(self.$column.push($value.into());)*
             }
 
-            fn finish(self) -> RecordBatch {
+            pub fn finish(self) -> RecordBatch {
                 let columns = [$((stringify!($column), self.$column.into_array(), true),)*];
                 // A batch may wait long for its row group, and its builders may have had room for far more.
                 let columns = columns.map(|(name, mut array, nullable)| {

@@ -1,5 +1,6 @@
 //! A shard's rows, from any thread. They leave in batches, so that a large archive takes no more memory than a folder.
 
+use std::mem::take;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
 
@@ -9,16 +10,24 @@ use super::plan::{CRAWL_SHIFT, SHARD_SHIFT};
 use crate::Model;
 use crate::io::source::lock;
 
-const ROWS_IN_A_BATCH: usize = 1 << 16;
-/// What a model counts for beside its tensors: its rows in the other tables.
-const ROWS_OF_A_MODEL: usize = 32;
+/// Tensors are most of the rows. So few are still in the processor's cache when they are encoded.
+const TENSORS_IN_A_BATCH: usize = 1 << 13;
+const MODELS_IN_A_BATCH: usize = 1 << 11;
 /// Ids that no archive may take: for the shard's other files, and the members that are being read.
 const SPARE_IDS: i64 = 1 << 14;
 
+#[derive(Default)]
+struct Batch {
+    rows: ModelRows,
+    models: usize,
+    tensors: usize,
+}
+
 pub(super) struct Rows<'a> {
     last_entry: AtomicI64,
-    /// The batches that no thread is adding to, each with its size.
-    idle: Mutex<Vec<(Box<ModelRows>, usize)>>,
+    /// Those that no thread is adding to.
+    #[expect(clippy::vec_box, reason = "a batch has kilobytes of builders, and leaves for each model")]
+    idle: Mutex<Vec<Box<Batch>>>,
     write: &'a (dyn Fn(Tables) + Sync),
 }
 
@@ -30,13 +39,17 @@ impl<'a> Rows<'a> {
     /// Gives the id of the model's rows.
     pub fn add(&self, path: &str, stamp: Option<Stamp>, model: &Model) -> i64 {
         let idle = lock(&self.idle).pop();
-        let (mut batch, size) = idle.unwrap_or_default();
+        let mut batch = idle.unwrap_or_default();
         let entry = self.last_entry.fetch_add(1, Relaxed) + 1;
-        batch.push(entry, path, stamp, model);
-        match size + ROWS_OF_A_MODEL + model.tensors.len() {
-            ROWS_IN_A_BATCH.. => (self.write)(batch.finish()),
-            size => lock(&self.idle).push((batch, size)),
+        batch.rows.push(entry, path, stamp, model);
+        (batch.models, batch.tensors) = (batch.models + 1, batch.tensors + model.tensors.len());
+        if batch.models == MODELS_IN_A_BATCH {
+            (self.write)(take(&mut *batch).rows.finish());
+        } else if batch.tensors >= TENSORS_IN_A_BATCH {
+            (self.write)(vec![("tensors", take(&mut batch.rows.tensors).finish())]);
+            batch.tensors = 0;
         }
+        lock(&self.idle).push(batch);
         entry
     }
 
@@ -54,6 +67,6 @@ impl<'a> Rows<'a> {
     }
 
     pub fn finish(&self) {
-        lock(&self.idle).drain(..).for_each(|(batch, _)| (self.write)(batch.finish()));
+        lock(&self.idle).drain(..).for_each(|batch| (self.write)(batch.rows.finish()));
     }
 }
