@@ -4,6 +4,7 @@ import os
 import shutil
 import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import repeat
 from typing import IO
 
 _STYLES = {"bold": 1, "dim": 2, "red": 31, "green": 32, "yellow": 33}
@@ -31,9 +32,10 @@ def width_of(stream: IO[str]) -> int | None:
 
 
 def size(count: int) -> str:
-    units = ["bytes" if count != 1 else "byte", "KiB", "MiB", "GiB", "TiB", "PiB"]
-    power = sum(abs(count) >= 1024**power for power in range(1, len(units)))
-    return f"{count / 1024**power:.1f} {units[power]}" if power else f"{count} {units[0]}"
+    if abs(count) < 1024:
+        return f"{count} bytes" if count != 1 else "1 byte"
+    power = min((count.bit_length() - 1) // 10, 5)
+    return f"{count / 1024**power:.1f} {' KMGTP'[power]}iB"
 
 
 def plural(count: int, noun: str, nouns: str = "") -> str:
@@ -60,16 +62,15 @@ def some(names: Iterable[str], most: int | None = 3) -> str:
 
 def columns(rows: Sequence[Sequence[str]], right: Sequence[bool] = (), width: int | None = None) -> Iterator[str]:
     """Aligned lines. To fit a width, the widest columns are folded: nothing is cut off."""
-    widths = [max(map(_cells, column)) for column in zip(*rows, strict=True)]
+    by_column = list(zip(*rows, strict=True))
+    widths, right = list(map(_widest, by_column)), right or [False] * len(by_column)
     if not width:  # one huge cell, such as a long list, must not have every other line padded to match
-        widths = [min(room, _WIDEST_ALIGNED) for room in widths]
-    while width and sum(widths) + len(_GAP) * (len(widths) - 1) > width and max(widths) > _NARROWEST_FOLDED:
+        padded = map(_pad_all, by_column, [min(room, _WIDEST_ALIGNED) for room in widths], right)
+        yield from (_GAP.join(row).rstrip() for row in zip(*padded, strict=True))
+        return
+    while sum(widths) + len(_GAP) * (len(widths) - 1) > width and max(widths) > _NARROWEST_FOLDED:
         widths[widths.index(max(widths))] = min(max(widths) - 1, width)
-    right = right or [False] * len(widths)
     for row in rows:
-        if not width:
-            yield _GAP.join(map(_pad, row, widths, right)).rstrip()
-            continue
         folded = [_fold(cell, room) for cell, room in zip(row, widths, strict=True)]
         for line in range(max(map(len, folded))):
             pieces = (cell[line] if line < len(cell) else "" for cell in folded)
@@ -78,7 +79,7 @@ def columns(rows: Sequence[Sequence[str]], right: Sequence[bool] = (), width: in
 
 def fits(rows: Sequence[Sequence[str]], width: int) -> bool:
     """Whether `columns` can fold these rows into the width."""
-    narrowest = [min(max(map(_cells, column)), _NARROWEST_FOLDED) for column in zip(*rows, strict=True)]
+    narrowest = [min(_widest(column), _NARROWEST_FOLDED) for column in zip(*rows, strict=True)]
     return sum(narrowest) + len(_GAP) * (len(narrowest) - 1) <= width
 
 
@@ -86,6 +87,16 @@ def _cells(text: str) -> int:
     if text.isascii():
         return len(text)
     return sum(0 if unicodedata.combining(c) else 1 + (unicodedata.east_asian_width(c) in "WF") for c in text)
+
+
+def _widest(texts: Sequence[str]) -> int:
+    return max(map(len if all(map(str.isascii, texts)) else _cells, texts))
+
+
+def _pad_all(texts: Sequence[str], room: int, right: bool) -> Iterator[str]:
+    if all(map(str.isascii, texts)):
+        return map(str.rjust if right else str.ljust, texts, repeat(room))
+    return map(_pad, texts, repeat(room), repeat(right))
 
 
 def _pad(text: str, room: int, right: bool) -> str:

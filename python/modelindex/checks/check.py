@@ -78,7 +78,7 @@ def check(
             _refuse_nothing(connection, roots)
         if on_paths:
             _refuse_unjudged(connection)
-        verdicts.run_rules(connection, chosen.values(), policy)
+        verdicts.run_rules(connection, list(chosen.values()), policy)
         ((models,),) = connection.execute("SELECT count(*) FROM models").fetchall()
         spared = 0 if on_paths else verdicts.spare_fresh_files(connection, settings.grace_period)
         waivers = [waiver for waiver in settings.waivers if waiver.rule in chosen]

@@ -18,7 +18,6 @@ from modelindex.checks.runtimes.releases import runtimes_of
 from modelindex.formats import FORMATS
 from modelindex.models import models_once
 from modelindex.paths import spell
-from modelindex.warehouse.definitions import live_rows_once
 from modelindex.warehouse.engine import literal, open_engine
 
 EVERYWHERE = 0
@@ -73,7 +72,7 @@ def register_policy(
     connection: DuckDBPyConnection, policy: Policy, runtimes: Scoped, now: datetime, on_paths: bool
 ) -> None:
     settings = policy.settings
-    connection.execute(f"CREATE SCHEMA policy; {live_rows_once()}; {models_once()}")
+    connection.execute(f"CREATE SCHEMA policy; {models_once()}")
     _register_latest_refusals(connection)
     register_runtimes(connection, (runtime for _, runtime in runtimes), load_calls(policy))
     create_table(

@@ -1,9 +1,13 @@
 """Running the rules, and holding what they find against the policy's severities, grace period and waivers."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from datetime import date, timedelta
 from functools import cache
+from operator import attrgetter
 
 import duckdb
 import msgspec
@@ -14,30 +18,42 @@ from modelindex.checks.findings import SEVERITIES, Conversion, Finding, Notice, 
 from modelindex.checks.policy import NOTES, Policy, Settings, Target, Waiver
 from modelindex.checks.reading import no_such
 from modelindex.errors import QueryError
+from modelindex.jobs import count_jobs
 from modelindex.warehouse.engine import literal
 from modelindex.warehouse.queries import explain, with_saved_queries
 
 _SAVED_QUERY = re.compile(r"\bsaved_query\('[\w-]+'\)")
 _COLUMNS = ("path", "message", "fix", "subject", "severity")
+_MOST_RULES_AT_ONCE = 4
 _OF_UNFINISHED_WRITES = ("damaged", "unrecognized", "incomplete")
 
 
-def run_rules(connection: DuckDBPyConnection, rules: Iterable[Rule], policy: Policy) -> None:
+def run_rules(connection: DuckDBPyConnection, rules: Sequence[Rule], policy: Policy) -> None:
     """Fill the table `policy.findings`."""
     connection.execute(
         """CREATE TABLE policy.findings (
             rule VARCHAR, path VARCHAR, message VARCHAR, fix VARCHAR, subject VARCHAR, severity VARCHAR, conversion JSON
         )"""
     )
-    saved: set[str] = set()
-    for rule in rules:
-        try:
-            for call in set(_SAVED_QUERY.findall(rule.sql)) - saved:  # several rules may read one
-                connection.execute(f'CREATE TEMP TABLE "{call}" AS FROM {with_saved_queries(call)}')
-                saved.add(call)
-            _run(connection, rule, policy)
-        except duckdb.Error as error:
-            raise QueryError(f"the rule {rule.file} failed: {explain(error)}") from None
+    first_readers = {call: rule for rule in reversed(rules) for call in _SAVED_QUERY.findall(rule.sql)}
+
+    def save(call: str) -> None:
+        with _cursor_for(first_readers[call], connection) as cursor:
+            cursor.execute(f'CREATE TABLE policy."{call}" AS FROM {with_saved_queries(call)}')
+
+    def run(rule: Rule) -> None:
+        for call in _SAVED_QUERY.findall(rule.sql):
+            saved[call].result()
+        with _cursor_for(rule, connection) as cursor:
+            _run(cursor, rule, policy)
+
+    # DuckDB plans a query on one core, and also runs it there unless a table has over 100,000 rows.
+    threads = ThreadPoolExecutor(min(count_jobs(None), _MOST_RULES_AT_ONCE))
+    try:
+        saved = {call: threads.submit(save, call) for call in first_readers}
+        list(threads.map(run, rules))
+    finally:
+        threads.shutdown(cancel_futures=True)
     connection.execute("DELETE FROM policy.findings WHERE severity = 'off'")
 
 
@@ -86,14 +102,16 @@ def apply_waivers(
 
 
 def fetch_findings(connection: DuckDBPyConnection) -> list[Finding]:
+    """Findings share their texts, which would otherwise take most of a large check's memory."""
     rows = connection.execute(
-        f"""SELECT rule, severity, path, message, fix, subject, conversion FROM policy.findings
-            ORDER BY list_position({list(SEVERITIES)}, severity), rule, path, subject"""
+        "SELECT rule, severity, message, fix, subject, conversion, list(path) FROM policy.findings GROUP BY ALL"
     )
-    return [
-        Finding(rule, severity, path, message, fix, subject, conversion and _conversion(rule, conversion))
-        for rule, severity, path, message, fix, subject, conversion in rows.fetchall()
-    ]
+    groups: dict[tuple[int, str], list[Finding]] = defaultdict(list)
+    for rule, severity, message, fix, subject, encoded, paths in rows.fetchall():
+        conversion = encoded and _conversion(rule, encoded)
+        found = [Finding(rule, severity, path, message, fix, subject, conversion) for path in paths]
+        groups[SEVERITIES.index(severity), rule] += found
+    return [finding for key in sorted(groups) for finding in sorted(groups[key], key=attrgetter("path", "subject"))]
 
 
 @cache
@@ -106,11 +124,20 @@ def _conversion(rule: str, encoded: str) -> Conversion | None:
     return conversion if conversion != Conversion() else None
 
 
+@contextmanager
+def _cursor_for(rule: Rule, connection: DuckDBPyConnection) -> Iterator[DuckDBPyConnection]:
+    try:
+        with connection.cursor() as cursor:
+            yield cursor.execute("SET enable_progress_bar = false")
+    except duckdb.Error as error:
+        raise QueryError(f"the rule {rule.file} failed: {explain(error)}") from None
+
+
 def _run(connection: DuckDBPyConnection, rule: Rule, policy: Policy) -> None:
-    statements = connection.extract_statements(_SAVED_QUERY.sub(r'"\g<0>"', rule.sql))
+    statements = connection.extract_statements(_SAVED_QUERY.sub(r'policy."\g<0>"', rule.sql))
     if [statement.type for statement in statements] != [duckdb.StatementType.SELECT]:
         raise QueryError(f"the rule {rule.file} must be one SELECT")
-    ((count,),) = connection.execute(f"CREATE OR REPLACE TEMP TABLE found AS {statements[0].query}").fetchall()
+    ((count,),) = connection.execute(f"CREATE TEMP TABLE found AS {statements[0].query}").fetchall()
     columns = [column[0].lower() for column in connection.execute("FROM found LIMIT 0").description]
     if "path" not in columns:
         raise QueryError(f"the rule {rule.file} must select a column named path; it has {', '.join(columns)}")
@@ -120,17 +147,20 @@ def _run(connection: DuckDBPyConnection, rule: Rule, policy: Policy) -> None:
     cells = {name: f"coalesce({name if name in columns else 'NULL'}::VARCHAR, " for name in _COLUMNS}
     filled = ", ".join(f"{cell}{literal(defaults.get(name, ''))}) AS {name}" for name, cell in cells.items())
     filled += f", to_json({'conversion' if 'conversion' in columns else 'NULL'}) AS conversion"
-    connection.execute(f"CREATE OR REPLACE TEMP VIEW filled AS SELECT {filled} FROM found")
-    for (severity,) in connection.execute("SELECT DISTINCT lower(severity) FROM filled").fetchall():
-        if severity not in SEVERITIES:
-            raise QueryError(f"the rule {rule.file}: {no_such('severity', severity, SEVERITIES)}")
+    connection.execute(f"CREATE TEMP VIEW filled AS SELECT {filled} FROM found")
+    ((severities, distinct),) = connection.execute(
+        "SELECT list(DISTINCT lower(severity)), count(DISTINCT hash(path, subject)) FROM filled"
+    ).fetchall()
+    if unknown := set(severities) - set(SEVERITIES):
+        raise QueryError(f"the rule {rule.file}: {no_such('severity', min(unknown), SEVERITIES)}")
     # A join may give one finding several times: the most severe speaks for all.
+    once = f"""QUALIFY row_number() OVER (
+        PARTITION BY path, subject ORDER BY list_position({list(SEVERITIES)}, lower(severity)), message
+    ) = 1"""
     connection.execute(
         f"""INSERT INTO policy.findings
             SELECT {literal(rule.name)}, path, message, fix, subject, {_severity(rule, policy)}, conversion FROM filled
-            QUALIFY row_number() OVER (
-                PARTITION BY path, subject ORDER BY list_position({list(SEVERITIES)}, lower(severity)), message
-            ) = 1"""
+            {once if distinct < count else ""}"""
     )
 
 

@@ -36,8 +36,11 @@ def model_queries() -> dict[str, str]:
 
 def models_once() -> str:
     """Statements that work both views out together and keep their rows, for a connection that reads them often."""
-    return f"""CREATE TABLE IF NOT EXISTS stored.grouping AS {model_queries()["models"]}
+    # DuckDB expects a fiftieth of the rows, and would build its hash tables from the wide side of each join.
+    return f"""SET disabled_optimizers = 'build_side_probe_side, join_order';
+        CREATE TABLE IF NOT EXISTS stored.grouping AS {model_queries()["models"]}
             UNION ALL BY NAME SELECT model, path, part FROM members;
+        RESET disabled_optimizers;
         CREATE OR REPLACE VIEW models AS SELECT * EXCLUDE (path, part) FROM stored.grouping WHERE path IS NULL;
         CREATE OR REPLACE VIEW model_files AS SELECT model, path, part FROM stored.grouping WHERE path IS NOT NULL"""
 

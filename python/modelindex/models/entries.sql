@@ -16,7 +16,7 @@ named AS (
         hash(coalesce(file_id, if(contains(path, '/models--'), concat(size_bytes, ' ', modified_at), path))) AS file_id,
         parse_filename(coalesce(artifact, path), false, 'forward_slash') AS name,
         left(coalesce(artifact, path), -length(name) - 1) AS folder
-    FROM files ANTI JOIN named_blobs USING (path) WHERE size_bytes IS NOT NULL OR role = 'artifact'
+    FROM files WHERE size_bytes IS NOT NULL OR role = 'artifact'
 ), entries AS (
     SELECT named.*, entry, format,
         -- A file that failed, and one in warehouse format 1, has no `kind`.
@@ -37,6 +37,7 @@ named AS (
             || '|^(consolidated|mp_rank_|model_optim_rng|openvino_|open_clip_|saved_model\.pb|(model|weights)\.)'
         )) AS has_usual_name
     FROM named LEFT JOIN stored.live_artifacts AS artifacts ON artifacts.path = coalesce(artifact, named.path)
+    WHERE named.path NOT IN (FROM named_blobs)
 ),
 -- The folders that have weights with a usual name, themselves or in a subfolder for another format.
 weight_folders AS (

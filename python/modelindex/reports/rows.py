@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime
 from decimal import Decimal
 from itertools import chain, islice
-from typing import IO
+from typing import IO, Any
 
 import msgspec
 
@@ -32,7 +32,7 @@ def to_json(value: object, indent: int = 0) -> str:
 def _write_table(names: Sequence[str], rows: Iterator[Row], stream: IO[str]) -> None:
     page = list(islice(rows, _ROWS_ALIGNED_AT_ONCE))
     right = [any(_is_number(row[column]) for row in page[:100]) for column in range(len(names))]
-    cells = [[printable(name) for name in names], *(_cells(names, row) for row in page)]
+    cells = [[printable(name) for name in names], *_cells(names, page)]
     if (width := width_of(stream)) and not fits(cells, width):
         _write_records(cells[0], chain(page, rows), stream)
         return
@@ -40,14 +40,13 @@ def _write_table(names: Sequence[str], rows: Iterator[Row], stream: IO[str]) -> 
     print(styled(next(lines), "bold", stream), file=stream)
     stream.writelines(f"{line}\n" for line in lines)
     while page := list(islice(rows, _ROWS_ALIGNED_AT_ONCE)):
-        cells = [_cells(names, row) for row in page]
-        stream.writelines(f"{line}\n" for line in columns(cells, right, width_of(stream)))
+        stream.writelines(f"{line}\n" for line in columns(_cells(names, page), right, width_of(stream)))
 
 
 def _write_records(names: Sequence[str], rows: Iterator[Row], stream: IO[str]) -> None:
     """A line for each value, where the terminal is too narrow for a column each."""
     for number, row in enumerate(rows):
-        pairs = list(zip(names, _cells(names, row), strict=True))
+        pairs = list(zip(names, _cells(names, [row])[0], strict=True))
         stream.write("\n" if number else "")
         stream.writelines(f"{line}\n" for line in columns(pairs, width=width_of(stream)))
 
@@ -88,12 +87,16 @@ def _is_number(value: object) -> bool:
     return isinstance(value, int | float | Decimal) and not isinstance(value, bool)
 
 
-def _cells(names: Sequence[str], row: Row) -> list[str]:
-    """A column named like `size_bytes` reads as KiB, MiB or GiB."""
-    return [
-        size(value) if type(value) is int and name.endswith(("_bytes", "bytes_to_save")) else _cell(value)
-        for name, value in zip(names, row, strict=True)
-    ]
+def _cells(names: Sequence[str], rows: Sequence[Row]) -> list[Sequence[str]]:
+    return list(zip(*map(_column, names, zip(*rows, strict=True)), strict=True))
+
+
+def _column(name: str, values: Sequence[Any]) -> Iterable[str]:
+    """One that is named like `size_bytes` reads as KiB, MiB or GiB."""
+    if name.endswith(("_bytes", "bytes_to_save")):
+        return [size(value) if type(value) is int else _cell(value) for value in values]
+    kinds = set(map(type, values))
+    return map(printable if kinds == {str} else str if kinds == {int} else _cell, values)
 
 
 def _cell(value: object) -> str:
@@ -105,7 +108,7 @@ def _cell(value: object) -> str:
         case bool():
             return str(value).lower()
         case datetime():
-            return f"{value:%Y-%m-%d %H:%M:%S}"
+            return value.isoformat(" ", "seconds")[:19]
         case list() | tuple():
             return f"[{', '.join(map(_cell, value))}]"
         case dict():

@@ -102,15 +102,6 @@ def public_tables(crawl_id: str, lost_crawls: str, scope: str = "recent") -> lis
     ]
 
 
-def live_rows_once() -> str:
-    """Statements that keep the live artifacts and files in memory. Each use of a view reads its parts anew."""
-    return ";\n".join(
-        f"""CREATE TABLE stored.kept_{table} AS FROM stored.live_{table};
-            CREATE OR REPLACE VIEW stored.live_{table} AS FROM stored.kept_{table}"""
-        for table in ("artifacts", "files")
-    )
-
-
 def _lazy_view(name: str, query: str) -> list[str]:
     """DuckDB works a view out when it is created, which would slow every command. So its query is put in afterwards."""
     empty = f"SELECT {', '.join(f'NULL::{kind} AS {column}' for column, kind in columns(name).items())}"

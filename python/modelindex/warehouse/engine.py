@@ -40,7 +40,9 @@ def open_engine() -> duckdb.DuckDBPyConnection:
             "temp_directory": f"{tempfile.gettempdir()}/modelindex-{os.urandom(16).hex()}",
         }
     )
-    connection.execute("SET TimeZone = 'UTC'; SET parquet_metadata_cache = true; SET enable_progress_bar = false")
+    connection.execute(
+        "SET GLOBAL TimeZone = 'UTC'; SET parquet_metadata_cache = true; SET enable_progress_bar = false"
+    )
     return connection
 
 

@@ -23,8 +23,8 @@ use crate::errors::internal;
 
 /// DuckDB reads one at a time, so fewer rows would slow it. They are held in memory once they are encoded.
 const ROW_GROUP: usize = 61_440;
-/// A query for one model skips row groups by it.
-const FILTERED: &str = "entry";
+/// Queries skip row groups by these: for one model, and for the few tensors that are empty or not finite.
+const FILTERED: [&str; 5] = ["entry", "size_bytes", "nan_count", "inf_count", "zero_tail_bytes"];
 const RANDOM: &str = "fingerprint";
 
 type Capsules<'py> = (Bound<'py, PyCapsule>, Bound<'py, PyCapsule>);
@@ -89,10 +89,12 @@ impl ParquetWriter {
             .set_compression(Compression::SNAPPY)
             .set_dictionary_enabled(false)
             .set_statistics_enabled(EnabledStatistics::None)
-            .set_column_statistics_enabled(FILTERED.into(), EnabledStatistics::Chunk)
             .set_max_row_group_row_count(Some(ROW_GROUP))
             .set_offset_index_disabled(true)
             .set_write_batch_size(8192);
+        for name in FILTERED {
+            properties = properties.set_column_statistics_enabled(name.into(), EnabledStatistics::Chunk);
+        }
         for column in ArrowSchemaConverter::new().convert(&schema).map_err(raise)?.columns() {
             let (path, array) = (column.path().clone(), like.0.column_by_name(column.name()));
             if array.is_some_and(|array| array.as_any_dictionary_opt().is_some()) {

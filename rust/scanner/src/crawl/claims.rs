@@ -1,13 +1,15 @@
 //! Which files are companions, and of which model.
 
+use std::thread::available_parallelism;
+
 use foldhash::{HashMap, HashSet};
-use rayon::prelude::*;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::ledger::{Evidence, Record};
 use super::moves::sample;
 use super::snapshots::Snapshots;
 use super::{is_local_file, split};
+use crate::io::in_flight::{Latency, MEMORY_PER_THREAD, Threads, most_threads};
 
 pub(super) struct Claims {
     /// A companion's model. Of several, the first by name.
@@ -27,8 +29,11 @@ impl Claims {
         // Only now is it known which files hold a model's weights.
         let holds_weights = |record: &Record| record.model.is_some() || claimants.contains_key(&record.path);
         let unsampled = |record: &&mut Record| record.row == 0 && record.evidence.is_none() && holds_weights(record);
-        records.iter_mut().filter(unsampled).collect::<Vec<_>>().into_par_iter().for_each(|record| {
-            record.evidence = Some(Evidence { sample: sample(&record.path), ..Evidence::default() }.into());
+        let (latency, jobs) = (Latency::default(), available_parallelism().map_or(1, usize::from));
+        let threads = Threads { latency: &latency, jobs, least: jobs, most: most_threads(MEMORY_PER_THREAD) };
+        threads.run(records.iter_mut().filter(unsampled).collect(), |record| {
+            record.evidence = Some(Evidence { sample: sample(&record.path, &latency), ..Evidence::default() }.into());
+            Vec::new()
         });
         let all = || records.iter().flat_map(Record::with_inner);
         let owners_of_others: HashSet<&str> = claimants.values().flatten().map(String::as_str).collect();

@@ -7,6 +7,7 @@ use foldhash::HashMap;
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::ledger::{Evidence, Identity, Record, Version};
+use crate::io::in_flight::Latency;
 use crate::io::sample::{hash_blocks, prefetch};
 use crate::io::source::open_file;
 use crate::rows::model::{Model, Status};
@@ -28,9 +29,9 @@ impl Evidence {
 }
 
 /// Of a local file.
-pub(super) fn sample(path: &str) -> Option<u64> {
-    let (file, metadata) = super::is_local_file(path).then(|| open_file(&to_path(path)).ok())??;
-    sample_of_file(&file, metadata.len(), true)
+pub(super) fn sample(path: &str, latency: &Latency) -> Option<u64> {
+    let (file, metadata) = super::is_local_file(path).then(|| latency.time(|| open_file(&to_path(path))).ok())??;
+    latency.time(|| sample_of_file(&file, metadata.len(), latency.is_high()))
 }
 
 pub(super) fn sample_of_file(file: &std::fs::File, size: u64, is_slow: bool) -> Option<u64> {

@@ -15,11 +15,8 @@ use serde::{Deserialize, Serialize};
 use super::ledger::{self, Mount, Stamp, nanoseconds};
 use super::{Scope, ancestors, clutter};
 use crate::Error;
-use crate::io::in_flight::{Latency, SLOW_CALL, Threads, most_threads};
+use crate::io::in_flight::{Latency, MEMORY_PER_THREAD, SLOW_CALL, Threads, most_threads};
 use crate::text::{escape, to_path};
-
-/// Its stack.
-const MEMORY_PER_THREAD: u64 = 8 << 20;
 
 /// A file, or a place that the walk could not or would not enter.
 #[derive(Serialize, Deserialize)]

@@ -16,6 +16,8 @@ pub const SLOW_CALL: Duration = Duration::from_micros(200);
 /// A slow call adds this to the score and a quick one takes 1 off, so it rises if more than a fifth are slow.
 const SLOW_POINTS: u32 = 4;
 const SLOW_SCORE: u32 = 3 * SLOW_POINTS;
+/// Its stack.
+pub const MEMORY_PER_THREAD: u64 = 8 << 20;
 const MOST_PER_JOB: usize = 64;
 const MOST_THREADS: u64 = 256;
 /// For each thread: its file, a companion, a decoder's socket and a temporary file, and as many for all else.
