@@ -207,7 +207,8 @@ class Listing:
     @staticmethod
     def is_in_clutter(path: str) -> bool:
         """Whether the walk of a folder above the path leaves it out by default."""
-    def walk(self, roots: list[str], *, avoid: str, threads: int) -> None: ...
+    def walk(self, roots: list[str], *, avoid: str, threads: int) -> bool:
+        """Whether its calls had to wait, as on a network disk."""
     def add_objects(self, root: str, objects: Sequence[tuple[str, int, int, str]]) -> None:
         """Each object's URL, size, time in nanoseconds, and ETag."""
 
@@ -243,7 +244,7 @@ class Plan:
 class Reader:
     """Reads shards on any machine. The members of archives are shared among `jobs` threads."""
 
-    def __new__(cls, jobs: int) -> Reader: ...
+    def __new__(cls, jobs: int, is_slow: bool = False) -> Reader: ...
     def index(self, order: bytes, host: _Host, write: Callable[[dict[str, Batch]], None]) -> bytes:
         """Write a shard's rows, from any thread, and give its records for the plan."""
     @staticmethod

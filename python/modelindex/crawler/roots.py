@@ -33,6 +33,7 @@ class Roots:
         self.urls = [root for root in self.paths if is_url(root)]
         self._local = [root for root in self.paths if not is_url(root)]
         self._listed: list[Listed] = []
+        self.is_disk_slow = False
         for root in self._local:
             if not _exists(root):
                 raise self._missing(root)
@@ -42,7 +43,7 @@ class Roots:
 
     def add_to(self, listing: Listing, threads: int) -> None:
         """A listing of objects that fails stops the crawl: half of one would look like deleted models."""
-        listing.walk(self._local, avoid=self._warehouse, threads=threads)
+        self.is_disk_slow = listing.walk(self._local, avoid=self._warehouse, threads=threads)
         for root in self.urls:
             is_empty, own = True, is_within(self._warehouse, root) and f"{self._warehouse}/"
             kept = len(self._listed)

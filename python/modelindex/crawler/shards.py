@@ -5,9 +5,10 @@ from concurrent.futures import ThreadPoolExecutor, as_completed
 
 from modelindex._native import Archive, Batch, Reader, Source, memory_budget
 from modelindex.crawler.pool import Pool
+from modelindex.crawler.roots import Roots
 from modelindex.storage.archives import ArchiveFolder
 from modelindex.storage.folder import Folder
-from modelindex.storage.objects import Folders, StoreDownError
+from modelindex.storage.objects import StoreDownError
 
 Tables = Mapping[str, Batch]
 
@@ -28,12 +29,12 @@ def index_shard(order: bytes, reader: Reader, pool: Pool, write: Callable[[Table
 
 
 def index_locally(
-    orders: list[bytes], write: Callable[[Tables], None], jobs: int, folders: Folders
+    orders: list[bytes], write: Callable[[Tables], None], jobs: int, roots: Roots
 ) -> Generator[bytes, None, None]:
     """Each shard's records, once its rows are written. A thread writes its own, so few are ever in memory."""
     jobs = max(1, min(jobs, memory_budget() // _MEMORY_PER_JOB))
-    reader, pool, threads = Reader(jobs), Pool(jobs), ThreadPoolExecutor(jobs)
-    pool.buckets.folders.update(folders)
+    reader, pool, threads = Reader(jobs, roots.is_disk_slow), Pool(jobs), ThreadPoolExecutor(jobs)
+    pool.buckets.folders.update(roots.folders())
     try:
         for future in as_completed([threads.submit(index_shard, order, reader, pool, write) for order in orders]):
             yield future.result()

@@ -34,13 +34,13 @@ impl Listing {
     }
 
     #[pyo3(signature = (roots, *, avoid, threads))]
-    fn walk(&mut self, py: Python, roots: Vec<String>, avoid: &str, threads: usize) -> PyResult<()> {
+    fn walk(&mut self, py: Python, roots: Vec<String>, avoid: &str, threads: usize) -> PyResult<bool> {
         let stop = AtomicBool::new(false);
         let walk = Walk { roots: &roots, scope: &self.scope, avoid, stop: &stop };
         let found = py.detach(|| interruptibly(&stop, || walk.run(threads)))?;
         self.listing.seen.extend(found.seen);
         self.listing.mounts.extend(found.mounts);
-        Ok(())
+        Ok(found.is_slow)
     }
 
     fn add_objects(&mut self, root: String, objects: Vec<(String, u64, i64, String)>) {

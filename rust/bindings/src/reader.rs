@@ -135,8 +135,9 @@ pub struct Reader(crawl::Reader, Cache);
 #[pymethods]
 impl Reader {
     #[new]
-    fn new(jobs: usize) -> Self {
-        Self(crawl::Reader::new(jobs), Cache::default())
+    #[pyo3(signature = (jobs, is_slow = false))]
+    fn new(jobs: usize, is_slow: bool) -> Self {
+        Self(crawl::Reader::new(jobs, is_slow), Cache::default())
     }
 
     fn index(&self, py: Python, order: &[u8], host: Py<PyAny>, write: Py<PyAny>) -> PyResult<Vec<u8>> {

@@ -54,8 +54,9 @@ pub struct Reader {
 }
 
 impl Reader {
-    pub fn new(jobs: usize) -> Self {
-        Self { jobs, threads: OnceLock::new(), latency: Latency::default(), stop: Arc::default() }
+    pub fn new(jobs: usize, is_slow: bool) -> Self {
+        let latency = if is_slow { Latency::high() } else { Latency::default() };
+        Self { jobs, threads: OnceLock::new(), latency, stop: Arc::default() }
     }
 
     /// Read a shard. Its rows go to `write`, and its records come back for [`Plan::record`](super::Plan::record).

@@ -21,7 +21,7 @@ pub fn file(path: &str, content: i64) -> Seen {
 }
 
 pub fn plan(crawl_id: i64, ledger: Ledger, scope: &Scope, seen: Vec<Seen>) -> crate::Result<Plan> {
-    Plan::new(crawl_id, ledger, Listing { seen, mounts: Vec::new() }, scope, Policy::default())
+    Plan::new(crawl_id, ledger, Listing { seen, ..Listing::default() }, scope, Policy::default())
 }
 
 /// Read every file as a model.

@@ -16,6 +16,7 @@ use super::ledger::{self, Mount, Stamp, nanoseconds};
 use super::{Scope, ancestors, clutter};
 use crate::Error;
 use crate::io::in_flight::{Latency, MEMORY_PER_THREAD, SLOW_CALL, Threads, most_threads};
+use crate::io::source::lock;
 use crate::text::{escape, to_path};
 
 /// A file, or a place that the walk could not or would not enter.
@@ -54,6 +55,8 @@ impl Obstacle {
 pub struct Listing {
     pub seen: Vec<Seen>,
     pub mounts: Vec<Mount>,
+    /// Calls had to wait, as on a network disk.
+    pub is_slow: bool,
 }
 
 pub struct Walk<'a> {
@@ -93,7 +96,7 @@ impl Walk<'_> {
             self.roots.iter().map(|root| Task { path: root.clone(), listed_as: FileType::Unknown, above: vec![] });
         let threads = Threads { latency: &walker.latency, jobs, least: jobs, most: most_threads(MEMORY_PER_THREAD) };
         threads.run(roots.collect(), |task| walker.visit(task));
-        walker.listing.into_inner().unwrap_or_else(|poisoned| poisoned.into_inner())
+        Listing { is_slow: walker.latency.is_high(), ..std::mem::take(&mut lock(&walker.listing)) }
     }
 }
 
@@ -228,7 +231,7 @@ impl Walker<'_> {
     }
 
     fn add(&self, mut seen: Vec<Seen>, mount: Option<Mount>) {
-        let mut listing = self.listing.lock().unwrap_or_else(|poisoned| poisoned.into_inner());
+        let mut listing = lock(&self.listing);
         listing.seen.append(&mut seen);
         listing.mounts.extend(mount);
     }

@@ -34,6 +34,11 @@ pub struct Latency {
 }
 
 impl Latency {
+    /// For storage that is known to be slow. The first tasks then need not run alone to show it.
+    pub fn high() -> Self {
+        Self { score: (4 * SLOW_SCORE).into(), seconds: Mutex::new((0.001 * MOST_PER_JOB as f64, 0.001)) }
+    }
+
     /// `call` must compute next to nothing.
     pub fn time<T>(&self, call: impl FnOnce() -> T) -> T {
         let start = Instant::now();
