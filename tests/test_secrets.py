@@ -26,6 +26,8 @@ MASKED = [
     ("DB_PASSWORD", "correct horse", "***"),
     ("pass", "hunter2", "***"),
     ("key", HEX, "***"),
+    ("args", '{"key": "Zx8_kQ-19aaBBccDDeeFFgg"}', '{"key": "***"}'),
+    ("args", f"lr: 1\nlogger:\n  key: {HEX}\n", "lr: 1\nlogger:\n  key: ***\n"),
     ("args", f'{{"user": "me", "pass": "a b", "key": "{HEX}"}}', '{"user": "me", "pass": "***", "key": "***"}'),
     ("args", f"run --pass abc --key {HEX} --lr 1", "run --pass *** --key *** --lr 1"),
     ("clientSecret", "x", "***"),
@@ -63,6 +65,7 @@ KEPT = [
     ("sshs_model_hash", HEX),
     ("cache_key", HEX),
     ("key", "encoder_hidden_states"),
+    ("args", '{"key": "TransformerEncoderLayer"} sort.key=validation-accuracy-top1'),
     ("second_pass", "1"),
     ("args", '{"key": "featureextractor1.weight", "bypass": "x", "pass": true}'),
     ("args", 'PWD=/home/me {"name": "lr", "value": "1"} <mask_token>a</s>'),
@@ -159,3 +162,18 @@ def test_what_version_1_stored_is_masked_and_deleted(scratch_warehouse, sql, pla
 def stored_text(warehouse):
     parts = warehouse.rglob("*.parquet")
     return "".join(str(pq.read_table(part, partitioning=None).to_pylist()) for part in parts)
+
+
+def test_a_secret_that_version_1_had_compacted_away_is_deleted_too(scratch_warehouse, place):
+    shutil.copytree(FIXTURES / "warehouses/1", scratch_warehouse, dirs_exist_ok=True)
+    commits = scratch_warehouse / "commits"
+    (commits / "00000019").mkdir(exist_ok=True)
+    manifest = (commits / "00000021/manifest.json").read_text()
+    (commits / "00000019/manifest.json").write_text(manifest.replace("00000020/metadata", "00000019/metadata"))
+    rows = pq.read_table(commits / "00000020/metadata.0.parquet", partitioning=None)
+    rows = rows.set_column(rows.column_names.index("value"), "value", [[HF] * len(rows)])
+    pq.write_table(rows, commits / "00000019/metadata.0.parquet")
+    for path in commits.rglob("*"):
+        path.touch()  # so that none has waited out the grace period
+    modelindex.crawl(place("new.pt"))
+    assert HF not in stored_text(scratch_warehouse)

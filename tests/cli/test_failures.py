@@ -54,3 +54,27 @@ def test_jobs_follow_cpu_affinity():
         [sys.executable, "-c", program], preexec_fn=lambda: os.sched_setaffinity(0, [core])
     )
     assert output.split() == [b"1", b"3"]
+
+
+INTERRUPTED = """
+import os, signal, threading, time
+def interrupt():
+    while time.process_time() < 2:  # by then the slow SQL runs, however busy the machine is
+        time.sleep(0.02)
+    os.kill(os.getpid(), signal.SIGINT)
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background job ignores it
+threading.Thread(target=interrupt, daemon=True).start()
+from modelindex.cli import main
+main()
+"""
+
+
+@pytest.mark.parametrize("command", ["check", "query"])
+def test_ctrl_c_ends_slow_sql(tmp_path, command):
+    modelindex.crawl(MODEL)
+    slow = "SELECT max(hash(range))::VARCHAR AS path FROM range(10_000_000_000_000)"
+    (tmp_path / "slow.sql").write_text(slow)
+    (tmp_path / "modelindex.toml").write_text('rules = ["slow.sql"]')
+    arguments = [sys.executable, "-c", INTERRUPTED, command, *[slow] * (command == "query")]
+    done = subprocess.run(arguments, cwd=tmp_path, capture_output=True, text=True, timeout=120)
+    assert (done.returncode, done.stderr.strip()) == (130, "")

@@ -313,6 +313,12 @@ def test_onnx_weights_are_stepped_over():
     assert file.bytes_read < 100_000
 
 
+def test_onnx_text_need_not_be_utf8():
+    note = field(14, field(1, b"author") + field(2, b"Jos\xe9"))
+    model = modelindex.inspect(b"\x08\x08" + field(2, b"caf\xe9") + field(7, field(2, b"r\xe9seau")) + OPSET + note)
+    assert (model.status, model.graphs[0].name, noted(model, "onnx.author")) == ("ok", r"r\xe9seau", [r"Jos\xe9"])
+
+
 def test_onnx_subgraphs_nested_without_end_are_refused():
     graph = b""
     for _ in range(200):

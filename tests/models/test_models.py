@@ -214,7 +214,7 @@ def test_a_hub_cache_that_was_copied_without_its_symlinks_has_each_model_once(tm
     [
         ("tokenizer.json", '{"model": {"vocab": {"a": 1, "b', "tokenizer.json is truncated"),
         ("tokenizer.json", "", "tokenizer.json is truncated"),
-        ("vocab.json", "version https://git-lfs.github.com/spec/v1\nsize 1\n", "vocab.json is a Git LFS pointer"),
+        ("tokenizer.json", "version https://git-lfs.github.com/spec/v1\nsize 1\n", "tokenizer.json is a Git LFS"),
         ("1_Pooling/config.json", None, "its module 1_Pooling has no config.json"),
     ],
 )
@@ -223,6 +223,24 @@ def test_a_model_needs_its_tokenizer_and_modules(tmp_path, name, content, error)
     file.unlink() if content is None else file.write_text(content)
     ((status, cause),) = crawled(tmp_path, "status, error").values()
     assert (status, cause[: len(error)]) == ("incomplete", error)
+
+
+def test_files_that_no_loader_needs_and_linked_folders_are_not_missed(tmp_path):
+    for name, part in (("sentences", "1_Pooling"), ("pipeline", "unet")):
+        folder = shutil.copytree(MODELS / name, tmp_path / "root" / name)
+        (folder / part).symlink_to((folder / part).rename(tmp_path / part))
+    write(tmp_path / "root/sentences/vocab.json", "")
+    write(tmp_path / "root/sentences/data/tokenizer.json", "a,b")
+    assert crawled(tmp_path / "root", "error") == {"sentences": None, "pipeline": None}
+
+
+def test_a_blob_that_no_snapshot_names_is_a_model_whatever_its_size(tmp_path):
+    cache = tmp_path / "models--example--tiny"
+    for name in ("1f", "2e"):
+        copy("models/formats/model.safetensors", cache / "blobs" / name)
+    (cache / "snapshots/abc").mkdir(parents=True)
+    (cache / "snapshots/abc/model.safetensors").symlink_to("../../blobs/1f")
+    assert set(crawled(cache, "status")) == {"snapshots/abc", "blobs/2e"}
 
 
 def test_an_interrupted_download_is_incomplete(tmp_path):

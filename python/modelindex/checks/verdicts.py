@@ -3,8 +3,8 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import contextmanager, suppress
 from datetime import date, timedelta
 from functools import cache
 from operator import attrgetter
@@ -37,23 +37,40 @@ def run_rules(connection: DuckDBPyConnection, rules: Sequence[Rule], policy: Pol
     )
     first_readers = {call: rule for rule in reversed(rules) for call in _SAVED_QUERY.findall(rule.sql)}
 
+    cursors: set[DuckDBPyConnection] = set()
+
+    @contextmanager
+    def cursor_for(rule: Rule) -> Iterator[DuckDBPyConnection]:
+        try:
+            with connection.cursor() as cursor:
+                cursors.add(cursor)
+                yield cursor.execute("SET enable_progress_bar = false")
+        except duckdb.Error as error:
+            raise QueryError(f"the rule {rule.file} failed: {explain(error)}") from None
+
     def save(call: str) -> None:
-        with _cursor_for(first_readers[call], connection) as cursor:
+        with cursor_for(first_readers[call]) as cursor:
             cursor.execute(f'CREATE TABLE policy."{call}" AS FROM {with_saved_queries(call)}')
 
     def run(rule: Rule) -> None:
         for call in _SAVED_QUERY.findall(rule.sql):
             saved[call].result()
-        with _cursor_for(rule, connection) as cursor:
+        with cursor_for(rule) as cursor:
             _run(cursor, rule, policy)
 
     # DuckDB plans a query on one core, and also runs it there unless a table has over 100,000 rows.
-    threads = ThreadPoolExecutor(min(count_jobs(None), _MOST_RULES_AT_ONCE))
-    try:
+    with ThreadPoolExecutor(min(count_jobs(None), _MOST_RULES_AT_ONCE)) as threads:
         saved = {call: threads.submit(save, call) for call in first_readers}
-        list(threads.map(run, rules))
-    finally:
-        threads.shutdown(cancel_futures=True)
+        runs = [threads.submit(run, rule) for rule in rules]
+        try:
+            for done in runs:
+                done.result()
+        finally:  # Ctrl-C, or a rule that fails, does not wait for a slow one
+            threads.shutdown(wait=False, cancel_futures=True)
+            while wait([it for it in (*saved.values(), *runs) if it.running()], timeout=0.05).not_done:
+                for cursor in list(cursors):
+                    with suppress(duckdb.Error):  # it is closed
+                        cursor.interrupt()
     connection.execute("DELETE FROM policy.findings WHERE severity = 'off'")
 
 
@@ -122,15 +139,6 @@ def _conversion(rule: str, encoded: str) -> Conversion | None:
         example = "{optimize: true, lite: true, bytecode: 7, strip_debug: true}"
         raise QueryError(f"the rule {rule}: its conversion must be a struct like {example} ({error})") from None
     return conversion if conversion != Conversion() else None
-
-
-@contextmanager
-def _cursor_for(rule: Rule, connection: DuckDBPyConnection) -> Iterator[DuckDBPyConnection]:
-    try:
-        with connection.cursor() as cursor:
-            yield cursor.execute("SET enable_progress_bar = false")
-    except duckdb.Error as error:
-        raise QueryError(f"the rule {rule.file} failed: {explain(error)}") from None
 
 
 def _run(connection: DuckDBPyConnection, rule: Rule, policy: Policy) -> None:

@@ -27,9 +27,9 @@ def main() -> None:
         run()
     except SystemExit:
         raise
-    except KeyboardInterrupt:
-        sys.exit(128 + signal.SIGINT)
     except BaseException as error:  # a panic in Rust is no Exception
+        if isinstance(error, KeyboardInterrupt) or error.args == ("Query interrupted",):  # DuckDB's word for Ctrl-C
+            sys.exit(128 + signal.SIGINT)
         try:
             _report_unexpected(error)
         finally:

@@ -1,4 +1,9 @@
+import os
+import signal
 import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from threading import Thread
 from typing import Annotated, Literal
 
 from typer import Argument, Option
@@ -43,7 +48,7 @@ def query(
         _write_catalogue(format, output)
         return
     text = _read_stdin() if sql == "-" else sql
-    with modelindex.connect(warehouse, as_of=as_of) as connection:
+    with modelindex.connect(warehouse, as_of=as_of) as connection, _on_ctrl_c(connection.interrupt):
         result = run_query(connection, text, _parameters(param))
         try:
             if format in ("parquet", "duckdb") and output.file:
@@ -55,6 +60,28 @@ def query(
                     write_rows(result.columns, result.iter_rows(), format, stream)
         except duckdb.Error as error:
             raise explain(error) from None
+
+
+@contextmanager
+def _on_ctrl_c(interrupt: Callable[[], object]) -> Iterator[None]:
+    """DuckDB notices no signal while it waits for its own threads, so another one is woken."""
+    reading, writing = os.pipe()
+
+    def watch() -> None:
+        while numbers := os.read(reading, 16):
+            if signal.SIGINT in numbers:
+                interrupt()
+
+    os.set_blocking(writing, False)
+    before = signal.set_wakeup_fd(writing)
+    (watcher := Thread(target=watch, daemon=True)).start()
+    try:
+        yield
+    finally:
+        signal.set_wakeup_fd(before)
+        os.close(writing)
+        watcher.join()
+        os.close(reading)
 
 
 def _write_build_list(

@@ -116,7 +116,9 @@ def _read_files(
         if scheduler is None:
             from modelindex.crawler.shards import index_locally
 
-            orders = plan.take_shards(_shard_size(total, jobs, _FILES_PER_SHARD, bool(roots.urls) or roots.is_disk_slow))
+            orders = plan.take_shards(
+                _shard_size(total, jobs, _FILES_PER_SHARD, bool(roots.urls) or roots.is_disk_slow)
+            )
             shards = index_locally(orders, transaction.write, jobs, roots)
         else:
             from modelindex.crawler.cluster import Cluster

@@ -19,15 +19,15 @@ from modelindex.storage.folder import ModelFile
 _MESSAGES: dict[str, dict[str, tuple[int, str]]] = {
     "Model": {
         "ir_version": (1, "int64"),
-        "producer_name": (2, "string"),
-        "producer_version": (3, "string"),
+        "producer_name": (2, "bytes"),
+        "producer_version": (3, "bytes"),
         "graph": (7, "Graph"),
         "opsets": (8, "Opset[]"),
         "properties": (14, "Pair[]"),
         "functions": (25, "Function[]"),
     },
     "Opset": {"domain": (1, "string"), "version": (2, "int64")},
-    "Pair": {"key": (1, "string"), "value": (2, "string")},
+    "Pair": {"key": (1, "bytes"), "value": (2, "bytes")},
     "Function": {
         "name": (1, "string"),
         "inputs": (4, "string[]"),
@@ -38,7 +38,7 @@ _MESSAGES: dict[str, dict[str, tuple[int, str]]] = {
     },
     "Graph": {
         "nodes": (1, "Node[]"),
-        "name": (2, "string"),
+        "name": (2, "bytes"),
         "initializers": (5, "Tensor[]"),
         "inputs": (11, "Value[]"),
         "outputs": (12, "Value[]"),
@@ -86,7 +86,7 @@ _SCHEMA = Schema(**_MESSAGES)
 _OTHER_KINDS = {"sequence": 4, "map": 5, "sparse_tensor": 8, "optional": 9}
 # What only a graph's nodes need.
 _MORE_FIELDS = {
-    "Node": {"name": (3, "string"), "properties": (9, "Pair[]")},
+    "Node": {"name": (3, "bytes"), "properties": (9, "Pair[]")},
     "Attribute": {
         "float": (2, "float[]"),
         "string": (4, "bytes[]"),
@@ -145,12 +145,12 @@ def decode(file: ModelFile, artifact: Artifact) -> None:
     if not model.graph.outputs and not model.opsets and not file.name.lower().endswith(".onnx"):
         raise FormatError("it is some other protobuf")
     artifact.format_version = str(model.ir_version)
-    artifact.producer_version = model.producer_version or None
-    add_property(artifact, "producer_name", model.producer_name)
+    artifact.producer_version = _text(model.producer_version) or None
+    add_property(artifact, "producer_name", _text(model.producer_name))
     for opset in model.opsets:
         artifact.note("opset", f"{opset.domain or DEFAULT_DOMAIN}:{opset.version}")
     for pair in model.properties:
-        add_property(artifact, f"onnx.{pair.key}", pair.value)
+        add_property(artifact, f"onnx.{_text(pair.key)}", _text(pair.value))
 
     walk = _Walk()
     nodes = _NodeReader(file.source)
@@ -160,7 +160,7 @@ def decode(file: ModelFile, artifact: Artifact) -> None:
     inputs = [ports[value.name] for value in model.graph.inputs if value.name not in stored]
     outputs = [ports[value.name] for value in model.graph.outputs]
     read = partial(nodes.main, ports)
-    main, functions = Graph(model.graph.name or "main", inputs, outputs, read, "graph", {None: operators}), []
+    main, functions = Graph(_text(model.graph.name) or "main", inputs, outputs, read, "graph", {None: operators}), []
     add_graph(artifact, main)
     for place, function in enumerate(model.functions):
         name = qualified(function.domain, function.name) + (f":{function.overload}" if function.overload else "")
@@ -310,8 +310,10 @@ class _NodeReader:
                 arguments.append((name, _store(Value(), attribute.tensor[0], attribute.tensor[0].dims).literal))
             else:
                 arguments.append((name, _literal(attribute)))
-        trace = next((pair.value for pair in node.properties if pair.key == "pkg.torch.onnx.stack_trace"), None)
-        return Node(qualified(node.domain, node.op_type), arguments, outputs, node.name or None, stack_trace=trace)
+        trace = _texts(node.properties).get("pkg.torch.onnx.stack_trace")
+        return Node(
+            qualified(node.domain, node.op_type), arguments, outputs, _text(node.name) or None, stack_trace=trace
+        )
 
 
 @cache
@@ -334,6 +336,15 @@ def _literal(attribute: Any) -> object:
     return single[-1] if single else several or _ZEROS.get(attribute.type)
 
 
+def _text(field: bytes) -> str:
+    """ONNX is proto2, whose parsers take any bytes for a string."""
+    return field.decode(errors="backslashreplace")
+
+
+def _texts(pairs: Iterable[Any]) -> dict[str, str]:
+    return {_text(pair.key): _text(pair.value) for pair in pairs}
+
+
 def _initializer_names(graph: Any) -> set[str]:
     return {tensor.name for tensor in graph.initializers} | {it.values.name for it in graph.sparse_initializers}
 
@@ -343,7 +354,7 @@ def _made_by(nodes: Iterable[Any]) -> list[str]:
 
 
 def _place(tensor: Any, needed: int) -> tuple[str, int, int]:
-    place = {pair.key: pair.value for pair in tensor.external_data}
+    place = _texts(tensor.external_data)
     offset, size = place.get("offset", "0"), place.get("length", str(needed))
     if not (place.get("location") and all(text.isdecimal() and len(text) < 19 for text in (offset, size))):
         raise DamagedError(f"tensor {tensor.name}: the place of its external data is corrupt")

@@ -1,12 +1,21 @@
--- A cache's blob goes by its name in a snapshot, also in a copy that has files in place of the symlinks.
-named_blobs AS (
-    SELECT path FROM files
-    LEFT JOIN (
-        SELECT DISTINCT regexp_extract(path, '^(.*/models--[^/]+)/snapshots/', 1) || '/blobs/' AS store, size_bytes AS size
-        FROM files WHERE contains(path, '/models--')
-    ) ON store = regexp_replace(path, '[^/]*$', '') AND size = size_bytes
-    WHERE contains(path, '/blobs/') AND NOT contains(path, '/snapshots/') AND NOT ends_with(path, '.incomplete')
-        AND (store IS NOT NULL OR contains(artifact, '/snapshots/'))
+-- A cache's blob goes by its name in a snapshot. In a copy that has files in place of the symlinks, only its size tells.
+cached AS (
+    SELECT path, file_id, size_bytes, artifact, regexp_extract(path, '^(.*/models--[^/]+)/snapshots/', 1) AS repository,
+        NOT contains(path, '/snapshots/') AS is_blob
+    FROM files WHERE (contains(path, '/blobs/') OR contains(path, '/models--')) AND regexp_matches(path, '/(blobs|snapshots)/')
+), named_blobs AS (
+    SELECT path FROM cached
+    WHERE is_blob AND NOT ends_with(path, '.incomplete') AND (
+        contains(artifact, '/snapshots/') OR file_id IN (SELECT file_id FROM cached WHERE NOT is_blob)
+        OR (regexp_replace(path, '/blobs/[^/]*$', ''), size_bytes) IN (
+            SELECT (repository, size_bytes) FROM cached AS copy ANTI JOIN (FROM cached WHERE is_blob) USING (file_id)
+            WHERE NOT copy.is_blob
+        )
+    )
+),
+-- Such as a symlink to a folder. What it holds is not known, so nothing is missing from it.
+unentered AS (
+    SELECT path AS folder FROM files WHERE size_bytes IS NULL AND role <> 'artifact' AND (link_target IS NOT NULL OR unread)
 ),
 -- Each file, with what it holds. A companion has the folder, name and facts of the artifact that claims it.
 -- These rows are kept in memory, so a model's other facts are joined last, by `entry`.

@@ -80,7 +80,8 @@ stated AS (
         arg_min(settings['license'], place) AS license, max(settings['epoch']::DOUBLE) AS epoch,
         max(settings['step']::BIGINT) AS step, max(learning_rate) FILTER (part = 'training_state') AS learning_rate,
         min(owner) AS owner, max(modified_at) AS modified_at,
-        min(substr(path, length(model) + 2) || ' ' || settings['fault']) FILTER (part = 'tokenizer') AS tokenizer_fault
+        min(substr(path, length(model) + 2) || ' ' || settings['fault'])
+            FILTER (part = 'tokenizer' AND (folder = model OR contains(parse_filename(folder), 'tokenizer'))) AS tokenizer_fault
     FROM (
         SELECT *, (folder <> model)::INT || lower(substr(path, length(model) + 2)) AS place
         FROM grouped LEFT JOIN facts USING (entry) WHERE part <> 'weights'

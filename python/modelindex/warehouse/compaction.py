@@ -1,5 +1,6 @@
 """Keeping queries flat: the live rows go into one part a table, and the retired ones into the history."""
 
+from contextlib import suppress
 from pathlib import Path
 
 import duckdb
@@ -10,7 +11,7 @@ from modelindex.warehouse.definitions import rows, sources, stored_tables
 from modelindex.warehouse.engine import literal, open_engine, read_parquet, stored_columns
 from modelindex.warehouse.manifest import Manifest, Part, Parts
 from modelindex.warehouse.masks import VERSION_1_MASKS
-from modelindex.warehouse.store import Store
+from modelindex.warehouse.store import DamagedWarehouseError, Store
 
 
 def compact(store: Store, base: Manifest, draft: Path, commit: str, since: int) -> Manifest:
@@ -56,12 +57,18 @@ def compact(store: Store, base: Manifest, draft: Path, commit: str, since: int) 
     return replace(base, parts=parts, history=history, history_since=since, segments=0, retired_rows=0)
 
 
-def delete_secrets(store: Store, replaced: Manifest) -> None:
+def delete_secrets(store: Store) -> None:
     """A replaced part of version 1 that holds a token does not wait out the grace period, as the others do."""
+    replaced = set()
+    for commit in store.commit_numbers():
+        with suppress(DamagedWarehouseError):
+            manifest = store.manifest(commit) or Manifest()
+            replaced |= {(table, part) for table, part in manifest.tables() if part.columns is None}
     with open_engine() as connection:
-        for table, part in replaced.tables():
-            if part.columns is None and (masks := VERSION_1_MASKS.get(table)):
-                is_masked = " OR ".join(f'"{column}" <> {mask}' for column, mask in masks.items())
-                if connection.execute(f"FROM {read_parquet([store.path(part)])} WHERE {is_masked} LIMIT 1").fetchall():
+        for table, part in replaced:
+            is_masked = " OR ".join(f'"{name}" <> {mask}' for name, mask in VERSION_1_MASKS.get(table, {}).items())
+            with suppress(DamagedWarehouseError, duckdb.Error):  # it is gone already, or nobody can read it
+                query = f"FROM {read_parquet([store.path(part)])} WHERE {is_masked} LIMIT 1"
+                if is_masked and connection.execute(query).fetchall():
                     folder, _, name = part.name.partition("/")
                     store.backend.remove({folder: [name]})

@@ -78,7 +78,7 @@ def _compacted(store: Store, before: Manifest, after: Manifest) -> Manifest:
         with suppress(BusyError), Transaction(store, after) as compaction:  # the writer that came first compacts
             compaction.commit(compact(store, after, compaction.folder, compaction.name, since))
             if after.has_version_1_parts():
-                delete_secrets(store, after)
+                delete_secrets(store)
             return compaction.manifest
     return after
 

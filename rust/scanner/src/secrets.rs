@@ -40,9 +40,9 @@ const RANDOM: &str = concat!(
     r"|[\w.+/=~-]{32,}|[a-z]{20,})",
 );
 
-/// A key that is called just `key` may name a tensor or a column, so its value must be one long run of characters.
-const BARE_KEY: &str = r#"(?:["'.(&]|, |--)(?i:key)"#;
-const RUN: &str = r"[A-Za-z0-9+/=-]{16,}";
+/// A key that is called just `key` may name a tensor or a column, so its value must be one long run with digits in it.
+const BARE_KEY: &str = r#"(?:["'.(&]|, |--|(?m:^) *)(?i:key)"#;
+const RUN: &str = r"(?:[\w+/=-]{12,}\d[A-Za-z][A-Za-z\d][\w+/=-]*|[\w+/=-]*\d[A-Za-z][A-Za-z\d][\w+/=-]{12,})";
 
 /// Values that say that there is no secret, and a tokenizer's `<s>` or `[CLS]`.
 const HARMLESS: &str = r"(?i:true|false|null|none)\b|<[^\s>]+>|\[[A-Z]+\]";

@@ -36,7 +36,7 @@ pub fn read(source: &Source, path: &str) -> Result<Settings> {
         ("adapter_config.json", ..) => json(adapter)?,
         ("model_index.json", ..) => json(pipeline)?,
         ("modules.json", ..) => modules(&source.peek(0, START)?),
-        ("tokenizer.json" | "tokenizer_config.json" | "vocab.json", ..) => {
+        ("tokenizer.json" | "tokenizer_config.json", ..) => {
             tokenizer(&source.peek(source.size().saturating_sub(END), END)?)
         }
         ("trainer_state.json", ..) => trainer_state(&source.peek(0, START)?),
@@ -122,10 +122,11 @@ fn modules(list: &[u8]) -> Found {
 }
 
 fn tokenizer(end: &[u8]) -> Found {
-    let fault = match end.trim_ascii_end().last() {
-        Some(b'}' | b']') => return Vec::new(),
+    let fault = match end.trim_ascii_end() {
+        // Keras saves its tokenizer as JSON within a JSON string.
+        [.., b'}'] | [.., b'}', b'"'] => return Vec::new(),
         _ if end.starts_with(LFS_POINTER) => "is a Git LFS pointer: run `git lfs pull`",
-        _ => "is truncated",
+        _ => "is truncated, or is not JSON in UTF-8",
     };
     vec![("fault", Some(fault.into()))]
 }

@@ -6,7 +6,7 @@ WITH pipelines AS (
 SELECT model, 2 AS reach,
     CASE
         WHEN settings['fault'] IS NOT NULL THEN 'model_index.json ' || settings['fault']
-        WHEN component = '' THEN NULL
+        WHEN component = '' OR model || '/' || component IN (FROM unentered) THEN NULL
         WHEN weights.folder IS NULL AND (configs.folder IS NOT NULL OR NOT is_cached)
             THEN format('its component {} has no weights', component)
         WHEN weights.folder IS NOT NULL AND configs.folder IS NULL AND weights.is_pretrained

@@ -6,4 +6,5 @@ FROM (
     SELECT folder AS model, unnest(string_split(coalesce(settings['components'], ''), ' ')) AS module
     FROM entries SEMI JOIN weight_folders USING (folder) WHERE name = 'modules.json'
 )
-LEFT JOIN (SELECT folder FROM entries WHERE name = 'config.json') AS configs ON configs.folder = model || '/' || module
+LEFT JOIN (SELECT folder FROM entries WHERE name = 'config.json' UNION ALL FROM unentered) AS configs
+    ON configs.folder = model || '/' || module
