@@ -83,7 +83,7 @@ fixtures: $(FRAMEWORK_PYTHON)
 	.minimums/bin/pip install --quiet --disable-pip-version-check --no-compile -r .minimums/requirements.txt pytest
 	touch $@
 
-$(NATIVE): .venv/installed Cargo.toml $(shell find rust -name '*.rs' -o -name Cargo.toml)
+$(NATIVE): .venv/installed Cargo.toml python/modelindex/schema.py $(shell find rust -name '*.rs' -o -name Cargo.toml)
 	$(BIN)/maturin develop --release --quiet --skip-install
 	touch $@
 

@@ -25,8 +25,7 @@ struct Batch {
 
 pub(super) struct Rows<'a> {
     last_entry: AtomicI64,
-    /// Those that no thread is adding to.
-    #[expect(clippy::vec_box, reason = "a batch has kilobytes of builders, and leaves for each model")]
+    /// Those that no thread is adding to. Each has kilobytes of builders, and leaves for every model.
     idle: Mutex<Vec<Box<Batch>>>,
     write: &'a (dyn Fn(Tables) + Sync),
 }
