@@ -176,7 +176,7 @@ class Bench:
         files = sorted(path for path in fleet.rglob("*") if path.suffix in inputs.DEEP_SUFFIXES)
         sample = random.Random(self.seed).sample(files, min(models, 400))
         command = [os.environ["FRAMEWORK_PYTHON"], HERE / "loaders.py", *sample]
-        costs = json.loads(subprocess.check_output(command).splitlines()[-1])
+        costs = json.loads(subprocess.check_output(command, stderr=subprocess.DEVNULL).splitlines()[-1])
         costs["all"] = [seconds for own in costs.values() for seconds in own]
         means = {f"its framework's loader: {kind}": (len(own), statistics.mean(own)) for kind, own in costs.items()}
         means["first crawl, with its start-up"] = models, ours

@@ -11,6 +11,7 @@ from modelindex._native import has_model_suffix
 from modelindex.crawler.ad_hoc import connect_paths
 from modelindex.crawler.options import RootOptions
 from modelindex.errors import DamagedError, FormatError
+from modelindex.models import models_once
 from modelindex.paths import PathLike, shown, spell
 from modelindex.schema import Artifact, Import, Tensor
 from modelindex.storage import open_folder
@@ -39,6 +40,7 @@ def inspect_folder(target: PathLike, checksum: bool) -> Artifact | None:
     if not folder or not (is_repository or any(_MARKER.fullmatch(it) or has_model_suffix(it) for it in folder.names())):
         return None
     with connect_paths(target, RootOptions(checksum=checksum)) as connection:
+        connection.execute(models_once())
         models = _rows(connection, "FROM models ORDER BY model")
         if is_repository and len(models) == 1 and models[0]["layout"] != "file":
             path = models[0]["model"]  # its one revision in a Hugging Face cache
@@ -81,5 +83,6 @@ def _merge(connection: DuckDBPyConnection, model: dict[str, Any], path: str) -> 
 
 
 def _rows(connection: DuckDBPyConnection, query: str, **parameters: object) -> list[dict[str, Any]]:
-    rows: list[dict[str, Any]] = connection.sql(query, params=parameters or None).to_arrow_table().to_pylist()
-    return rows
+    rows = connection.sql(query, params=parameters or None)
+    names = rows.columns
+    return [dict(zip(names, row, strict=True)) for row in rows.fetchall()]
