@@ -80,7 +80,7 @@ fixtures: $(FRAMEWORK_PYTHON)
 .minimums/installed: pyproject.toml tools/minimums.py
 	$(PYTHON) -m venv --clear .minimums
 	$(PYTHON) tools/minimums.py > .minimums/requirements.txt
-	.minimums/bin/pip install --quiet --disable-pip-version-check --no-compile -r .minimums/requirements.txt pytest
+	.minimums/bin/pip install --quiet --disable-pip-version-check --no-compile -r .minimums/requirements.txt pytest hypothesis
 	touch $@
 
 $(NATIVE): .venv/installed Cargo.toml python/modelindex/schema.py $(shell find rust -name '*.rs' -o -name Cargo.toml)

@@ -25,6 +25,7 @@ use crate::errors::internal;
 const ROW_GROUP: usize = 61_440;
 /// Queries skip row groups by these: for one model, and for the few tensors that are empty or not finite.
 const FILTERED: [&str; 5] = ["entry", "size_bytes", "nan_count", "inf_count", "zero_tail_bytes"];
+/// Hashes, which neither compress nor count up.
 const RANDOM: &str = "fingerprint";
 
 type Capsules<'py> = (Bound<'py, PyCapsule>, Bound<'py, PyCapsule>);
