@@ -51,8 +51,13 @@ def spell_name(name: str) -> str:
 
 
 def spell_key(key: str) -> str:
-    """A key that an object store gave. Its question marks must not read as a query."""
-    return spell_name(key).replace("?", r"\x3f")
+    """A key that an object store gave."""
+    return escape_question_marks(spell_name(key))
+
+
+def escape_question_marks(spelled: str) -> str:
+    """In the URL of an object, they must not read as a query."""
+    return spelled.replace("?", r"\x3f")
 
 
 def spell_glob(glob: str) -> str:

@@ -18,6 +18,7 @@ from modelindex import errors
 from modelindex._native import Source
 from modelindex.crawler.frames import Channel
 from modelindex.inspection.reading import decode, explain
+from modelindex.paths import escape_question_marks
 from modelindex.storage.folder import Folder, ModelFile
 from modelindex.storage.local import LocalFolder
 
@@ -85,7 +86,7 @@ class _Crawl(Folder):
 
     def _open(self, name: str) -> Source | None:
         if self._at_hand and "/" not in name:
-            if (key := name.replace("?", r"\x3f")) not in self._at_hand:
+            if (key := escape_question_marks(name)) not in self._at_hand:
                 return None
             if (content := self._at_hand[key]) is not None:
                 return Source(content)

@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from modelindex._native import Source, has_model_suffix, object_id, unescape
 from modelindex.errors import NoSuchFileError, UnreadableError
-from modelindex.paths import spell_key
+from modelindex.paths import escape_question_marks, spell_key
 from modelindex.storage import cloud
 from modelindex.storage.cloud.failures import DeniedError
 from modelindex.storage.cloud.failures import StoreDownError as StoreDownError
@@ -271,7 +271,7 @@ class ObjectFolder(Folder):
         if not name.isprintable():  # a name from a model may hold what no key can
             return None
         try:
-            found = self._bucket.find(f"{self._url}/{name}".replace("?", r"\x3f"))
+            found = self._bucket.find(escape_question_marks(f"{self._url}/{name}"))
         except UnreadableError as error:
             self._note(error, is_companion=True)
             if not isinstance(error, DeniedError):

@@ -66,9 +66,11 @@ def delete_secrets(store: Store) -> None:
             replaced |= {(table, part) for table, part in manifest.tables() if part.columns is None}
     with open_engine() as connection:
         for table, part in replaced:
-            is_masked = " OR ".join(f'"{name}" <> {mask}' for name, mask in VERSION_1_MASKS.get(table, {}).items())
+            if not (masks := VERSION_1_MASKS.get(table)):
+                continue
+            is_masked = " OR ".join(f'"{name}" <> {mask}' for name, mask in masks.items())
             with suppress(DamagedWarehouseError, duckdb.Error):  # it is gone already, or nobody can read it
                 query = f"FROM {read_parquet([store.path(part)])} WHERE {is_masked} LIMIT 1"
-                if is_masked and connection.execute(query).fetchall():
+                if connection.execute(query).fetchall():
                     folder, _, name = part.name.partition("/")
                     store.backend.remove({folder: [name]})

@@ -44,7 +44,7 @@ def is_heavy(operator: str) -> bool:
 
 
 def heavy_operators(graph: Graph) -> set[str]:
-    return {name for calls in graph.operators.values() for name in calls if _formula(name)}
+    return {name for calls in graph.operators.values() for name in calls if is_heavy(name)}
 
 
 def _count(nodes: Iterable[Node]) -> dict[str | None, int]:
